@@ -1,0 +1,1 @@
+"""What the user brings: labels, images and splits."""

@@ -1,0 +1,91 @@
+"""Labelled images, whatever layout they were read from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from novelpair.data.vocabulary import Codes, Vocabulary, distinct_pairs
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong with a data set. The message names the rows and the remedy."""
+
+    kind: str
+    message: str
+    serious: bool = False
+    """Whether it would make training or its figures misleading."""
+    skipped: tuple[str, ...] = ()
+    """Every row that was left out for it; the message names only the first few."""
+
+
+def some(items: Sequence[Any], most: int = 10) -> str:
+    """The first few items, and a count of the rest."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + rest
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """An image that could not be used."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """One row per image. Every per-row field is an array of the same length."""
+
+    source: str
+    """Where it was read from, for messages."""
+    vocabulary: Vocabulary
+    paths: NDArray[np.object_]
+    """[N] absolute paths as strings; only names where `features` stands in for the files."""
+    labels: Codes
+    """[N, 2]"""
+    rows: NDArray[np.int64]
+    """[N] row numbers as the user's editor shows them, for messages."""
+    splits: NDArray[np.str_] | None = None
+    """[N] values from SPLITS, or None where the source has no split."""
+    listed_pairs: Mapping[str, Codes] = field(default_factory=dict)
+    """A benchmark's own pair list for each split; it may name pairs that have no image."""
+    columns: Mapping[str, NDArray[np.object_]] = field(default_factory=dict)
+    """A table's other columns, as text."""
+    features: NDArray[np.float32] | None = None
+    """[N, D] vectors that came with the data, used in place of a backbone's."""
+    problems: tuple[Problem, ...] = ()
+    """What was noticed while reading."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        attributes, objects = self.vocabulary.shape
+        return f"Dataset({self.source!r}: {len(self)} images, {attributes} attributes, {objects} objects)"
+
+    def take(self, which: NDArray[Any] | Sequence[int]) -> "Dataset":
+        """The rows that a mask or a list of indices selects, with the same vocabulary."""
+        return replace(
+            self,
+            paths=self.paths[which],
+            labels=self.labels[which],
+            rows=self.rows[which],
+            splits=None if self.splits is None else self.splits[which],
+            columns={name: values[which] for name, values in self.columns.items()},
+            features=None if self.features is None else self.features[which],
+        )
+
+    def part(self, *splits: str) -> "Dataset":
+        """The rows of the named splits."""
+        return self.take(np.zeros(len(self), bool) if self.splits is None else np.isin(self.splits, splits))
+
+    def pairs(self, split: str) -> Codes:
+        """A split's sorted pairs: those listed for it and those of its images."""
+        own = self.labels[:0] if self.splits is None else self.labels[self.splits == split]
+        return distinct_pairs(own, self.listed_pairs.get(split, own))

@@ -1,0 +1,133 @@
+"""The one image decoder: any ordinary file to upright sRGB, as a viewer would show it."""
+
+import functools
+import hashlib
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from novelpair.errors import NovelpairError, import_extra
+
+SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+)
+# A closed list: some of Pillow's other decoders start outside programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"hevx", b"heim", b"heis", b"mif1", b"msf1")
+_MAX_FILE_BYTES = 2**30
+
+Picture = bytes | Image.Image
+"""A file's content, or an image that the caller has opened."""
+
+
+class UnreadableImage(NovelpairError):
+    """One image cannot be used. Callers skip it and name it."""
+
+
+def read_file(path: str) -> bytes:
+    try:
+        if Path(path).stat().st_size > _MAX_FILE_BYTES:
+            raise UnreadableImage("the file is larger than 1 GiB")
+        return Path(path).read_bytes()
+    except FileNotFoundError:
+        raise UnreadableImage("the file does not exist") from None
+    except OSError as error:
+        raise UnreadableImage(f"the file cannot be read ({error.strerror})") from None
+
+
+def digest(content: bytes) -> bytes:
+    """What identifies an image: 16 bytes of its file's SHA-256."""
+    return hashlib.sha256(content).digest()[:16]
+
+
+def decode(picture: Picture, enough: int | None = None) -> Image.Image:
+    """Upright RGB on white. A JPEG may decode at a reduced size whose sides are at least `enough`."""
+    try:
+        image = _open(picture, enough) if isinstance(picture, bytes) else picture
+        return _to_srgb(ImageOps.exif_transpose(image))
+    except UnreadableImage:
+        raise
+    except UnidentifiedImageError:
+        raise UnreadableImage("not an image in a known format") from None
+    except Image.DecompressionBombError:
+        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
+        raise UnreadableImage(f"larger than the limit of {limit} megapixels") from None
+    except Exception as error:  # Pillow's decoders raise many types for damaged data.
+        raise UnreadableImage(f"damaged or cut short ({error})") from None
+
+
+def thumbnail(picture: Picture, side: int) -> bytes:
+    """A JPEG no larger than side × side."""
+    image = decode(picture, side)
+    image.thumbnail((side, side))
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=85)
+    return buffer.getvalue()
+
+
+def _open(content: bytes, enough: int | None) -> Image.Image:
+    if not content:
+        raise UnreadableImage("the file is empty")
+    formats: tuple[str, ...] = _FORMATS
+    if content[4:8] == b"ftyp" and content[8:12] in _HEIF_BRANDS and b"avif" not in content[:64]:
+        try:
+            import_extra("pillow_heif", "heic").register_heif_opener()
+        except NovelpairError as error:
+            raise UnreadableImage(f"a HEIC image. {error}") from None
+        formats = ("HEIF",)
+    image = Image.open(io.BytesIO(content), formats=formats)
+    if enough:
+        image.draft(None, (enough, enough))
+    image.load()
+    return image
+
+
+def _to_srgb(image: Image.Image) -> Image.Image:
+    profile, alpha = image.info.get("icc_profile"), None
+    if image.mode.startswith(("I", "F")):
+        image = _to_eight_bits(image)
+    if image.has_transparency_data:
+        image = image.convert("LA" if image.mode in ("L", "LA", "La") else "RGBA")
+        alpha = image.getchannel("A")
+        image = image.convert(image.mode[:-1])
+    if image.mode not in ("RGB", "L", "CMYK"):
+        image = image.convert("RGB")
+    if profile and (transform := _profile_transform(profile, image.mode)):
+        image = transform.apply(image)
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    if alpha is not None:
+        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    image.info = {}  # A second decode must not apply the profile again.
+    return image
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Scale deep greyscale, which Pillow's own conversion would clip to white."""
+    values = np.asarray(image)
+    peak = float(np.nanmax(values))
+    if image.mode == "F" and peak <= 1:
+        white = 1.0
+    elif image.mode in ("I", "F") and peak <= 255:
+        white = 255.0
+    else:
+        white = max(65535.0, peak)
+    scaled = np.rint(np.nan_to_num(values.astype(np.float32)).clip(0) * (255 / white)).astype(np.uint8)
+    if "transparency" in image.info:
+        scaled[values == image.info["transparency"]] = 255
+    return Image.fromarray(scaled)
+
+
+@functools.lru_cache(maxsize=32)
+def _profile_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None where there is nothing to do: sRGB already, or a broken profile, which viewers ignore too."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if mode == "RGB" and (source.profile.profile_description or "").startswith("sRGB"):
+            return None
+        # Without the one-pixel cache, threads can share a transform.
+        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE)
+    except (OSError, ImageCms.PyCMSError):
+        return None

@@ -1,0 +1,38 @@
+"""The one exception that users are meant to see, and the wording shared by its messages."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class NovelpairError(Exception):
+    """Something the user can put right. The message names the cause and the remedy."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or lists the first few when none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    if near:
+        return f'Did you mean "{by_folded[near[0]]}"?'
+    names = list(by_folded.values())
+    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def check_choice(kind: str, word: str, choices: Iterable[str]) -> None:
+    """Refuse a `word` that is not among `choices`."""
+    choices = list(choices)
+    if word not in choices:
+        raise NovelpairError(f'Unknown {kind} "{word}". {suggestion(word, choices)}')
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra provides it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise NovelpairError(
+            f'This needs {module}, which did not import ({error}). Install the "{extra}" extra: '
+            f'pip install ".[{extra}]" in the novelpair folder.'
+        ) from error

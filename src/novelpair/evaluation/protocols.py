@@ -1,0 +1,141 @@
+"""The field's bias-sweep protocol and Causal's, from one pass over the scores. See docs/evaluation.md."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from novelpair.data.vocabulary import Codes
+from novelpair.errors import NovelpairError, check_choice
+from novelpair.evaluation.diagnostics import analyse_errors
+from novelpair.evaluation.ranking import NO_COLUMN, Best, Indices, Tiles
+from novelpair.evaluation.results import Calibrated, CausalProtocol, Evaluation, flatten
+from novelpair.evaluation.sweep import Floats, Sweep, harmonic
+
+WORLDS = ("closed", "open")
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The scored pairs, and the part that each plays."""
+
+    pairs: Codes
+    seen: Mask
+    evaluated: Mask
+    """Belongs to the split under evaluation."""
+    listed: Mask
+    """Belongs to any split."""
+
+
+class Ranked:
+    """Each image's best seen and unseen columns."""
+
+    def __init__(self, tiles: Tiles, truth: Indices, columns: Columns, world: str = "closed", top_k: int = 1) -> None:
+        check_choice("world", world, WORLDS)
+        if top_k < 1:
+            raise NovelpairError(f"top-k is {top_k}. Use 1 or more.")
+        self.truth, self.columns, self.world, self.top_k = truth, columns, world, top_k
+        self.is_seen = columns.seen[truth]
+        self.candidates = len(columns.pairs) if world == "open" else int((columns.seen | columns.evaluated).sum())
+
+        def best(mask: Mask) -> Best:
+            return Best.among(tiles, np.flatnonzero(mask), len(truth), min(top_k, self.candidates))
+
+        others = ~columns.seen & ~columns.evaluated
+        self.seen = best(columns.seen)
+        self.evaluated = best(~columns.seen & columns.evaluated)
+        self.listed = self.evaluated.merge(best(others & columns.listed))
+        self.unseen = self.listed.merge(best(others & ~columns.listed)) if world == "open" else self.evaluated
+
+    @property
+    def has_both_kinds(self) -> bool:
+        return bool(self.is_seen.any() and not self.is_seen.all())
+
+    @cached_property
+    def sweep(self) -> Sweep:
+        return Sweep.of(self.seen, self.unseen, self.truth, self.is_seen)
+
+    def evaluation(self, bias: float = 0.0, split: str | None = None) -> Evaluation:
+        auc = best_hm = best_seen = best_unseen = exact_auc = None
+        curve = []
+        if self.has_both_kinds:
+            seen, unseen = self.sweep.field_curve()
+            auc, best_hm = 100 * float(np.trapezoid(seen, unseen)), 100 * float(harmonic(seen, unseen).max())
+            best_seen, best_unseen = 100 * float(seen.max()), 100 * float(unseen.max())
+            exact_auc = 100 * self.sweep.exact_area()
+            biases = self.sweep.every_bias()
+            seen, unseen = self.sweep.accuracies(biases[np.unique(np.linspace(0, len(biases) - 1, 101).astype(int))])
+            curve = list(zip((100 * seen).tolist(), (100 * unseen).tolist(), strict=True))
+        elif self.is_seen.all():
+            best_seen = 100 * float(self.sweep.hits(-np.inf).mean())
+        else:
+            best_unseen = 100 * float(self.sweep.hits(np.inf).mean())
+        ones = np.ones(len(self.truth))
+        unbiased_best = self.seen.merge(self.listed).columns[:, 0]
+        result = Evaluation(
+            split,
+            self.world,
+            self.top_k,
+            len(self.truth),
+            self.candidates,
+            auc,
+            best_hm,
+            best_seen,
+            best_unseen,
+            *self._label_accuracies(self.seen.merge(self.unseen).columns),
+            *self._label_accuracies(self._unseen_first()),
+            exact_auc,
+            Calibrated(bias, *self._by_kind(self.sweep.hits(bias), ones)),
+            self._causal(unbiased_best, ones),
+            self._causal(unbiased_best, 1 / np.bincount(self.truth)[self.truth]),
+            analyse_errors(self.columns.pairs, self.columns.seen, self.truth, unbiased_best),
+            curve,
+        )
+        return replace(result, undefined=self._reasons(result))
+
+    def _unseen_first(self) -> Indices:
+        columns = np.hstack([self.unseen.columns, self.seen.columns])
+        order = np.argsort(columns == NO_COLUMN, axis=1, kind="stable")
+        return np.take_along_axis(columns, order[:, : self.seen.columns.shape[1]], 1)
+
+    def _label_accuracies(self, predicted: Indices) -> tuple[float, float]:
+        pairs = self.columns.pairs
+        attribute, object_ = 100 * (pairs[predicted] == pairs[self.truth][:, None]).any(axis=1).mean(axis=0)
+        return float(attribute), float(object_)
+
+    def _by_kind(self, hits: Mask, weights: Floats) -> tuple[float | None, float | None, float | None]:
+        """Seen accuracy, unseen accuracy and their harmonic mean."""
+        seen, unseen = (
+            100 * float(np.average(hits[kind], weights=weights[kind])) if kind.any() else None
+            for kind in (self.is_seen, ~self.is_seen)
+        )
+        return seen, unseen, None if seen is None or unseen is None else float(harmonic(seen, unseen))
+
+    def _causal(self, unbiased_best: Indices, weights: Floats) -> CausalProtocol:
+        seen, unseen, mean = self._by_kind(unbiased_best == self.truth, weights)
+        closed = self._by_kind(self.evaluated.columns[:, 0] == self.truth, weights)[1]
+        return CausalProtocol(unseen, seen, mean, closed, self._ausuc(weights) if self.has_both_kinds else None)
+
+    def _ausuc(self, weights: Floats) -> float | None:
+        gaps = self.evaluated.scores[:, 0] - self.seen.scores[:, 0]
+        steps = (1 + abs(gaps.min()) + abs(gaps.max())) ** (np.arange(50) / 49) - 1
+        sweep = Sweep.of(self.seen.first(), self.evaluated.first(), self.truth, self.is_seen)
+        seen, unseen = sweep.accuracies(np.concatenate([steps[::-1], -steps]), weights)
+        if max(seen.min(), unseen.min()) > 0.01:
+            return None
+        return 100 * float(np.trapezoid([unseen[0], *unseen, 0], [0, *seen, seen[-1]]))
+
+    def _reasons(self, result: Evaluation) -> dict[str, str]:
+        reasons = {}
+        for name in (name for name, value in flatten(result.to_dict()).items() if value is None and name != "split"):
+            if name in ("retrieval", "pida"):
+                reasons[name] = "needs a model, not only its scores"
+            elif name == "errors" and not self.is_seen.all():
+                reasons[name] = "no image of an unseen pair was mistaken"
+            elif self.has_both_kinds:
+                reasons[name] = "tied scores keep an accuracy from reaching zero at either end of the sweep"
+            else:
+                reasons[name] = f"no image is of {'an unseen' if self.is_seen.all() else 'a seen'} pair"
+        return reasons

@@ -1,0 +1,112 @@
+"""Causal: which intervention on attribute and object most likely produced this image?"""
+
+from typing import Annotated, Self
+
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from novelpair.methods.base import Encoded, Task
+from novelpair.methods.examples import ATTRIBUTE, OBJECT, Batch, Examples
+from novelpair.methods.independence import IndependenceSettings, IndependentEncoders
+from novelpair.methods.layers import by_label, once_each, relu_stack, squared_distances
+from novelpair.methods.losses import cross_entropy, triplet, weighted_mean
+from novelpair.methods.settings import LogRange, OneOf
+
+_KINDS = ("attribute", "object")
+
+
+class CausalSettings(IndependenceSettings):
+    projected: bool = True
+    """Learn the image space (UT-Zappos) rather than use the features as they are (AO-CLEVr)."""
+    prototype_layers: Annotated[NonNegativeInt, OneOf(0, 1, 2)] = 0
+    generator_layers: Annotated[PositiveInt, OneOf(2, 4)] = 2
+    lambda_ao: Annotated[NonNegativeFloat, LogRange(0.1, 3e3)] = 1000.0
+    """Weight of the triplet term in image space."""
+    mu: Annotated[NonNegativeFloat, LogRange(0.01, 3e3)] = 1000.0
+    """Weight of the image-space distance in the score."""
+    lambda_icore: Annotated[NonNegativeFloat, LogRange(0.01, 300)] = 100.0
+    """Weight of recovering labels from prototypes."""
+    lambda_ig: Annotated[NonNegativeFloat, OneOf(0.0, 0.1, 1.0, 10.0, 100.0)] = 0.0
+    """Weight of recovering labels from the generator's output."""
+    margin: NonNegativeFloat = 0.5
+
+    @model_validator(mode="after")
+    def _alternation_needs_a_fixed_space(self) -> Self:
+        if self.projected and self.schedule == "alternating":
+            raise ValueError("Alternating training cannot freeze an encoder whose input is learnt. Set projected=false.")
+        return self
+
+
+class Causal(IndependentEncoders):
+    name = "causal"
+    paper = "Atzmon et al. 2020, A causal view of compositional zero-shot recognition"
+    settings_type = CausalSettings
+    settings: CausalSettings
+    floor: Tensor
+
+    def __init__(self, task: Task, settings: CausalSettings) -> None:
+        size = settings.hidden_size
+        space = size if settings.projected else task.feature_size
+        super().__init__(task, settings, space)
+        counts = task.attributes, task.objects
+        self.projection = relu_stack(task.feature_size, size) if settings.projected else nn.Identity()
+        self.alignments = nn.ModuleList(nn.Linear(size, size) for _ in counts)
+        self.embeddings = nn.ParameterList(torch.randn(count, size) for count in counts)
+        self.prototype_networks = nn.ModuleList(relu_stack(*[size] * (settings.prototype_layers + 1)) for _ in counts)
+        widths = [2 * size, *[2 * size, *[size] * settings.generator_layers][: settings.generator_layers - 1], space]
+        self.generator = relu_stack(*widths)[:-1]
+        self.register_buffer("floor", torch.zeros(()))
+        self.prototype_classifiers = nn.ModuleList(nn.Linear(size, count) for count in counts)
+        self.generator_classifiers = nn.ModuleList(nn.Linear(space, count) for count in counts)
+
+    def prepare(self, examples: Examples) -> None:
+        # The generator ends in a ReLU, which could never reach features that go below zero.
+        if not self.settings.projected:
+            self.floor.copy_(examples.features.min().clamp(max=0))
+
+    def prototypes(self) -> list[Tensor]:
+        """h_a [A, d] and h_o [O, d]."""
+        return [network(table) for network, table in zip(self.prototype_networks, self.embeddings, strict=True)]
+
+    def generate(self, prototypes: list[Tensor], pairs: Tensor) -> Tensor:
+        """g(h_a, h_o) for pairs [P, 2]."""
+        both = [prototypes[column].index_select(0, pairs[:, column]) for column in (ATTRIBUTE, OBJECT)]
+        return self.generator(torch.cat(both, dim=1)).clamp(min=self.floor)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        settings, prototypes = self.settings, self.prototypes()
+        image = self.projection(batch.features)
+        cores = self.cores(image)
+        both = torch.cat([batch.pairs, batch.negatives()])
+        true, negative = once_each(lambda pairs: self.generate(prototypes, self.seen[pairs]), both).chunk(2)
+        losses = self.independence_losses(cores, batch)
+        if settings.lambda_ao:
+            losses["triplet"] = settings.lambda_ao * triplet(image, true, negative, settings.margin)
+        for column, labels in enumerate((batch.attributes, batch.objects)):
+            kind, weights = _KINDS[column], self.image_weights(batch, column)
+            if column in self.learning:
+                offsets = self.alignments[column](cores[column]) - prototypes[column].index_select(0, labels)
+                losses[f"{kind}_attraction"] = self.learning[column] * weighted_mean(offsets.square().sum(1), weights)
+            if settings.lambda_icore:
+                logits = self.prototype_classifiers[column](prototypes[column]).index_select(0, labels)
+                losses[f"{kind}_invertibility"] = settings.lambda_icore * cross_entropy(logits, labels, weights)
+            if settings.lambda_ig:
+                logits = self.generator_classifiers[column](true)
+                losses[f"{kind}_generator_invertibility"] = settings.lambda_ig * cross_entropy(logits, labels, weights)
+        return losses
+
+    def encode_images(self, features: Tensor) -> Encoded:
+        image = self.projection(features)
+        parts = zip(self.alignments, self.cores(image), self.prototypes(), strict=True)
+        return *(-squared_distances(align(core), prototypes) for align, core, prototypes in parts), image
+
+    def encode_pairs(self, pairs: Tensor) -> Encoded:
+        return pairs, self.generate(self.prototypes(), pairs)
+
+    def score(self, images: Encoded, pairs: Encoded) -> Tensor:
+        labels = torch.add(*by_label(images[0], images[1], pairs[0]))
+        return labels - self.settings.mu * squared_distances(images[2], pairs[1])
+
+    def representations(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        return self.cores(self.projection(features))

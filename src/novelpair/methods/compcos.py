@@ -1,0 +1,103 @@
+"""CompCos: cosine similarity in a shared space, with feasibility margins for the open world."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from novelpair.methods.base import Encoded, Method, Task
+from novelpair.methods.examples import Batch, Examples
+from novelpair.methods.layers import Words, projector
+from novelpair.methods.settings import LogRange, Share, WordSettings
+
+_THRESHOLDS = 50
+
+
+class CompCosSettings(WordSettings):
+    hidden_size: PositiveInt = 768
+    dropout: Share = 0.5
+    scale: Annotated[PositiveFloat, LogRange(10, 100)] = 50.0
+    """Multiplies the cosine in the loss."""
+    margin: NonNegativeFloat = 1.0
+    """With world=open, which trains over every pair: the weight α of an unseen pair's feasibility."""
+    margin_epochs: PositiveInt = 100
+    """Epochs over which the margin grows to its full size."""
+    hard_masking: bool = False
+    """Rule out pairs whose feasibility is below a threshold chosen on validation."""
+
+
+def feasibility(attributes: Tensor, objects: Tensor, seen: Tensor) -> Tensor:
+    """ρ [A, O] from word vectors [A, E] and [O, E]: how near a pair is to seen ones that share one of its labels."""
+
+    def nearest(vectors: Tensor, own: Tensor, shared: Tensor, count: int) -> Tensor:
+        similarities = F.normalize(vectors[own]) @ F.normalize(vectors).T
+        table = similarities.new_full((count, len(vectors)), -1)
+        return table.scatter_reduce(0, shared[:, None].expand_as(similarities), similarities, "amax")
+
+    by_object = nearest(objects, seen[:, 1], seen[:, 0], len(attributes))
+    return (by_object + nearest(attributes, seen[:, 0], seen[:, 1], len(objects)).T) / 2
+
+
+class CompCos(Method):
+    name = "compcos"
+    paper = "Mancini et al. 2021, Open world compositional zero-shot learning"
+    settings_type = CompCosSettings
+    settings: CompCosSettings
+    ruled_out: Tensor
+
+    def __init__(self, task: Task, settings: CompCosSettings) -> None:
+        super().__init__(task, settings)
+        self.image = projector(task.feature_size, settings.hidden_size, settings.embedding_size, settings.dropout)
+        self.words = Words(task, settings)
+        self.composer = nn.Linear(2 * settings.embedding_size, settings.embedding_size)
+        self.register_buffer("ruled_out", torch.zeros(task.vocabulary.shape, dtype=torch.bool))
+        self.margins: Tensor | None = None
+
+    def prepare(self, examples: Examples) -> None:
+        self.words.initialize()
+
+    def _unseen_feasibility(self) -> Tensor:
+        """NaN at seen pairs."""
+        table = feasibility(self.words.attributes.weight.detach(), self.words.objects.weight.detach(), self.seen)
+        table[self.seen[:, 0], self.seen[:, 1]] = torch.nan
+        return table
+
+    def begin_epoch(self, stage: int, epoch: int) -> None:
+        if self.settings.world == "open" and epoch > 0:
+            weight = self.settings.margin * min(1, epoch / self.settings.margin_epochs)
+            self.margins = weight * self._unseen_feasibility().nan_to_num(0).flatten()
+            self.every_pair = torch.from_numpy(self.task.vocabulary.all_pairs()).to(self.seen.device)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        (images,) = self.encode_images(batch.features)
+        if self.margins is None:
+            cosines, truth = images @ self.encode_pairs(self.seen)[0].T, batch.pairs
+        else:
+            cosines = images @ self.encode_pairs(self.every_pair)[0].T - self.margins
+            truth = batch.attributes * self.task.objects + batch.objects
+        return {"composition": F.cross_entropy(self.settings.scale * cosines, truth)}
+
+    def finish(self, validate: Callable[[], float]) -> None:
+        table = self._unseen_feasibility()
+        values = table[~table.isnan()]
+        if not self.settings.hard_masking or not len(values):
+            return
+
+        def figure_at(threshold: float) -> float:
+            self.ruled_out = table < threshold
+            return validate()
+
+        self.ruled_out = table < max(torch.linspace(values.min(), values.max(), _THRESHOLDS).tolist(), key=figure_at)
+
+    def encode_images(self, features: Tensor) -> Encoded:
+        return (F.normalize(self.image(features)),)
+
+    def encode_pairs(self, pairs: Tensor) -> Encoded:
+        return F.normalize(self.words.through(self.composer, pairs)), self.ruled_out[pairs[:, 0], pairs[:, 1]]
+
+    def score(self, images: Encoded, pairs: Encoded) -> Tensor:
+        cosines = images[0] @ pairs[0].T
+        return cosines.masked_fill(pairs[1], -1) if self.settings.hard_masking else cosines

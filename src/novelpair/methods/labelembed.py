@@ -1,0 +1,28 @@
+"""LabelEmbed+: a network composes the two word vectors."""
+
+from torch import Tensor
+
+from novelpair.methods.base import Encoded, Task
+from novelpair.methods.examples import Batch
+from novelpair.methods.layers import relu_stack
+from novelpair.methods.losses import triplet
+from novelpair.methods.metric import MetricEmbedding, MetricSettings
+
+
+class LabelEmbedSettings(MetricSettings):
+    pass
+
+
+class LabelEmbed(MetricEmbedding):
+    name = "labelembed"
+    settings_type = LabelEmbedSettings
+
+    def __init__(self, task: Task, settings: LabelEmbedSettings) -> None:
+        super().__init__(task, settings)
+        self.composer = relu_stack(2 * settings.embedding_size, 2 * settings.embedding_size, settings.embedding_size)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        return {"triplet": triplet(*self.triplet_inputs(batch), self.settings.margin)}
+
+    def encode_pairs(self, pairs: Tensor) -> Encoded:
+        return (self.composer(self.words(pairs)),)

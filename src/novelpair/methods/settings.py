@@ -1,0 +1,100 @@
+"""Typed settings, each with its default and the range that `tune` searches."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+
+from novelpair.errors import NovelpairError, check_choice, suggestion
+
+
+@dataclass(frozen=True)
+class LogRange:
+    """Search between two positive values, uniformly in the logarithm."""
+
+    low: float
+    high: float
+
+
+class OneOf:
+    """Search among a few values."""
+
+    def __init__(self, *values: Any) -> None:
+        self.values = values
+
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+Metric = Literal["auc", "hm", "harmonic", "closed", "ausuc"]
+
+
+class Settings(BaseModel):
+    """What every method has."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+    standardize: bool | None = None
+    """Scale each feature to zero mean and unit variance. By default, only `layers` features."""
+    world: Literal["closed", "open"] = "closed"
+    """The candidates during validation."""
+    select: Metric = "auc"
+    """The validation figure that picks the checkpoint. The last three are from Causal's protocol."""
+    select_balanced: bool = False
+    """Average Causal's figures over pairs rather than images."""
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Check and convert values, which may be strings from a command line."""
+        for name in values:
+            check_choice("setting", name, cls.model_fields)
+        try:
+            return cls.model_validate(dict(values))
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = first["msg"].removeprefix("Value error, ")
+            if not first["loc"]:
+                raise NovelpairError(reason) from None
+            name = str(first["loc"][0])
+            hint = f"The default is {cls.model_fields[name].default}."
+            if first["type"] == "literal_error":
+                hint = suggestion(str(first["input"]), first["ctx"]["expected"].split("'")[1::2])
+            raise NovelpairError(f'Setting {name} cannot be "{values[name]}": {reason.lower()}. {hint}') from None
+
+    @classmethod
+    def ranges(cls) -> dict[str, LogRange | OneOf]:
+        """A subclass that redeclares a setting only to change its default keeps the inherited range."""
+        return {
+            name: note
+            for owner in reversed(cls.__mro__)
+            for name, field in getattr(owner, "model_fields", {}).items()
+            for note in field.metadata
+            if isinstance(note, LogRange | OneOf)
+        }
+
+    @classmethod
+    def description(cls, name: str) -> str:
+        fields = (getattr(owner, "model_fields", {}).get(name) for owner in cls.__mro__)
+        return next((field.description for field in fields if field and field.description), "")
+
+
+class TrainedSettings(Settings):
+    """What every method that learns by gradient descent has."""
+
+    learning_rate: Annotated[PositiveFloat, LogRange(3e-5, 3e-3)] = 1e-3
+    weight_decay: Annotated[NonNegativeFloat, LogRange(1e-6, 1e-2)] = 5e-5
+    batch_size: Annotated[int, Field(ge=2)] = 256
+    optimizer: Literal["adam", "adamw", "sgd", "nesterov"] = "adam"
+    epochs: PositiveInt | None = None
+    """Train exactly this long and keep the best checkpoint. By default, stop when validation stalls."""
+    patience: PositiveInt = 400
+    """Steps without a better validation figure before stopping; at least half the steps so far, and five epochs."""
+    max_steps: PositiveInt = 6000
+    """Where training stops if validation never stalls; at least 30 epochs."""
+
+
+class WordSettings(TrainedSettings):
+    """What methods with a vector for each attribute and object have."""
+
+    words: str = "random"
+    """Initial word vectors: random, a GloVe-format file, or a text encoder's name or folder."""
+    embedding_size: PositiveInt = 300

@@ -1,0 +1,125 @@
+"""SymNet: adding and removing an attribute are transformations that obey the axioms of a group."""
+
+from typing import Annotated, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from novelpair.methods.base import Encoded, Method, Task
+from novelpair.methods.examples import Batch, Examples
+from novelpair.methods.layers import Dropout, Words, product_score
+from novelpair.methods.losses import cross_entropy, triplet
+from novelpair.methods.settings import LogRange, Share, WordSettings
+
+_ATTRIBUTES_AT_ONCE = 8
+
+
+class SymNetSettings(WordSettings):
+    hidden_size: PositiveInt = 768
+    dropout: Share = 0.5
+    lambda_attribute: NonNegativeFloat = 1.0
+    lambda_object: Annotated[NonNegativeFloat, LogRange(0.01, 3)] = 1.0
+    lambda_triplet: Annotated[NonNegativeFloat, LogRange(0.1, 3)] = 0.5
+    lambda_symmetry: Annotated[NonNegativeFloat, LogRange(1e-3, 0.3)] = 0.01
+    lambda_axioms: Annotated[NonNegativeFloat, LogRange(1e-3, 0.3)] = 0.03
+    margin: NonNegativeFloat = 1.0
+    discrepancy: Literal["squared", "norm"] = "squared"
+    """Mean squared error (czsl) or the L2 norm (the original)."""
+    distance_loss: Literal["joint", "separate"] = "joint"
+    """CE(d⁻ − d⁺) (czsl) or CE(−d⁺) + CE(d⁻) (the original)."""
+    class_weights: bool = False
+    """Weigh each label by −log of its frequency, as the original does."""
+
+
+def _perceptron(inputs: int, outputs: int, dropout: float) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, 512), nn.ReLU(), Dropout(dropout), nn.Linear(512, outputs))
+
+
+class Transformation(nn.Module):
+    """MLP([(1 + γ)⊙v; e]). What depends on the attribute alone is computed once for each attribute."""
+
+    def __init__(self, size: int, hidden: int, dropout: float) -> None:
+        super().__init__()
+        self.gate = _perceptron(size, size, dropout)
+        self.hidden = nn.Linear(2 * size, hidden)
+        self.output = nn.Sequential(nn.ReLU(inplace=True), Dropout(dropout), nn.Linear(hidden, size))
+
+    def conditions(self, words: Tensor) -> tuple[Tensor, Tensor]:
+        """For each attribute, the gain 1 + γ and its word's share of the hidden layer."""
+        return 1 + self.gate(words).sigmoid(), F.linear(words, self.hidden.weight[:, words.shape[1] :], self.hidden.bias)
+
+    def forward(self, vectors: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
+        return self.output(F.linear(gains * vectors, self.hidden.weight[:, : vectors.shape[-1]]) + offsets)
+
+    def distances(self, vectors: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
+        """[N, A]: how far each attribute's transformation moves each vector."""
+        parts = zip(gains.split(_ATTRIBUTES_AT_ONCE), offsets.split(_ATTRIBUTES_AT_ONCE), strict=True)
+        return torch.cat([(self(vectors[:, None], *part) - vectors[:, None]).norm(dim=2) for part in parts], dim=1)
+
+
+class SymNet(Method):
+    name = "symnet"
+    paper = "Li et al. 2020, Symmetry and group in attribute-object compositions"
+    settings_type = SymNetSettings
+    settings: SymNetSettings
+
+    def __init__(self, task: Task, settings: SymNetSettings) -> None:
+        super().__init__(task, settings)
+        size = settings.embedding_size
+        self.image = nn.Linear(task.feature_size, size)
+        self.words = Words(task, settings).requires_grad_(False)
+        self.couple, self.decouple = (Transformation(size, settings.hidden_size, settings.dropout) for _ in range(2))
+        self.attribute, self.object = (_perceptron(size, count, settings.dropout) for count in task.vocabulary.shape)
+
+    def prepare(self, examples: Examples) -> None:
+        self.words.initialize()
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        settings, a = self.settings, batch.attributes
+        b = (a + torch.randint_like(a, 1, self.task.attributes)) % self.task.attributes
+        adding, removing = (network.conditions(self.words.attributes.weight) for network in (self.couple, self.decouple))
+
+        def add(attributes: Tensor, vectors: Tensor) -> Tensor:
+            return self.couple(vectors, *(part.index_select(0, attributes) for part in adding))
+
+        def remove(attributes: Tensor, vectors: Tensor) -> Tensor:
+            return self.decouple(vectors, *(part.index_select(0, attributes) for part in removing))
+
+        def gap(first: Tensor, second: Tensor) -> Tensor:
+            return F.mse_loss(first, second) if settings.discrepancy == "squared" else (first - second).norm(dim=1).mean()
+
+        v = self.image(batch.features)
+        plus_a, minus_a, plus_b, minus_b = add(a, v), remove(a, v), add(b, v), remove(b, v)
+        closure = gap(remove(a, plus_a), minus_a) + gap(add(b, minus_b), plus_b)
+        invertibility = gap(add(a, minus_a), v) + gap(remove(b, plus_b), v)
+        commutativity = gap(remove(b, plus_a), add(a, minus_b))
+        surprise = (batch.examples.rarity[batch.rows] * len(batch.examples)).log()
+        attribute_weights, object_weights = surprise.T if settings.class_weights else (None, None)
+        added, removed = self.couple.distances(v, *adding), self.decouple.distances(v, *removing)
+        moves = [removed - added] if settings.distance_loss == "joint" else [-added, removed]
+        present = [cross_entropy(logits, a, attribute_weights) for logits in (self.attribute(v), *moves)]
+        # −log(1 − p(a)), without the rounding of 1 − p.
+        logits = self.attribute(minus_a)
+        absent = (logits.logsumexp(1) - logits.scatter(1, a[:, None], -torch.inf).logsumexp(1)).mean()
+        objects = [cross_entropy(self.object(part), batch.objects, object_weights) for part in (v, minus_a, plus_b)]
+        triplets = triplet(v, plus_a, minus_a, settings.margin) + triplet(v, minus_b, plus_b, settings.margin)
+        return {
+            "symmetry": settings.lambda_symmetry * (gap(plus_a, v) + gap(minus_b, v)),
+            "axioms": settings.lambda_axioms * (closure + invertibility + commutativity),
+            "triplet": settings.lambda_triplet * triplets,
+            "attribute": settings.lambda_attribute * torch.stack([*present, absent]).sum(),
+            "object": settings.lambda_object * torch.stack(objects).sum(),
+        }
+
+    def encode_images(self, features: Tensor) -> Encoded:
+        v, words = self.image(features), self.words.attributes.weight
+        added, removed = (network.distances(v, *network.conditions(words)) for network in (self.couple, self.decouple))
+        return (removed - added).softmax(dim=1), self.object(v).softmax(dim=1)
+
+    def encode_pairs(self, pairs: Tensor) -> Encoded:
+        return (pairs,)
+
+    def score(self, images: Encoded, pairs: Encoded) -> Tensor:
+        return product_score(images, pairs)

@@ -1,0 +1,99 @@
+"""TMN: a pair rewires a modular network, which then scores the image. It cannot factorise: every pair costs a pass."""
+
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from novelpair.methods.base import Encoded, Method, Stage, Task
+from novelpair.methods.examples import Batch, Examples
+from novelpair.methods.layers import Words
+from novelpair.methods.settings import LogRange, OneOf, Share, WordSettings
+
+
+class TMNSettings(WordSettings):
+    batch_size: Annotated[int, Field(ge=2)] = 64
+    patience: PositiveInt = 200
+    layers: Annotated[PositiveInt, OneOf(1, 2, 3, 5)] = 3
+    modules: Annotated[PositiveInt, OneOf(12, 18, 24, 30)] = 24
+    width: Annotated[PositiveInt, OneOf(8, 16)] = 16
+    gater_learning_rate: Annotated[PositiveFloat, LogRange(1e-4, 0.1)] = 1e-2
+    negatives: NonNegativeInt = 600
+    """Seen pairs drawn for each batch, besides its own. 0, or more than there are, means all."""
+    concept_dropout: Annotated[Share, OneOf(0.0, 0.05, 0.1, 0.2)] = 0.05
+    """Share of seen pairs left out of each epoch, with their images."""
+    train_words: bool = True
+
+
+class ModuleLayer(nn.Module):
+    """BN, linear, BN and ReLU in each of M modules at once, on [P, M·w, N]."""
+
+    def __init__(self, modules: int, width: int) -> None:
+        super().__init__()
+        self.before, self.after = nn.BatchNorm1d(modules * width), nn.BatchNorm1d(modules * width)
+        # No bias: the normalisation that follows would remove it.
+        self.weight = nn.Parameter(torch.empty(modules, width, width).uniform_(-(width**-0.5), width**-0.5))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        by_module = self.before(inputs).unflatten(1, self.weight.shape[:2])
+        return self.after((self.weight @ by_module).flatten(1, 2)).relu_()
+
+
+class TMN(Method):
+    name = "tmn"
+    paper = "Purushwalkam et al. 2019, Task-driven modular networks for zero-shot compositional learning"
+    settings_type = TMNSettings
+    settings: TMNSettings
+
+    def __init__(self, task: Task, settings: TMNSettings) -> None:
+        super().__init__(task, settings)
+        modules, width = settings.modules, settings.width
+        self.values_per_score = 5 * modules * width
+        self.first = nn.Sequential(nn.Linear(task.feature_size, modules * width), nn.BatchNorm1d(modules * width), nn.ReLU())
+        self.later = nn.ModuleList(ModuleLayer(modules, width) for _ in range(settings.layers - 1))
+        self.head_norm, self.head = nn.BatchNorm1d(width), nn.Linear(width, 1)
+        self.words = Words(task, settings).requires_grad_(settings.train_words)
+        hidden = nn.Linear(2 * settings.embedding_size, 64, bias=False)
+        gates = nn.Linear(64, (len(self.later) * modules + 1) * modules, bias=False)
+        nn.init.normal_(hidden.weight, std=0.1)
+        nn.init.zeros_(gates.weight)
+        self.gater = nn.Sequential(hidden, nn.BatchNorm1d(64), nn.ReLU(), gates)
+
+    def prepare(self, examples: Examples) -> None:
+        self.words.initialize()
+
+    def stages(self, examples: Examples) -> list[Stage]:
+        factor = self.settings.gater_learning_rate / self.settings.learning_rate
+        return [Stage(relative_rates={"gater": factor, "words": factor})]
+
+    def begin_epoch(self, stage: int, epoch: int) -> Tensor:
+        count = len(self.seen)
+        dropped = min(round(self.settings.concept_dropout * count), count - 2)
+        self.in_play = torch.randperm(count, device=self.seen.device) >= dropped
+        return self.in_play
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        pool = self.in_play.nonzero()[:, 0]
+        if 0 < self.settings.negatives < len(pool):
+            pool = pool[torch.randperm(len(pool), device=pool.device)[: self.settings.negatives]]
+        pairs, places = torch.cat([batch.pairs, pool]).unique(return_inverse=True)
+        scores = self.score(self.encode_images(batch.features), self.encode_pairs(self.seen[pairs]))
+        return {"pair": F.cross_entropy(scores, places[: len(batch.pairs)])}
+
+    def encode_images(self, features: Tensor) -> Encoded:
+        return (self.first(features),)
+
+    def encode_pairs(self, pairs: Tensor) -> Encoded:
+        """[P, receivers, M]: how each later module, then the head, mixes the layer before it."""
+        return (self.gater(self.words(pairs)).unflatten(1, (-1, self.settings.modules)).softmax(dim=2),)
+
+    def score(self, images: Encoded, pairs: Encoded) -> Tensor:
+        modules, width, count = self.settings.modules, self.settings.width, pairs[0].shape[0]
+        *gates, head_gate = pairs[0].split(modules, dim=1)
+        outputs = images[0].T.reshape(modules, -1)  # [M, w·N]: the first layer is the same for every pair
+        for gate, layer in zip(gates, self.later, strict=True):
+            outputs = layer((gate @ outputs).reshape(count, modules * width, -1)).reshape(count, modules, -1)
+        mixed = self.head_norm((head_gate @ outputs).reshape(count, width, -1))
+        return self.head(mixed.transpose(1, 2))[:, :, 0].T

@@ -1,0 +1,48 @@
+"""VisProd&CI: Causal's discriminative variant, two classifiers under the independence loss."""
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
+
+from novelpair.methods.base import Encoded, Task
+from novelpair.methods.examples import Batch
+from novelpair.methods.independence import IndependenceSettings, IndependentEncoders
+from novelpair.methods.layers import by_label
+from novelpair.methods.losses import cross_entropy
+
+
+class VisProdCISettings(IndependenceSettings):
+    lambda_oh: NonNegativeFloat = 1.0
+    lambda_rep: NonNegativeFloat = 0.01
+
+
+class VisProdCI(IndependentEncoders):
+    name = "visprod-ci"
+    paper = "Atzmon et al. 2020, A causal view of compositional zero-shot recognition"
+    settings_type = VisProdCISettings
+
+    def __init__(self, task: Task, settings: VisProdCISettings) -> None:
+        super().__init__(task, settings, task.feature_size)
+        self.classifiers = nn.ModuleList(nn.Linear(settings.hidden_size, count) for count in task.vocabulary.shape)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        cores = self.cores(batch.features)
+        losses = self.independence_losses(cores, batch)
+        for column, weight in self.learning.items():
+            kind, labels = (("attribute", batch.attributes), ("object", batch.objects))[column]
+            logits = self.classifiers[column](cores[column])
+            losses[kind] = weight * cross_entropy(logits, labels, self.image_weights(batch, column))
+        return losses
+
+    def encode_images(self, features: Tensor) -> Encoded:
+        parts = zip(self.classifiers, self.cores(features), strict=True)
+        return tuple(classifier(core).log_softmax(dim=1) for classifier, core in parts)
+
+    def encode_pairs(self, pairs: Tensor) -> Encoded:
+        return (pairs,)
+
+    def score(self, images: Encoded, pairs: Encoded) -> Tensor:
+        return torch.add(*by_label(images[0], images[1], pairs[0]))
+
+    def representations(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        return self.cores(features)

@@ -1,0 +1,48 @@
+"""Progress bars and notes, both on standard error so that standard output stays data."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+log = logging.getLogger("novelpair")
+
+_SECONDS_BETWEEN_LINES = 30
+_bar_is_showing = False
+
+
+@contextmanager
+def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished items: a bar on a terminal, else a rare log line.
+
+    Only the outermost of nested bars shows.
+    """
+    global _bar_is_showing
+    if _bar_is_showing or not sys.stderr.isatty():
+        yield _line_counter(description, total)
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    _bar_is_showing = True
+    try:
+        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(description, total=total)
+            yield lambda count: bar.advance(task, count)
+    finally:
+        _bar_is_showing = False
+
+
+def _line_counter(description: str, total: int | None) -> Callable[[int], None]:
+    done, last_line = 0, time.monotonic()
+
+    def advance(count: int) -> None:
+        nonlocal done, last_line
+        done += count
+        if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES and not _bar_is_showing:
+            log.info("%s: %d%s", description, done, f" of {total}" if total else "")
+            last_line = time.monotonic()
+
+    return advance

@@ -1,0 +1,1 @@
+"""The AO-CLEVr renderer."""

@@ -1,0 +1,48 @@
+"""Renders a whole data set, and picks up where an interrupted run stopped."""
+
+import csv
+import io
+import json
+from itertools import product
+from pathlib import Path
+
+from PIL import Image
+
+from novelpair.errors import NovelpairError
+from novelpair.files import PathLike, replacing, write_whole
+from novelpair.progress import progress
+from novelpair.scenes.scene import COLOURS, SHAPES, Scene
+
+
+def render(out: PathLike, *, per_pair: int = 200, seed: int = 0) -> Path:
+    """Render `per_pair` images of each of the 24 colour-shape pairs. Returns the path of the label table."""
+    if per_pair < 1 or seed < 0:
+        raise NovelpairError("--per-pair must be at least 1, and --seed at least 0.")
+    folder = Path(out)
+    _claim(folder, seed)
+    table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(["path", "attribute", "object", "size", "material"])
+    with progress("Rendering", per_pair * len(COLOURS) * len(SHAPES)) as advance:
+        for index, colour, shape in product(range(per_pair), COLOURS, SHAPES):
+            scene = Scene.draw(colour, shape, seed, index)
+            name = f"images/{colour}_{shape}_{index:05d}.png"
+            if not (folder / name).exists():
+                with replacing(folder / name) as temporary:
+                    Image.fromarray(scene.render()).save(temporary)
+            writer.writerow([name, colour, shape, scene.size, scene.material])
+            advance(1)
+    write_whole(folder / "labels.csv", table.getvalue())
+    return folder / "labels.csv"
+
+
+def _claim(folder: Path, seed: int) -> None:
+    """Resume only in a folder that holds images of the same seed."""
+    marker, record = folder / "render.json", json.dumps({"format": "novelpair-render", "version": 1, "seed": seed})
+    if marker.exists():
+        if marker.read_text() != record:
+            raise NovelpairError(f"{folder} was rendered with another seed (see {marker.name}). Choose another --out.")
+    elif folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+        raise NovelpairError(f"{folder} holds other files. Give --out a new or empty folder.")
+    else:
+        write_whole(marker, record)
