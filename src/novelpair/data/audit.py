@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from novelpair.compute.devices import cores
 from novelpair.data.dataset import SPLITS, Dataset, Problem, some
 from novelpair.data.images import UnreadableImage, decode, digest, read_file
 from novelpair.data.reading import as_dataset
@@ -41,9 +42,7 @@ def check(data: Dataset | PathLike) -> Audit:
     if data.features is None:
         digests, faults = _inspect_files(data.paths.tolist())
         if faults:
-            places = [f"row {data.rows[i]} ({os.path.basename(data.paths[i])}: {faults[i]})" for i in faults]
-            message = f"{len(faults)} skipped, not readable as images (replace the files): {some(places)}."
-            problems.append(Problem("broken_file", message, serious=True, skipped=tuple(places)))
+            problems.append(unreadable_problem(data, faults))
             data = data.take([i for i in range(len(data)) if i not in faults])
         problems += duplicate_problems(data, digests)
     problems += label_problems(data)
@@ -68,12 +67,19 @@ def _inspect_files(paths: list[str]) -> tuple[list[bytes], dict[int, str]]:
             return str(error)
 
     outcomes: list[bytes | str] = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool, progress("Checking images", len(paths)) as advance:
+    with ThreadPoolExecutor(cores()) as pool, progress("Checking images", len(paths)) as advance:
         for start in range(0, len(paths), _FILES_AT_ONCE):
             outcomes += pool.map(inspect, paths[start : start + _FILES_AT_ONCE])
             advance(len(outcomes) - start)
     faults = {i: outcome for i, outcome in enumerate(outcomes) if isinstance(outcome, str)}
     return [outcome for outcome in outcomes if isinstance(outcome, bytes)], faults
+
+
+def unreadable_problem(data: Dataset, faults: dict[int, str]) -> Problem:
+    """`faults` holds reasons by position in `data`."""
+    places = [f"row {data.rows[i]} ({os.path.basename(data.paths[i])}: {reason})" for i, reason in faults.items()]
+    message = f"{len(faults)} skipped, not readable as images (replace the files): {some(places)}."
+    return Problem("broken_file", message, serious=True, skipped=tuple(places))
 
 
 def duplicate_problems(data: Dataset, digests: Sequence[bytes]) -> Iterator[Problem]:

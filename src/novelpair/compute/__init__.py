@@ -1,0 +1,1 @@
+"""Where work runs: devices, and the local and Ray executors."""

@@ -1,0 +1,1 @@
+"""Images and words to vectors: backbones, runtimes and the cache."""

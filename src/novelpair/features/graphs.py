@@ -1,0 +1,93 @@
+"""Backbones as ONNX graphs: converted once, kept in the cache, and run by ONNX Runtime."""
+
+import hashlib
+import io
+import logging
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from novelpair.errors import NovelpairError
+from novelpair.features.cache import cache_folder
+from novelpair.features.hub import first_line
+from novelpair.files import write_whole
+from novelpair.progress import log
+
+_OPSET = 20
+
+
+class NotConvertible(NovelpairError):
+    """A module has no ONNX form."""
+
+
+def to_onnx(module: Any, example: Any, input_name: str, output_name: str) -> bytes:
+    """The module's graph, for any batch size."""
+    import torch
+
+    noisy = logging.getLogger("torch.onnx")
+    level = noisy.level
+    noisy.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            program: Any = torch.onnx.export(
+                module,
+                (example,),
+                input_names=[input_name],
+                output_names=[output_name],
+                dynamic_shapes=({0: "images"},),
+                opset_version=_OPSET,
+                verbose=False,
+            )
+        graph = program.model_proto
+        for node in graph.graph.node:
+            del node.metadata_props[:]  # Stack traces, with this machine's paths.
+        return bytes(graph.SerializeToString())
+    except Exception as error:  # The exporter, the tracer and protobuf (above 2 GB) each have their own.
+        raise NotConvertible(f"The network cannot be converted to ONNX: {first_line(error)}") from error
+    finally:
+        noisy.setLevel(level)
+
+
+def open_session(graph: bytes) -> Any:
+    """One thread for each call. A call on every core is faster than every core on one call."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def graph_digest(graph: bytes) -> str:
+    return hashlib.sha256(graph).hexdigest()
+
+
+def kept(name: str, make: Callable[[], bytes]) -> bytes:
+    """The result of `make`, from the cache if it is there and intact. Of several processes, only one makes it."""
+    path = cache_folder("graphs") / name
+    with ExitStack() as stack:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(f"{path}.lock"))
+        except OSError:
+            log.debug("The cache is read-only, so %s is not locked.", name)
+        if (content := _read(path)) is None:
+            content = make()
+            try:
+                write_whole(path, hashlib.sha256(content).digest() + content)
+            except NovelpairError as error:
+                log.warning("%s The network will be converted again next time.", error)
+        return content
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        with open(path, "rb") as file:
+            digest, content = file.read(32), file.read()
+    except OSError:
+        return None
+    return content if hashlib.sha256(content).digest() == digest else None
