@@ -82,8 +82,9 @@ class Dataset:
         )
 
     def part(self, *splits: str) -> "Dataset":
-        """The rows of the named splits."""
-        return self.take(np.zeros(len(self), bool) if self.splits is None else np.isin(self.splits, splits))
+        """The rows of the named splits. It still knows the pairs of the others."""
+        rows = np.zeros(len(self), bool) if self.splits is None else np.isin(self.splits, splits)
+        return replace(self.take(rows), listed_pairs={split: self.pairs(split) for split in SPLITS})
 
     def pairs(self, split: str) -> Codes:
         """A split's sorted pairs: those listed for it and those of its images."""

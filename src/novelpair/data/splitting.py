@@ -22,9 +22,14 @@ from novelpair.progress import log
 
 _TRAIN, _VAL, _TEST, _EITHER = range(4)
 _MOST_FOR_VALIDATION = 0.2
+_SEEN_SHARES = 0.7, 0.15, 0.15
 _FEW_IMAGES = 3
 
 Indices = NDArray[np.int64]
+
+
+class TooFewPairs(NovelpairError):
+    """Nothing can be held out."""
 
 
 def split_dataset(
@@ -57,20 +62,10 @@ def split_dataset(
     homes[held] = _EITHER if overlapping else _TEST
     if not overlapping:
         homes[held[: max(1, min(len(held) // 2, round(_MOST_FOR_VALIDATION * len(pairs))))]] = _VAL
-    splits = _assign(positions(data.labels, pairs), homes, groups_of(data, group), (0.7, 0.15, 0.15), random)
+    splits = _assign(positions(data.labels, pairs), homes, _groups(data, group), random)
     if (left_out := data.rows[splits == ""]).size:
         log.warning("%d rows are in no split, as their group also holds pairs of another: rows %s.",
                     len(left_out), some(left_out.tolist()))  # fmt: skip
-    return replace(data, splits=splits, listed_pairs={})
-
-
-def with_validation(data: Dataset, seed: int, group: str | None = None) -> Dataset:
-    """Divide all rows into train and val, holding out a fifth of the pairs."""
-    random = np.random.default_rng(seed)
-    pairs = distinct_pairs(data.labels)
-    homes = np.full(len(pairs), _TRAIN)
-    homes[_held_pairs(data, random, max(1, round(_MOST_FOR_VALIDATION * len(pairs))), 1, False)] = _VAL
-    splits = _assign(positions(data.labels, pairs), homes, groups_of(data, group), (0.8, 0.2, 0), random)
     return replace(data, splits=splits, listed_pairs={})
 
 
@@ -97,14 +92,14 @@ def _held_pairs(data: Dataset, random: np.random.Generator, wanted: int, least: 
         needed.remove(held[-1])
     if len(held) < least:
         attributes, objects = (len(np.unique(pairs[:, column])) for column in (0, 1))
-        raise NovelpairError(
+        raise TooFewPairs(
             f"{data.source} has {attributes} attribute(s) and {objects} object(s) in {len(pairs)} pair(s), too few to "
             "hold any out. Add images so that at least two attributes each appear with the same three objects."
         )
     return random.permutation(held)
 
 
-def groups_of(data: Dataset, column: str | None) -> Indices:
+def _groups(data: Dataset, column: str | None) -> Indices:
     """[N]: a number shared by rows with the same value in `column`, or with identical images."""
     if column is not None:
         if not data.columns:
@@ -128,15 +123,13 @@ def _identity(data: Dataset, row: int) -> bytes:
         return digest(ascii(data.paths[row]).encode())
 
 
-def _assign(
-    pair_of: Indices, homes: Indices, groups: Indices, shares: tuple[float, ...], random: np.random.Generator
-) -> NDArray[np.str_]:
+def _assign(pair_of: Indices, homes: Indices, groups: Indices, random: np.random.Generator) -> NDArray[np.str_]:
     """Give each group one split. `homes` says where each pair belongs; a row that cannot follow its group gets ""."""
     by_group = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
     members = [by_group[index] for index in random.permutation(len(by_group))]
     placed = np.zeros((len(homes), 3))
     sizes = np.bincount(pair_of)
-    targets = np.where(homes[:, None] == _TRAIN, shares, (0, 0.5, 0.5))
+    targets = np.where(homes[:, None] == _TRAIN, _SEEN_SHARES, (0, 0.5, 0.5))
     splits = np.full(len(pair_of), "", dtype="U5")
 
     def place(rows: Indices, split: int) -> None:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from novelpair.data.vocabulary import Codes, distinct_pairs, positions
 from novelpair.evaluation.ranking import Indices
-from novelpair.evaluation.results import ErrorAnalysis
+from novelpair.evaluation.results import ErrorAnalysis, Reliability
 
 
 def analyse_errors(pairs: Codes, seen: NDArray[np.bool_], truth: Indices, predicted: Indices) -> ErrorAnalysis | None:
@@ -45,3 +45,10 @@ def retrieval_quality(scores: NDArray[np.floating], relevant: NDArray[np.bool_],
     hits = relevant[np.argsort(-scores, kind="stable")]
     places = np.flatnonzero(hits) + 1
     return float(hits[: min(k, len(places))].mean()), float((np.arange(1, len(places) + 1) / places).mean())
+
+
+def reliability(confidences: NDArray[np.floating], right: NDArray[np.bool_]) -> Reliability:
+    bin_of = np.minimum((10 * confidences).astype(int), 9)
+    members = [bin_of == index for index in np.unique(bin_of)]
+    bins = [(float(confidences[rows].mean()), float(right[rows].mean()), int(rows.sum())) for rows in members]
+    return Reliability(sum(abs(claimed - share) * count for claimed, share, count in bins) / len(right), bins)

@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 from novelpair.data.vocabulary import Pair, Vocabulary
 from novelpair.errors import NovelpairError
 from novelpair.evaluation.protocols import Columns, Mask, Ranked
-from novelpair.evaluation.ranking import Indices, Tile
+from novelpair.evaluation.ranking import RULED_OUT, Indices, Tile
 from novelpair.evaluation.results import Evaluation
 
 _TILE_VALUES = 2**22
-_MASKED = -1e30
 
 
 def evaluate_scores(
@@ -67,7 +66,7 @@ def evaluate_scores(
             if not block.max() < np.inf:
                 row = start + int(np.argmin(block.max(axis=1) < np.inf))
                 raise NovelpairError(f"Row {row} of scores has a NaN or +inf.")
-            yield Tile(slice(start, start + step), slice(None), np.maximum(block, _MASKED, out=block))
+            yield Tile(slice(start, start + step), slice(None), np.maximum(block, RULED_OUT, out=block))
 
     layout = Columns(Vocabulary.of(pairs).encode(pairs), seen, evaluated, listed)
     return Ranked(tiles, labels.astype(np.int64), layout, world, top_k).evaluation(bias)

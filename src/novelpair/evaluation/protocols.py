@@ -57,12 +57,19 @@ class Ranked:
     def sweep(self) -> Sweep:
         return Sweep.of(self.seen, self.unseen, self.truth, self.is_seen)
 
+    def figure(self, name: str, balanced: bool) -> float:
+        """One figure to select by, in percent. Both kinds of image must be present."""
+        if name in ("auc", "hm"):
+            seen, unseen = self.sweep.field_curve()
+            return 100 * float(np.trapezoid(seen, unseen) if name == "auc" else harmonic(seen, unseen).max())
+        return getattr(self._causal(balanced), name) or 0.0
+
     def evaluation(self, bias: float = 0.0, split: str | None = None) -> Evaluation:
         auc = best_hm = best_seen = best_unseen = exact_auc = None
         curve = []
         if self.has_both_kinds:
             seen, unseen = self.sweep.field_curve()
-            auc, best_hm = 100 * float(np.trapezoid(seen, unseen)), 100 * float(harmonic(seen, unseen).max())
+            auc, best_hm = self.figure("auc", False), self.figure("hm", False)
             best_seen, best_unseen = 100 * float(seen.max()), 100 * float(unseen.max())
             exact_auc = 100 * self.sweep.exact_area()
             biases = self.sweep.every_bias()
@@ -73,7 +80,6 @@ class Ranked:
         else:
             best_unseen = 100 * float(self.sweep.hits(np.inf).mean())
         ones = np.ones(len(self.truth))
-        unbiased_best = self.seen.merge(self.listed).columns[:, 0]
         result = Evaluation(
             split,
             self.world,
@@ -88,9 +94,9 @@ class Ranked:
             *self._label_accuracies(self._unseen_first()),
             exact_auc,
             Calibrated(bias, *self._by_kind(self.sweep.hits(bias), ones)),
-            self._causal(unbiased_best, ones),
-            self._causal(unbiased_best, 1 / np.bincount(self.truth)[self.truth]),
-            analyse_errors(self.columns.pairs, self.columns.seen, self.truth, unbiased_best),
+            self._causal(balanced=False),
+            self._causal(balanced=True),
+            analyse_errors(self.columns.pairs, self.columns.seen, self.truth, self._unbiased_best()),
             curve,
         )
         return replace(result, undefined=self._reasons(result))
@@ -113,8 +119,12 @@ class Ranked:
         )
         return seen, unseen, None if seen is None or unseen is None else float(harmonic(seen, unseen))
 
-    def _causal(self, unbiased_best: Indices, weights: Floats) -> CausalProtocol:
-        seen, unseen, mean = self._by_kind(unbiased_best == self.truth, weights)
+    def _unbiased_best(self) -> Indices:
+        return self.seen.merge(self.listed).columns[:, 0]
+
+    def _causal(self, balanced: bool) -> CausalProtocol:
+        weights = 1 / np.bincount(self.truth)[self.truth] if balanced else np.ones(len(self.truth))
+        seen, unseen, mean = self._by_kind(self._unbiased_best() == self.truth, weights)
         closed = self._by_kind(self.evaluated.columns[:, 0] == self.truth, weights)[1]
         return CausalProtocol(unseen, seen, mean, closed, self._ausuc(weights) if self.has_both_kinds else None)
 
@@ -130,7 +140,7 @@ class Ranked:
     def _reasons(self, result: Evaluation) -> dict[str, str]:
         reasons = {}
         for name in (name for name, value in flatten(result.to_dict()).items() if value is None and name != "split"):
-            if name in ("retrieval", "pida"):
+            if name in ("retrieval", "reliability", "pida"):
                 reasons[name] = "needs a model, not only its scores"
             elif name == "errors" and not self.is_seen.all():
                 reasons[name] = "no image of an unseen pair was mistaken"

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 NO_COLUMN = np.iinfo(np.int64).max
+RULED_OUT = -1e30
+"""Stands for −inf in a tile."""
 _MOST_PASSES = 24
 
 

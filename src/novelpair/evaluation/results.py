@@ -51,6 +51,16 @@ class Retrieval:
 
 
 @dataclass(frozen=True)
+class Reliability:
+    """Whether the best tag's confidence matches how often it is right."""
+
+    error: float
+    """Expected calibration error over ten equal bins, as a probability."""
+    bins: list[tuple[float, float, int]]
+    """Mean confidence, share right and images, for each bin that has any."""
+
+
+@dataclass(frozen=True)
 class Pida:
     """Post-interventional disagreement: 0 when a label's mean representation ignores the other label."""
 
@@ -83,6 +93,7 @@ class Evaluation:
     curve: list[tuple[float, float]] = field(repr=False)
     """Up to 101 (seen, unseen) points of the exact curve."""
     retrieval: Retrieval | None = None
+    reliability: Reliability | None = None
     pida: Pida | None = None
     skipped: list[str] = field(default_factory=list)
     undefined: dict[str, str] = field(default_factory=dict)

@@ -4,6 +4,7 @@ Transactions keep it whole through a kill and let processes share it. It is only
 again, a damaged file is started afresh, and work goes on when it cannot be written.
 """
 
+import hashlib
 import os
 import sqlite3
 import time
@@ -18,6 +19,8 @@ import platformdirs
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from novelpair.errors import NovelpairError
+from novelpair.files import write_whole
 from novelpair.progress import log
 
 _SCHEMA = """
@@ -34,6 +37,24 @@ Vector = NDArray[np.float32]
 def cache_folder(part: str) -> Path:
     root = os.environ.get("NOVELPAIR_CACHE") or platformdirs.user_cache_dir("novelpair")
     return Path(root).expanduser() / "v1" / part
+
+
+def write_checked(path: Path, content: bytes) -> None:
+    """A file in the cache, headed by its digest."""
+    try:
+        write_whole(path, hashlib.sha256(content).digest() + content)
+    except NovelpairError as error:
+        log.warning("%s Going on without it.", error)
+
+
+def read_checked(path: Path) -> bytes | None:
+    """None if it is missing or damaged."""
+    try:
+        with open(path, "rb") as file:
+            digest, content = file.read(32), file.read()
+    except OSError:
+        return None
+    return content if hashlib.sha256(content).digest() == digest else None
 
 
 class Store:

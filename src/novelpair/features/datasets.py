@@ -25,6 +25,10 @@ class Featured:
         rows = np.arange(len(self.data))[which]
         return Featured(self.data.take(rows), self.vectors[rows], [self.digests[row] for row in rows])
 
+    def part(self, *splits: str) -> "Featured":
+        rows = np.isin([""] * len(self.data) if self.data.splits is None else self.data.splits, splits)
+        return replace(self.take(rows), data=self.data.part(*splits))
+
 
 def featured(data: Dataset, embedder: Embedder | None) -> Featured:
     """With no embedder, the vectors that came with the data."""

@@ -6,15 +6,13 @@ import logging
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from novelpair.errors import NovelpairError
-from novelpair.features.cache import cache_folder
+from novelpair.features.cache import cache_folder, read_checked, write_checked
 from novelpair.features.hub import first_line
-from novelpair.files import write_whole
 from novelpair.progress import log
 
 _OPSET = 20
@@ -75,19 +73,7 @@ def kept(name: str, make: Callable[[], bytes]) -> bytes:
             stack.enter_context(FileLock(f"{path}.lock"))
         except OSError:
             log.debug("The cache is read-only, so %s is not locked.", name)
-        if (content := _read(path)) is None:
+        if (content := read_checked(path)) is None:
             content = make()
-            try:
-                write_whole(path, hashlib.sha256(content).digest() + content)
-            except NovelpairError as error:
-                log.warning("%s The network will be converted again next time.", error)
+            write_checked(path, content)
         return content
-
-
-def _read(path: Path) -> bytes | None:
-    try:
-        with open(path, "rb") as file:
-            digest, content = file.read(32), file.read()
-    except OSError:
-        return None
-    return content if hashlib.sha256(content).digest() == digest else None

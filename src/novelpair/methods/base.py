@@ -58,6 +58,8 @@ class Method(nn.Module):
     settings_type: ClassVar[type[Settings]]
     default_features: ClassVar[str] = "pooled"
     default_backbone: ClassVar[str] = "resnet18"
+    cross_validated: ClassVar[bool] = False
+    """Whether training is quick enough to repeat on re-drawn splits, to judge `scoring_choices`."""
     values_per_score: int = 4
     """Floats held at once for one image and one pair; sets the tile size."""
     seen: Tensor
@@ -89,8 +91,9 @@ class Method(nn.Module):
         """Weighted terms by name. The trainer minimises their sum."""
         raise NotImplementedError
 
-    def finish(self, validate: Callable[[], float]) -> None:
-        """Called once after training, to choose anything else by the validation figure."""
+    def scoring_choices(self) -> list[dict[str, Any]]:
+        """Called after training: alternative values for settings that change only the score. Validation picks one."""
+        return []
 
     def encode_images(self, features: Tensor) -> Encoded:
         """From features [N, D]."""

@@ -1,7 +1,6 @@
 """CompCos: cosine similarity in a shared space, with feasibility margins for the open world."""
 
-from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
@@ -27,6 +26,8 @@ class CompCosSettings(WordSettings):
     """Epochs over which the margin grows to its full size."""
     hard_masking: bool = False
     """Rule out pairs whose feasibility is below a threshold chosen on validation."""
+    threshold: float | None = None
+    """That threshold, if you would rather fix it."""
 
 
 def feasibility(attributes: Tensor, objects: Tensor, seen: Tensor) -> Tensor:
@@ -46,14 +47,14 @@ class CompCos(Method):
     paper = "Mancini et al. 2021, Open world compositional zero-shot learning"
     settings_type = CompCosSettings
     settings: CompCosSettings
-    ruled_out: Tensor
+    feasible: Tensor
 
     def __init__(self, task: Task, settings: CompCosSettings) -> None:
         super().__init__(task, settings)
         self.image = projector(task.feature_size, settings.hidden_size, settings.embedding_size, settings.dropout)
         self.words = Words(task, settings)
         self.composer = nn.Linear(2 * settings.embedding_size, settings.embedding_size)
-        self.register_buffer("ruled_out", torch.zeros(task.vocabulary.shape, dtype=torch.bool))
+        self.register_buffer("feasible", torch.ones(task.vocabulary.shape))
         self.margins: Tensor | None = None
 
     def prepare(self, examples: Examples) -> None:
@@ -80,24 +81,21 @@ class CompCos(Method):
             truth = batch.attributes * self.task.objects + batch.objects
         return {"composition": F.cross_entropy(self.settings.scale * cosines, truth)}
 
-    def finish(self, validate: Callable[[], float]) -> None:
+    def scoring_choices(self) -> list[dict[str, Any]]:
         table = self._unseen_feasibility()
+        self.feasible.copy_(table.nan_to_num(1))
         values = table[~table.isnan()]
-        if not self.settings.hard_masking or not len(values):
-            return
-
-        def figure_at(threshold: float) -> float:
-            self.ruled_out = table < threshold
-            return validate()
-
-        self.ruled_out = table < max(torch.linspace(values.min(), values.max(), _THRESHOLDS).tolist(), key=figure_at)
+        if not self.settings.hard_masking or self.settings.threshold is not None or not len(values):
+            return []
+        return [{"threshold": value} for value in torch.linspace(values.min(), values.max(), _THRESHOLDS).tolist()]
 
     def encode_images(self, features: Tensor) -> Encoded:
         return (F.normalize(self.image(features)),)
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
-        return F.normalize(self.words.through(self.composer, pairs)), self.ruled_out[pairs[:, 0], pairs[:, 1]]
+        return F.normalize(self.words.through(self.composer, pairs)), self.feasible[pairs[:, 0], pairs[:, 1]]
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
         cosines = images[0] @ pairs[0].T
-        return cosines.masked_fill(pairs[1], -1) if self.settings.hard_masking else cosines
+        threshold = self.settings.threshold
+        return cosines if threshold is None else cosines.masked_fill(pairs[1] < threshold, -1)

@@ -1,0 +1,1 @@
+"""From vectors and labels to a fitted, calibrated method."""

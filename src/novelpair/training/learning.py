@@ -1,0 +1,143 @@
+"""From labelled vectors to a calibrated method: fit, select, calibrate, measure and, where needed, refit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from novelpair.data.splitting import TooFewPairs, split_dataset
+from novelpair.data.vocabulary import positions
+from novelpair.features.datasets import Featured
+from novelpair.features.spec import FeatureSpec
+from novelpair.methods.base import Method
+from novelpair.methods.settings import Settings
+from novelpair.progress import log
+from novelpair.training.calibration import Outcomes, calibrate, outcomes
+from novelpair.training.layout import Layout, translate
+from novelpair.training.posterior import Calibration
+from novelpair.training.scoring import Scorer
+from novelpair.training.selection import is_judgeable, settle, task_of
+from novelpair.training.summary import Summary, coverage, estimates
+from novelpair.training.trainer import fit
+from novelpair.training.validation import Validation
+
+_HELD_OUT_PAIRS = 0.25
+_MOST_FOR_CALIBRATION = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    method: Method
+    seed: int
+    calibration: Calibration
+    held_out: Outcomes
+    summary: Summary
+    counts: NDArray[np.int64]
+    """[S] training images of each seen pair."""
+    marks: NDArray[np.int64]
+    """Of the training images, to notice when they are evaluated."""
+
+
+def marks_of(images: Featured) -> NDArray[np.int64]:
+    return np.frombuffer(b"".join(digest[:8] for digest in images.digests), "<i8")
+
+
+def learn(
+    kind: type[Method],
+    settings: Settings,
+    images: Featured,
+    features: FeatureSpec | None,
+    seed: int,
+    device: str = "cpu",
+    group: str | None = None,
+) -> Learnt:
+    """Uses only the train and val rows, or all of them where there is no split."""
+    images = without_test(images)
+    whole = images.part("train")
+    refit = not is_judgeable(images.data, "val")
+    divided = _held_out(whole, seed, group) if refit else images
+    method, validation, epochs = fit_and_select(kind, settings, without_test(divided), features, seed, device)
+    figure = validation.figure(method)
+    scorer, layout = _open_world(method, divided.part("val"))
+    calibration = calibrate(scorer, layout)
+    held_out = measured = outcomes(scorer, layout, calibration)
+    _warn_at_chance(method, held_out, layout)
+    if refit:
+        if len((test := divided.part("test")).data):
+            scorer, layout = _open_world(method, test)
+            measured = outcomes(scorer, layout, calibration)
+        log.info("Refitting on all %s training images.", f"{len(whole.data):,}")
+        method, _ = fit(kind, method.settings, task_of(whole, features), whole, None, seed, device, epochs)
+        method.scoring_choices()
+    seen, unseen = estimates(measured, layout)
+    summary = Summary(
+        images=len(whole.data),
+        epochs=epochs,
+        validation=figure,
+        refitted=refit,
+        seen=seen,
+        unseen=unseen,
+        coverage=coverage(held_out, measured),
+    )
+    task = method.task
+    pairs = positions(translate(whole.data.labels, whole.data.vocabulary, task.vocabulary), task.seen.numpy())
+    counts = np.bincount(pairs, minlength=len(task.seen))
+    return Learnt(method, seed, calibration, held_out, summary, counts, np.unique(marks_of(whole)))
+
+
+def fit_and_select(
+    kind: type[Method], settings: Settings, images: Featured, features: FeatureSpec | None, seed: int, device: str
+) -> tuple[Method, Validation, list[int]]:
+    train = images.part("train")
+    task = task_of(train, features)
+    validation = Validation(task, images.part("val"), settings)
+    method, epochs = fit(kind, settings, task, train, validation, seed, device)
+    settle(method, validation, images, seed)
+    return method, validation, epochs
+
+
+def without_test(images: Featured) -> Featured:
+    """Drops the test rows and the list of test pairs."""
+    data = images.data
+    splits = np.full(len(data), "train") if data.splits is None else data.splits
+    listed = {split: pairs for split, pairs in data.listed_pairs.items() if split != "test"}
+    images = replace(images, data=replace(data, splits=splits, listed_pairs=listed))
+    kept = np.isin(splits, ("train", "val"))
+    return images if kept.all() else images.take(kept)
+
+
+def _held_out(images: Featured, seed: int, group: str | None) -> Featured:
+    """A split of our own. Of very few pairs, validation and test share the unseen ones."""
+    data = replace(images.data, features=images.vectors)
+    for overlapping in False, True:
+        try:
+            divided = split_dataset(data, unseen=_HELD_OUT_PAIRS, group=group, overlapping=overlapping, seed=seed)
+        except TooFewPairs:
+            if overlapping:
+                raise
+        else:
+            if is_judgeable(divided, "val"):
+                return replace(images, data=replace(divided, features=None))
+    raise TooFewPairs(f"{data.source} has too few images to hold any out. Add images, about ten for each pair.")
+
+
+def _open_world(method: Method, images: Featured) -> tuple[Scorer, Layout]:
+    if len(images.data) > _MOST_FOR_CALIBRATION:
+        images = images.take(np.random.default_rng(0).permutation(len(images.data)) < _MOST_FOR_CALIBRATION)
+    return Scorer.of(method, images.vectors), Layout(method.task, images.data, "open")
+
+
+def _warn_at_chance(method: Method, held_out: Outcomes, layout: Layout) -> None:
+    """Chance is what guesses that ignore the image would score: the commonest label's share, give or take."""
+    for level, column, kind in (1, 1, "object"), (2, 0, "attribute"):
+        chance = np.bincount(layout.labels[:, column]).max() / len(layout.labels)
+        uniform = 1 / method.task.vocabulary.shape[column]
+        right = held_out.right[:, level]
+        by_label = np.mean([right[layout.labels[:, column] == label].mean() for label in np.unique(layout.labels[:, column])])
+        noise = 2 * np.sqrt(uniform * (1 - uniform) / len(right))
+        if right.mean() <= chance + noise and by_label <= uniform + noise:
+            log.warning(
+                "%s is at chance on validation: %.0f%% of %ss are right. Check that the labels belong to the images, "
+                "or try another backbone or learning rate.",
+                *(method.name, 100 * right.mean(), kind),
+            )

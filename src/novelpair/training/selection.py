@@ -1,0 +1,76 @@
+"""Chooses the settings that change only a method's score, by cross-validation over held-out pairs where it can."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from novelpair.data.splitting import spare_pairs
+from novelpair.data.vocabulary import distinct_pairs, is_among
+from novelpair.features.datasets import Featured
+from novelpair.features.spec import FeatureSpec
+from novelpair.data.dataset import Dataset
+from novelpair.data.vocabulary import Vocabulary
+from novelpair.methods.base import Method, Task
+from novelpair.training.trainer import fit
+from novelpair.training.validation import Validation
+
+_DRAWS = 3
+_ENOUGH_UNSEEN_PAIRS = 100
+
+
+def task_of(train: Featured, features: FeatureSpec | None) -> Task:
+    """The labels and pairs of the training split, and no others."""
+    pairs = train.data.vocabulary.decode(train.data.pairs("train"))
+    vocabulary = Vocabulary.of(pairs)
+    return Task(vocabulary, torch.from_numpy(vocabulary.encode(pairs)), train.vectors.shape[1], features)
+
+
+def is_judgeable(data: Dataset, split: str) -> bool:
+    """Whether a split has images of seen and of unseen pairs."""
+    seen = is_among(data.part(split).labels, data.pairs("train"))
+    return bool(seen.any() and not seen.all())
+
+
+def settle(method: Method, validation: Validation, images: Featured, seed: int) -> None:
+    """Give the method the best of its `scoring_choices`. `images` are those of train and val."""
+    if not (choices := method.scoring_choices()):
+        return
+    totals = _figures(method, validation, choices)
+    for drawn in _redrawn(images, seed) if method.cross_validated else ():
+        train = drawn.part("train")
+        task = task_of(train, method.task.features)
+        judge = Validation(task, drawn.part("val"), method.settings)
+        fitted, _ = fit(type(method), method.settings, task, train, judge, seed, str(method.seen.device))
+        totals += _figures(fitted, judge, choices)
+    method.settings = method.settings.model_copy(update=choices[int(totals.argmax())])
+
+
+def _figures(method: Method, validation: Validation, choices: Sequence[dict[str, Any]]) -> np.ndarray:
+    original, figures = method.settings, []
+    for choice in choices:
+        method.settings = original.model_copy(update=choice)
+        figures.append(validation.figure(method))
+    method.settings = original
+    return np.array(figures)
+
+
+def _redrawn(images: Featured, seed: int) -> Iterator[Featured]:
+    """Splits that hold out as many pairs as validation does, but others.
+
+    Images of seen pairs keep their split, so a grouping that the user made still holds.
+    """
+    data, random = images.data, np.random.default_rng(seed)
+    pairs = distinct_pairs(data.labels)
+    seen = data.pairs("train")
+    count = int((~is_among(pairs, seen)).sum())
+    times_held = (~is_among(pairs, seen)).astype(float)
+    for _ in range(_DRAWS if count < _ENOUGH_UNSEEN_PAIRS else 0):
+        held = spare_pairs(pairs, np.argsort(times_held + random.random(len(pairs))))[0][:count]
+        times_held[held] += 1
+        checked = is_among(data.labels, pairs[held]) | ((data.splits == "val") & is_among(data.labels, seen))
+        drawn = replace(data, splits=np.where(checked, "val", "train"), listed_pairs={})
+        if is_judgeable(drawn, "val"):
+            yield replace(images, data=drawn)
