@@ -1,1 +1,68 @@
+"""Compositional zero-shot learning: recognise attribute-object pairs that were never seen together.
+
+The names below are the whole public API. Each is imported on first use, so `import novelpair` does not load torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from novelpair.data.audit import check as check
+    from novelpair.data.dataset import Dataset as Dataset
+    from novelpair.data.reading import from_arrays as from_arrays
+    from novelpair.data.reading import read_dataset as read_dataset
+    from novelpair.data.splitting import split_dataset as split_dataset
+    from novelpair.data.writing import write_dataset as write_dataset
+    from novelpair.errors import NovelpairError as NovelpairError
+    from novelpair.evaluation.matrix import evaluate_scores as evaluate_scores
+    from novelpair.experiments.benchmarking import benchmark as benchmark
+    from novelpair.experiments.tuning import tune as tune
+    from novelpair.methods.base import Method as Method
+    from novelpair.methods.registry import register_method as register_method
+    from novelpair.methods.settings import LogRange as LogRange
+    from novelpair.methods.settings import OneOf as OneOf
+    from novelpair.methods.settings import TrainedSettings as TrainedSettings
+    from novelpair.model.embedding import embed as embed
+    from novelpair.model.evaluating import evaluate as evaluate
+    from novelpair.model.model import Model as Model
+    from novelpair.model.model import load as load
+    from novelpair.model.training import train as train
+    from novelpair.report.page import write_report as write_report
+    from novelpair.reviewing.suspects import review as review
+    from novelpair.scenes.rendering import render as render
+
+_EXPORTS = {
+    "data.audit": ["check"],
+    "data.dataset": ["Dataset"],
+    "data.reading": ["from_arrays", "read_dataset"],
+    "data.splitting": ["split_dataset"],
+    "data.writing": ["write_dataset"],
+    "errors": ["NovelpairError"],
+    "evaluation.matrix": ["evaluate_scores"],
+    "experiments.benchmarking": ["benchmark"],
+    "experiments.tuning": ["tune"],
+    "methods.base": ["Method"],
+    "methods.registry": ["register_method"],
+    "methods.settings": ["LogRange", "OneOf", "TrainedSettings"],
+    "model.embedding": ["embed"],
+    "model.evaluating": ["evaluate"],
+    "model.model": ["Model", "load"],
+    "model.training": ["train"],
+    "report.page": ["write_report"],
+    "reviewing.suspects": ["review"],
+    "scenes.rendering": ["render"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'novelpair' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"novelpair.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

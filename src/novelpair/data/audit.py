@@ -15,9 +15,11 @@ from novelpair.data.dataset import SPLITS, Dataset, Problem, some
 from novelpair.data.images import UnreadableImage, decode, digest, read_file
 from novelpair.data.reading import as_dataset
 from novelpair.data.vocabulary import Codes, distinct_pairs, is_among, positions
+from novelpair.errors import NovelpairError
 from novelpair.files import PathLike
-from novelpair.progress import progress
+from novelpair.progress import log, progress
 
+FATAL = "no_training_images", "too_few_labels"
 _FEW_IMAGES = 3
 _FILES_AT_ONCE = 1024
 
@@ -33,6 +35,22 @@ class Audit:
     splits: dict[str, dict[str, int]]
     """For each split: images, seen_pairs and unseen_pairs."""
     problems: list[Problem]
+
+
+class Warnings:
+    """Shows each serious problem once, and stops at those that make training impossible."""
+
+    def __init__(self, source: str, strict: bool = False) -> None:
+        self._source, self._strict = source, strict
+        self._shown: set[Problem] = set()
+
+    def show(self, *problems: Problem) -> None:
+        for problem in problems:
+            if problem.kind in FATAL or (self._strict and problem.skipped):
+                raise NovelpairError(f"{self._source}: {problem.message}")
+            if problem not in self._shown and (problem.serious or problem.kind == "merged_spellings"):
+                self._shown.add(problem)
+                log.warning("%s: %s", self._source, problem.message)
 
 
 def check(data: Dataset | PathLike) -> Audit:

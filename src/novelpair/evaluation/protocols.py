@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from novelpair.data.vocabulary import Codes
-from novelpair.errors import NovelpairError, check_choice
+from novelpair.errors import check_choice
 from novelpair.evaluation.diagnostics import analyse_errors
-from novelpair.evaluation.ranking import NO_COLUMN, Best, Indices, Tiles
+from novelpair.evaluation.ranking import NO_COLUMN, Best, Indices, Tiles, check_top_k
 from novelpair.evaluation.results import Calibrated, CausalProtocol, Evaluation, flatten
 from novelpair.evaluation.sweep import Floats, Sweep, harmonic
 
@@ -34,8 +34,7 @@ class Ranked:
 
     def __init__(self, tiles: Tiles, truth: Indices, columns: Columns, world: str = "closed", top_k: int = 1) -> None:
         check_choice("world", world, WORLDS)
-        if top_k < 1:
-            raise NovelpairError(f"top-k is {top_k}. Use 1 or more.")
+        check_top_k(top_k)
         self.truth, self.columns, self.world, self.top_k = truth, columns, world, top_k
         self.is_seen = columns.seen[truth]
         self.candidates = len(columns.pairs) if world == "open" else int((columns.seen | columns.evaluated).sum())

@@ -7,11 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from novelpair.errors import NovelpairError
+
 Indices = NDArray[np.int64]
 NO_COLUMN = np.iinfo(np.int64).max
 RULED_OUT = -1e30
 """Stands for −inf in a tile."""
 _MOST_PASSES = 24
+
+
+def check_top_k(top_k: int) -> None:
+    if top_k < 1:
+        raise NovelpairError(f"top-k is {top_k}. Use 1 or more.")
 
 
 class Tile(NamedTuple):

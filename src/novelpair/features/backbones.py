@@ -33,9 +33,9 @@ class Backbone(nn.Module):
             raise NovelpairError(message) from error
 
     def forward(self, pixels: Tensor) -> Tensor:
-        images = (pixels.float().permute(0, 3, 1, 2) - self.mean) / self.std
-        pooled, maps = self.network(images, self.layers)
-        return pool_layers(images * self.std / 255 + self.mean / 255, maps, pooled) if self.layers else pooled
+        colours = pixels.permute(0, 3, 1, 2).float()
+        pooled, maps = self.network((colours - self.mean) / self.std, self.layers)
+        return pool_layers(colours / 255, maps, pooled) if self.layers else pooled
 
 
 class _Timm(nn.Module):

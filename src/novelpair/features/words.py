@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from novelpair.data.dataset import some
 from novelpair.errors import NovelpairError
-from novelpair.features.hub import first_line, full_name, load_transformer, locate
+from novelpair.features.hub import first_line, full_name, load_transformer, locate, read_json
 from novelpair.files import existing_path
 from novelpair.progress import log, progress
 
@@ -60,6 +60,14 @@ def _from_file(path: Path, texts: list[str]) -> NDArray[np.float32]:
     table, random = np.stack(list(found.values())), np.random.default_rng(0)
     rows = [np.mean(vectors, axis=0) if vectors else random.normal(0, table.std(), table.shape[1]) for vectors in known]
     return np.array(rows, dtype=np.float32)
+
+
+def joint_size(folder: Path) -> int | None:
+    """The size of the space that a model's images and texts share. None if it has no text tower."""
+    config = read_json(folder / "config.json")
+    if (text := config.get("text_config")) is None:
+        return None
+    return int(config.get("projection_dim") or text.get("projection_size") or text.get("hidden_size", 768))
 
 
 @functools.lru_cache(maxsize=1)

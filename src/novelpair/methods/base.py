@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from novelpair.data.vocabulary import Vocabulary
 from novelpair.features.spec import FeatureSpec
 from novelpair.methods.examples import Batch, Examples
-from novelpair.methods.settings import Settings
+from novelpair.methods.settings import Settings, TrainedSettings
 
 Encoded = tuple[Tensor, ...]
 """Whatever a method needs to score; every tensor has one row for each image, or for each pair."""
@@ -55,7 +55,7 @@ class Method(nn.Module):
 
     name: ClassVar[str]
     paper: ClassVar[str] = ""
-    settings_type: ClassVar[type[Settings]]
+    settings_type: ClassVar[type[Settings]] = TrainedSettings
     default_features: ClassVar[str] = "pooled"
     default_backbone: ClassVar[str] = "resnet18"
     cross_validated: ClassVar[bool] = False

@@ -48,7 +48,7 @@ class Settings(BaseModel):
         for name in values:
             check_choice("setting", name, cls.model_fields)
         try:
-            return cls.model_validate(dict(values))
+            return cls.model_validate({name: None if value == "none" else value for name, value in values.items()})
         except ValidationError as error:
             first = error.errors()[0]
             reason = first["msg"].removeprefix("Value error, ")

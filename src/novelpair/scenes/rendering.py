@@ -2,24 +2,24 @@
 
 import csv
 import io
-import json
 from itertools import product
 from pathlib import Path
 
 from PIL import Image
 
 from novelpair.errors import NovelpairError
-from novelpair.files import PathLike, replacing, write_whole
+from novelpair.files import PathLike, claim_folder, read_record, replacing, write_record, write_whole
 from novelpair.progress import progress
 from novelpair.scenes.scene import COLOURS, SHAPES, Scene
+
+_MARKER, _FORMAT = "render.json", "novelpair-render"
 
 
 def render(out: PathLike, *, per_pair: int = 200, seed: int = 0) -> Path:
     """Render `per_pair` images of each of the 24 colour-shape pairs. Returns the path of the label table."""
     if per_pair < 1 or seed < 0:
         raise NovelpairError("--per-pair must be at least 1, and --seed at least 0.")
-    folder = Path(out)
-    _claim(folder, seed)
+    folder = _claim(out, seed)
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
     writer.writerow(["path", "attribute", "object", "size", "material"])
@@ -36,13 +36,11 @@ def render(out: PathLike, *, per_pair: int = 200, seed: int = 0) -> Path:
     return folder / "labels.csv"
 
 
-def _claim(folder: Path, seed: int) -> None:
+def _claim(out: PathLike, seed: int) -> Path:
     """Resume only in a folder that holds images of the same seed."""
-    marker, record = folder / "render.json", json.dumps({"format": "novelpair-render", "version": 1, "seed": seed})
-    if marker.exists():
-        if marker.read_text() != record:
-            raise NovelpairError(f"{folder} was rendered with another seed (see {marker.name}). Choose another --out.")
-    elif folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
-        raise NovelpairError(f"{folder} holds other files. Give --out a new or empty folder.")
-    else:
-        write_whole(marker, record)
+    marker = claim_folder(out, _MARKER, _FORMAT) / _MARKER
+    if not marker.exists():
+        write_record(marker, _FORMAT, 1, {"seed": seed})
+    elif (earlier := read_record(marker, _FORMAT, 1)["seed"]) != seed:
+        raise NovelpairError(f"{out} was rendered with seed {earlier}. Use that, or choose another --out.")
+    return marker.parent

@@ -1,0 +1,1 @@
+"""The trained thing: predict, search, evaluate, store and export."""
