@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
     Only the outermost of nested bars shows.
     """
     global _bar_is_showing
-    if _bar_is_showing or not sys.stderr.isatty():
+    if _bar_is_showing or not sys.stderr.isatty() or threading.current_thread() is not threading.main_thread():
         yield _line_counter(description, total)
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()

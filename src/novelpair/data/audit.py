@@ -64,13 +64,18 @@ def check(data: Dataset | PathLike) -> Audit:
             data = data.take([i for i in range(len(data)) if i not in faults])
         problems += duplicate_problems(data, digests)
     problems += label_problems(data)
-    pairs, seen = distinct_pairs(data.labels), data.pairs("train")
-    splits = {}
+    pairs = distinct_pairs(data.labels)
+    attributes, objects = (len(np.unique(column)) for column in pairs.T)
+    return Audit(len(data), attributes, objects, len(pairs), split_counts(data), problems)
+
+
+def split_counts(data: Dataset) -> dict[str, dict[str, int]]:
+    splits, seen = {}, data.pairs("train")
     for split in SPLITS if data.splits is not None else ():
         part = data.part(split)
         known = is_among(distinct_pairs(part.labels), seen)
         splits[split] = {"images": len(part), "seen_pairs": int(known.sum()), "unseen_pairs": int((~known).sum())}
-    return Audit(len(data), len(np.unique(pairs[:, 0])), len(np.unique(pairs[:, 1])), len(pairs), splits, problems)
+    return splits
 
 
 def _inspect_files(paths: list[str]) -> tuple[list[bytes], dict[int, str]]:

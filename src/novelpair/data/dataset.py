@@ -8,8 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from novelpair.data.vocabulary import Codes, Vocabulary, distinct_pairs
+from novelpair.errors import NovelpairError, check_choice
 
 SPLITS = ("train", "val", "test")
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,13 @@ class Dataset:
         """The rows of the named splits. It still knows the pairs of the others."""
         rows = np.zeros(len(self), bool) if self.splits is None else np.isin(self.splits, splits)
         return replace(self.take(rows), listed_pairs={split: self.pairs(split) for split in SPLITS})
+
+    def named_part(self, word: str) -> "Dataset":
+        """The split that a user asked for, which must have rows."""
+        check_choice("split", split := SPLIT_WORDS.get(word.lower(), word), SPLITS)
+        if not len(part := self.part(split)):
+            raise NovelpairError(f"{self.source} has no usable image in a {split} split. Choose another --split.")
+        return part
 
     def pairs(self, split: str) -> Codes:
         """A split's sorted pairs: those listed for it and those of its images."""

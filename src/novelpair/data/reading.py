@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from novelpair.data.dataset import Dataset
-from novelpair.data.readers.assembly import SPLIT_WORDS, Assembly, Row
+from novelpair.data.dataset import SPLIT_WORDS, Dataset
+from novelpair.data.readers.assembly import Assembly, Row
 from novelpair.data.readers.benchmarks import read_benchmark
 from novelpair.data.readers.folders import read_folders
 from novelpair.data.readers.grids import SUFFIXES

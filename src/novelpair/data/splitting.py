@@ -161,10 +161,11 @@ def _assign(pair_of: Indices, homes: Indices, groups: Indices, random: np.random
     return splits
 
 
-def fingerprint(data: Dataset) -> str:
-    """Identifies the labels and the split, wherever the files lie and in whatever order they are listed."""
+def fingerprint(data: Dataset, in_order: bool = False) -> str:
+    """Identifies the labels and the split, wherever the files lie. The rows' numbers count only `in_order`."""
     splits = [""] * len(data) if data.splits is None else data.splits.tolist()
     names = [path.replace("\\", "/").rpartition("/")[2] for path in data.paths]
-    rows = sorted(zip(names, data.vocabulary.decode(data.labels), splits, strict=True))
+    numbers = (data.rows * in_order).tolist()
+    rows = sorted(zip(names, data.vocabulary.decode(data.labels), splits, numbers, strict=True))
     listed = {split: data.vocabulary.decode(data.pairs(split)) for split in SPLITS}
     return hashlib.sha256(ascii((rows, listed)).encode()).hexdigest()[:16]

@@ -1,7 +1,8 @@
 """What an evaluation returns. Accuracies and areas are percentages; None means undefined."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from types import UnionType
+from typing import Any, cast, get_args
 
 
 @dataclass(frozen=True)
@@ -109,3 +110,15 @@ def flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in record.items():
         flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
     return flat
+
+
+def figure_names(record: type = Evaluation, prefix: str = "") -> list[str]:
+    """The dotted name of every single figure."""
+    names = []
+    for entry in fields(record):
+        kinds = get_args(entry.type) if isinstance(entry.type, UnionType) else (entry.type,)
+        if is_dataclass(kinds[0]):
+            names += figure_names(cast(type, kinds[0]), f"{prefix}{entry.name}.")
+        elif kinds[0] is float:
+            names.append(prefix + entry.name)
+    return names

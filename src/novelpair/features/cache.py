@@ -61,9 +61,15 @@ class Store:
     """Bytes by key, each with a checksum."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._warned = path, False
+        self._path, self._warned, self._tried = path, False, False
         self._database: sqlite3.Connection | None = None
-        self._open()
+
+    def _connection(self) -> sqlite3.Connection | None:
+        """Opened on first use."""
+        if not self._tried:
+            self._tried = True
+            self._open()
+        return self._database
 
     def _open(self, afresh: bool = False) -> None:
         self.close()
@@ -93,7 +99,7 @@ class Store:
             for start in range(0, len(keys), _KEYS_AT_ONCE):
                 part = keys[start : start + _KEYS_AT_ONCE]
                 query = f"SELECT key, value, checksum FROM entries WHERE key IN ({','.join('?' * len(part))})"
-                for key, value, checksum in self._database.execute(query, part) if self._database else ():
+                for key, value, checksum in database.execute(query, part) if (database := self._connection()) else ():
                     if isinstance(value, bytes) and _checksum(key, value) == checksum:
                         found[key] = value
         except sqlite3.Error as error:
@@ -101,12 +107,12 @@ class Store:
         return found
 
     def put(self, entries: Mapping[bytes, bytes]) -> None:
-        if not self._database or not entries:
+        if not entries or not (database := self._connection()):
             return
         rows = [(key, value, _checksum(key, value)) for key, value in entries.items()]
         try:
-            with self._database:
-                self._database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+            with database:
+                database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
         except sqlite3.Error as error:
             self._survive(error)
 

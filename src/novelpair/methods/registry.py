@@ -84,3 +84,17 @@ def settings_for(kind: type[Method], recipe: str | None, values: Mapping[str, An
         check_choice("recipe", recipe, known)
         base = known[recipe]["settings"]
     return kind.settings_type.parse({**base, **(values or {})})
+
+
+def describe(name: str) -> dict[str, Any]:
+    kind = method_named(name)
+    ranges = kind.settings_type.ranges()
+    settings = {
+        setting: {
+            "default": field.default,
+            "description": kind.settings_type.description(setting),
+            "range": vars(ranges[setting]) if setting in ranges else None,
+        }
+        for setting, field in kind.settings_type.model_fields.items()
+    }
+    return {"name": name, "paper": kind.paper, "settings": settings, "recipes": recipes(name)}

@@ -43,11 +43,10 @@ def evaluate(
 
 
 def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = False) -> Featured:
-    check_choice("split", split := SPLIT_WORDS.get(split.lower(), split), SPLITS)
     if data.splits is None:
         log.info("%s has no split, so all of its images are evaluated.", data.source)
-    elif not len(data := data.part(split)):
-        raise NovelpairError(f"{data.source} has no usable image in its {split} split. Choose another --split.")
+    else:
+        data = data.named_part(split)
     images = featured(data, model._embedder())
     Warnings(data.source, strict).show(*images.data.problems)
     if split != "train" and (trained := np.isin(marks_of(images), model._learnt.marks).sum()):

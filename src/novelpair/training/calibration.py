@@ -33,13 +33,16 @@ def calibrate(scorer: Scorer, layout: Layout) -> Calibration:
     """`layout` is of the open world. The bias gives the best harmonic mean of seen and unseen accuracy."""
     ranked = layout.rank(scorer)
     bias = float(np.clip(ranked.sweep.best_bias(), -1e20, 1e20))
-    pairs, seen = _candidates(layout)
-    pair = _fit(*_score_summary(scorer, pairs, seen, bias), ranked.sweep.hits(bias), len(pairs))
-    scalings = []
-    for column, sums in enumerate(posterior(scorer, Calibration(bias=bias, pair=pair), pairs, seen).marginals):
+    pair, scalings = calibrate_pairs(scorer, layout, bias, ranked.sweep.hits(bias)), []
+    for column, sums in enumerate(posterior(scorer, Calibration(bias=bias, pair=pair), *layout.candidates()).marginals):
         right = sums.argmax(dim=1).numpy() == layout.labels[:, column]
         scalings.append(_fit(sums.clamp(min=1e-30).log(), torch.ones(sums.shape[1]), right, sums.shape[1]))
     return Calibration(bias=bias, pair=pair, attribute=scalings[0], object=scalings[1])
+
+
+def calibrate_pairs(scorer: Scorer, layout: Layout, bias: float, right: Mask) -> Scaling:
+    pairs, seen = layout.candidates()
+    return _fit(*_score_summary(scorer, pairs, seen, bias), right, len(pairs))
 
 
 def best_guesses(result: Posterior, calibration: Calibration, pairs: Codes) -> tuple[Codes, Codes, NDArray[np.float32]]:
@@ -57,13 +60,9 @@ def best_guesses(result: Posterior, calibration: Calibration, pairs: Codes) -> t
 
 
 def outcomes(scorer: Scorer, layout: Layout, calibration: Calibration) -> Outcomes:
-    pairs, seen = _candidates(layout)
+    pairs, seen = layout.candidates()
     best, alone, confidences = best_guesses(posterior(scorer, calibration, pairs, seen), calibration, pairs)
     return Outcomes(confidences, np.column_stack([(best == layout.labels).all(axis=1), (alone == layout.labels)[:, ::-1]]))
-
-
-def _candidates(layout: Layout) -> tuple[Codes, Mask]:
-    return layout.columns.pairs[layout.known], layout.columns.seen[layout.known]
 
 
 def _score_summary(scorer: Scorer, pairs: Codes, seen: Mask, bias: float) -> tuple[Tensor, Tensor]:

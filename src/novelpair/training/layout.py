@@ -6,7 +6,7 @@ import numpy as np
 
 from novelpair.data.dataset import SPLITS, Dataset
 from novelpair.data.vocabulary import Codes, Vocabulary, distinct_pairs, is_among, positions
-from novelpair.evaluation.protocols import Columns, Ranked
+from novelpair.evaluation.protocols import Columns, Mask, Ranked
 from novelpair.evaluation.ranking import RULED_OUT, Indices, Tile, Tiles
 from novelpair.methods.base import Task
 from novelpair.training.scoring import Scorer
@@ -39,6 +39,10 @@ class Layout:
         self.columns = Columns(pairs, is_among(pairs, seen), is_among(pairs, evaluated), is_among(pairs, listed))
         self.truth = positions(self.labels, pairs)
         self.known = (pairs < task.vocabulary.shape).all(axis=1)
+
+    def candidates(self) -> tuple[Codes, Mask]:
+        """The pairs that the method can score, and which of them are seen."""
+        return self.columns.pairs[self.known], self.columns.seen[self.known]
 
     def tiles(self, scorer: Scorer) -> Tiles:
         def tiles(wanted: Indices) -> Iterator[Tile]:

@@ -55,7 +55,7 @@ def learn(
     images = without_test(images)
     whole = images.part("train")
     refit = not is_judgeable(images.data, "val")
-    divided = _held_out(whole, seed, group) if refit else images
+    divided = held_out_split(whole, seed, group) if refit else images
     method, validation, epochs = fit_and_select(kind, settings, without_test(divided), features, seed, device)
     figure = validation.figure(method)
     scorer, layout = _open_world(method, divided.part("val"))
@@ -106,7 +106,7 @@ def without_test(images: Featured) -> Featured:
     return images if kept.all() else images.take(kept)
 
 
-def _held_out(images: Featured, seed: int, group: str | None) -> Featured:
+def held_out_split(images: Featured, seed: int, group: str | None) -> Featured:
     """A split of our own. Of very few pairs, validation and test share the unseen ones."""
     data = replace(images.data, features=images.vectors)
     for overlapping in False, True:

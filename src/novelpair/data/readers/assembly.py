@@ -11,11 +11,6 @@ from novelpair.data.dataset import Dataset, Problem, some
 from novelpair.data.vocabulary import MAX_PAIRS, Pair, Vocabulary, distinct_pairs, fold
 from novelpair.errors import NovelpairError
 
-SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 
 class Row(NamedTuple):

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from novelpair.data.dataset import Dataset
+from novelpair.data.dataset import SPLIT_WORDS, Dataset
 from novelpair.data.locating import walk_images
-from novelpair.data.readers.assembly import SPLIT_WORDS, Assembly, Row
+from novelpair.data.readers.assembly import Assembly, Row
 from novelpair.data.vocabulary import Pair, fold
 from novelpair.errors import NovelpairError
 

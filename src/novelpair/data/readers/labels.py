@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from novelpair.data.dataset import Dataset
+from novelpair.data.dataset import SPLIT_WORDS, Dataset
 from novelpair.data.images import UnreadableImage
 from novelpair.data.locating import Locator
-from novelpair.data.readers.assembly import SPLIT_WORDS, Assembly, Row
+from novelpair.data.readers.assembly import Assembly, Row
 from novelpair.data.readers.table import read_table
 from novelpair.errors import NovelpairError
 

@@ -1,0 +1,3 @@
+from novelpair.cli.main import main
+
+main()

@@ -1,0 +1,95 @@
+"""Commands that work on a data set alone."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import novelpair
+from novelpair.cli import options
+from novelpair.cli.output import say, say_json, say_table
+from novelpair.errors import NovelpairError
+
+
+@options.takes_data
+def check(data: Any, strict: Annotated[bool, Option("--strict", help="Fail on any serious problem.")] = False, json: options.Json = False) -> None:
+    """Count a data set, and list its problems."""
+    audit = novelpair.check(data)
+    if json:
+        say_json(audit)
+    else:
+        say(f"{audit.images:,} images, {audit.attributes:,} attributes, {audit.objects:,} objects, {audit.pairs:,} pairs.")
+        _say_splits(audit.splits)
+        say(*(f"{'Problem' if problem.serious else 'Note'}: {problem.message}" for problem in audit.problems))
+        if not audit.problems:
+            say("No problems found.")
+    if strict and (serious := sum(problem.serious for problem in audit.problems)):
+        raise NovelpairError(f"{data.source} has {serious} serious problem(s).")
+
+
+def _say_splits(splits: dict[str, dict[str, int]]) -> None:
+    if splits:
+        say_table([["split", "images", "seen pairs", "unseen pairs"], *([name, *row.values()] for name, row in splits.items())])
+
+
+@options.takes_data
+def split(
+    data: Any,
+    out: Annotated[Path, Option(help="The table to write.")],
+    unseen: Annotated[float, Option(help="Share of pairs to keep out of training.")] = 0.3,
+    group: options.Group = None,
+    overlapping: Annotated[bool, Option("--overlapping", help="Give val and test the same unseen pairs.")] = False,
+    exact_ratio: Annotated[
+        bool, Option("--exact-ratio", help="Meet --unseen even if that disconnects the pairs, as AO-CLEVr does.")
+    ] = False,
+    seed: options.Seed = 0,
+    strict: options.Strict = False,
+    json: options.Json = False,
+) -> None:
+    """Make a split in which some pairs are never trained on."""
+    from novelpair.data.audit import Warnings, split_counts
+
+    Warnings(data.source, strict).show(*data.problems)
+    result = novelpair.split_dataset(data, unseen=unseen, group=group, overlapping=overlapping, exact_ratio=exact_ratio, seed=seed)
+    novelpair.write_dataset(result, out)
+    if json:
+        say_json({"out": str(out), "splits": split_counts(result)})
+    else:
+        _say_splits(split_counts(result))
+        say(f"Wrote {out}.")
+
+
+@options.takes_data
+def embed(
+    data: Any,
+    method: Annotated[str, Option(help="Whose default backbone and features to use.")] = "auto",
+    backbone: options.Backbone = None,
+    features: options.Features = None,
+    precision: options.Precision = "fp32",
+    device: options.Device = "auto",
+    executor: options.Executor = "local",
+    strict: options.Strict = False,
+    json: options.Json = False,
+) -> None:
+    """Fill the feature cache, as train would."""
+    result = novelpair.embed(
+        data, method=method, backbone=backbone, features=features, precision=precision, device=device, executor=executor, strict=strict
+    )
+    if json:
+        say_json(result)
+    else:
+        say(f"{result.images:,} images: {result.computed:,} computed, {result.cached:,} cached, in {result.seconds:.1f} s.")
+
+
+def render(
+    out: Annotated[Path, Option(help="The folder to write. A rerun resumes.")],
+    per_pair: Annotated[int, Option(help="Images of each of the 24 pairs.")] = 200,
+    seed: options.Seed = 0,
+    json: options.Json = False,
+) -> None:
+    """Render an AO-CLEVr-style data set."""
+    table = novelpair.render(out, per_pair=per_pair, seed=seed)
+    if json:
+        say_json({"out": str(table)})
+    else:
+        say(f"Wrote {table}.")

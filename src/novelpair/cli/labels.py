@@ -1,0 +1,74 @@
+"""The command that questions the labels."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import novelpair
+from novelpair.cli import options
+from novelpair.cli.output import say, say_json, say_table
+from novelpair.errors import NovelpairError
+from novelpair.progress import log
+
+
+@options.takes_data
+def review(
+    data: Any,
+    top_k: Annotated[int | None, Option(min=1, help="Rows to list. By default, the most suspect tenth.")] = None,
+    out: Annotated[Path | None, Option(help="An .html page with the photos, or a table, to write.")] = None,
+    split: Annotated[str | None, Option(help="Look only at train, val or test.")] = None,
+    sheet: Annotated[Path | None, Option(help="Instead, write an HTML sheet on which people rate the labels.")] = None,
+    answers: Annotated[list[Path] | None, Option(help="Instead, score a rater's answers. May be repeated.")] = None,
+    seed: options.Seed = 0,
+    backbone: options.Backbone = None,
+    precision: options.Precision = "fp32",
+    device: options.Device = "auto",
+    json: options.Json = False,
+) -> None:
+    """List labels that are probably wrong, or have people rate them."""
+    from novelpair.report.sheets import write_rating_sheet, write_suspects
+    from novelpair.reviewing.rating import questions, score_answers
+
+    if sum(map(bool, (out, sheet, answers))) > 1:
+        raise NovelpairError("--out, --sheet and --answers are three different jobs. Give one of them.")
+    if answers:
+        _say_agreement(score_answers(data, answers), json)
+    elif sheet:
+        write_rating_sheet(data, asked := questions(data.named_part(split) if split else data, seed), sheet)
+        if json:
+            say_json({"out": str(sheet), "questions": len(asked)})
+        else:
+            say(f"Wrote {sheet} with {len(asked)} questions. Score the file that a rater saves with --answers.")
+    else:
+        result = novelpair.review(data, split=split, top_k=top_k, seed=seed, backbone=backbone, precision=precision, device=device)
+        if out:
+            write_suspects(result, out)
+            log.info("Wrote %s.", out)
+        if json:
+            say_json(result)
+        elif not out:
+            _say_suspects(result)
+
+
+def _say_suspects(result: Any) -> None:
+    rows = (
+        [row.row, f"{row.attribute} {row.object}", f"{row.suggested_attribute} {row.suggested_object}", f"{row.confidence:.0%}", row.path]
+        for row in result.suspects
+    )
+    say_table([["row", "label", "suggested", "confidence", "path"], *rows])
+
+
+def _say_agreement(agreement: Any, json: bool) -> None:
+    if json:
+        say_json(agreement)
+        return
+    say(f"{agreement.answers} answers from {agreement.raters} rater(s), in percent:")
+    say_table(
+        [
+            ["", "top 1", "top 2"],
+            ["Agreement with the labels, balanced", agreement.top_1, agreement.top_2],
+            ["Sanity items", agreement.sanity_top_1, agreement.sanity_top_2],
+            ["None of these, or don't know", agreement.unsure, ""],
+        ]
+    )

@@ -1,0 +1,70 @@
+"""The `novelpair` command: its verbs, and the one place where errors become messages."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from novelpair import __version__
+from novelpair.cli import data, demo, experiments, labels, models, using
+from novelpair.cli.output import printable
+from novelpair.errors import NovelpairError
+from novelpair.progress import log
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+for command in (
+    *(demo.demo, data.check, data.split, data.embed, models.train, models.evaluate, using.predict, using.search),
+    *(models.report, labels.review, using.serve, models.export, experiments.tune, experiments.benchmark),
+    *(data.render, experiments.methods),
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    """Learn from photos labelled with an attribute and an object, and recognise pairs never seen together.
+
+    Start with: novelpair demo
+    """
+    if version or not context.invoked_subcommand:
+        print(f"novelpair {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(("Warning: " if record.levelno >= logging.WARNING else "") + printable(record.getMessage()), file=sys.stderr)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Returns the exit status."""
+    handler = _ToStandardError()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        status = app(list(arguments), prog_name="novelpair", standalone_mode=False) or 0
+        if status != 130:
+            return int(status)
+        message = "Interrupted. Run the same command again to resume."
+    except NovelpairError as error:
+        message, status = f"Error: {error}", 1
+    except OSError as error:
+        message, status = f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.", 1
+    except MemoryError:
+        message, status = "Error: out of memory. Close other programs, or use fewer images or --features pooled.", 1
+    except typer.TyperException as error:
+        message, status = f"Error: {error.format_message()} See --help.", 2
+    finally:
+        log.removeHandler(handler)
+    print(printable(message), file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    for stream in sys.stdout, sys.stderr:
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))

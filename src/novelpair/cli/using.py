@@ -1,0 +1,159 @@
+"""Commands that put a model to work on unlabelled images."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from json import dumps
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+from typer import Option
+
+import novelpair
+from novelpair.cli import options
+from novelpair.cli.output import say, say_json, say_table
+from novelpair.errors import NovelpairError
+from novelpair.files import replacing
+from novelpair.progress import log
+
+
+def predict(
+    model: options.ModelFolder,
+    images: options.Images,
+    top_k: Annotated[int, Option(help="Tags for each image.")] = 1,
+    out: Annotated[Path | None, Option(help="A .csv, .tsv, .xlsx, .parquet, .jsonl or .json file to write.")] = None,
+    min_precision: Annotated[
+        float | None, Option(help="Such as 0.9: tag only what is that sure, and mark the rest for review.")
+    ] = None,
+    allowed: Annotated[Path | None, Option(help="A table of the only pairs that exist.")] = None,
+    forbidden: Annotated[Path | None, Option(help="A table of pairs that do not exist.")] = None,
+    object_column: Annotated[str | None, Option(help="A table's column of objects that are already known.")] = None,
+    path_column: options.PathColumn = None,
+    images_root: options.ImagesRoot = None,
+    backbone: options.MovedBackbone = None,
+    device: options.Device = "auto",
+    executor: options.Executor = "local",
+    strict: options.Strict = False,
+    json: options.Json = False,
+) -> None:
+    """Tag images."""
+    from novelpair.data.collection import collect
+    from novelpair.data.writing import write_table
+
+    loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
+    items = collect(images, path_column=path_column, object_column=object_column, images_root=images_root)
+    skipped: list[Any] = []
+    statuses: Counter[str | None] = Counter()
+    results = loaded.stream(items, top_k, min_precision=min_precision, allowed=allowed, forbidden=forbidden)
+    predictions = _usable(results, skipped, statuses, strict)
+    if out and out.suffix.lower() == ".json":
+        with replacing(out) as temporary, open(temporary, "w") as file:
+            _stream_json(file, predictions, skipped)
+    elif out:
+        header = ["path", "rank", "attribute", "object", "confidence", "seen"]
+        write_table(out, header + (["status", "suggested_attribute", "suggested_object"] if min_precision else []), _rows(predictions))
+    elif json:
+        _stream_json(sys.stdout, predictions, skipped)
+    else:
+        say_predictions(predictions)
+    outcomes = "".join(f", {count:,} {status}" for status, count in statuses.items() if status)
+    log.info("%s image(s)%s; %d skipped.%s", f"{statuses.total():,}", outcomes, len(skipped), f" Wrote {out}." if out else "")
+    if out and json:
+        say_json({"out": str(out), "images": statuses.total(), "skipped": skipped})
+
+
+def _usable(results: Iterable[Any], skipped: list[Any], statuses: Counter[str | None], strict: bool) -> Iterator[Any]:
+    for result in results:
+        if hasattr(result, "tags"):
+            statuses[result.status] += 1
+            yield result
+        else:
+            _note_skipped([result], strict)
+            skipped.append(result)
+
+
+def _note_skipped(skipped: Iterable[Any], strict: bool) -> None:
+    for entry in skipped:
+        if strict:
+            raise NovelpairError(f"{entry.path}: {entry.reason}. Without --strict it would be skipped.")
+        log.warning("Skipped %s: %s", entry.path, entry.reason)
+
+
+def _stream_json(file: TextIO, predictions: Iterator[Any], skipped: list[Any]) -> None:
+    """Nothing is written until the first result is there, so a wrong argument leaves the output empty."""
+    first = next(predictions, None)
+    file.write('{"predictions": [' + ("" if first is None else dumps(asdict(first))))
+    try:
+        file.writelines(",\n" + dumps(asdict(prediction)) for prediction in predictions)
+    finally:
+        file.write(f'], "skipped": {dumps(skipped, default=asdict)}}}\n')
+
+
+def _rows(predictions: Iterable[Any]) -> Iterator[list[Any]]:
+    for prediction in predictions:
+        rows = [[tag.attribute, tag.object, round(tag.confidence, 4), tag.seen] for tag in prediction.tags] or [[None] * 4]
+        suggested = [[tag.attribute, tag.object] for tag in prediction.suggestions] or [[None] * 2]
+        for rank, cells in enumerate(rows, 1):
+            yield [prediction.path, rank, *cells, *([prediction.status, *suggested[0]] if prediction.status else [])]
+
+
+def say_predictions(predictions: Iterable[Any]) -> None:
+    def shown(tag: Any) -> str:
+        return f"{tag.attribute or '?'} {tag.object or '?'} {tag.confidence:.0%}{'' if tag.seen else ' (new pair)'}"
+
+    for prediction in predictions:
+        tags = ", ".join(map(shown, prediction.tags)) or f"review (perhaps {shown(prediction.suggestions[0])})"
+        say(f"{prediction.path}\t{tags}")
+
+
+def search(
+    model: options.ModelFolder,
+    images: options.Images,
+    attribute: Annotated[str | None, Option(help="The attribute to look for.")] = None,
+    object: Annotated[str | None, Option(help="The object to look for.")] = None,
+    query: Annotated[str | None, Option(help='Both as a phrase, such as "navy blue heels".')] = None,
+    top_k: Annotated[int, Option(help="Images to return.")] = 10,
+    sheet: Annotated[Path | None, Option(help="An HTML contact sheet to write.")] = None,
+    path_column: options.PathColumn = None,
+    images_root: options.ImagesRoot = None,
+    backbone: options.MovedBackbone = None,
+    device: options.Device = "auto",
+    executor: options.Executor = "local",
+    strict: options.Strict = False,
+    json: options.Json = False,
+) -> None:
+    """Rank images for a pair, an attribute or an object."""
+    from novelpair.data.collection import collect
+    from novelpair.report.sheets import write_contact_sheet
+
+    loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
+    items = collect(images, path_column=path_column, images_root=images_root)
+    found = loaded.search(items, query, attribute=attribute, object=object, top_k=top_k)
+    _note_skipped(found.skipped, strict)
+    if sheet:
+        write_contact_sheet(found, sheet)
+        log.info("Wrote %s.", sheet)
+    if json:
+        say_json(found)
+    else:
+        say_table([f"{match.score:.3f}", match.path] for match in found)
+
+
+def serve(
+    model: options.ModelFolder,
+    images: Annotated[list[Path] | None, Option(help="A folder or table of images to search. May be repeated.")] = None,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    token: Annotated[str | None, Option(envvar="NOVELPAIR_TOKEN", help="Require this bearer token.")] = None,
+    path_column: options.PathColumn = None,
+    images_root: options.ImagesRoot = None,
+    backbone: options.MovedBackbone = None,
+    device: options.Device = "auto",
+) -> None:
+    """Serve a web page and an HTTP API."""
+    from novelpair.data.collection import collect
+    from novelpair.server.running import serve
+
+    items = collect(images, path_column=path_column, images_root=images_root) if images else None
+    serve(novelpair.load(model, backbone=backbone, device=device), items, host, port, token)

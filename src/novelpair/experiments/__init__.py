@@ -1,0 +1,1 @@
+"""Many training runs: tuning, benchmarks and the papers' tables."""

@@ -1,0 +1,125 @@
+"""What a benchmark runs: splits × rows × seeds, from a TOML file or from arguments."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, PositiveInt, ValidationError
+
+from novelpair.errors import NovelpairError, check_choice
+from novelpair.files import PathLike, existing_path
+from novelpair.methods.registry import method_named, recipes, settings_for
+from novelpair.methods.settings import Settings
+
+DEFAULTS = "defaults"
+"""The recipe that changes nothing."""
+
+
+class SplitPlan(BaseModel, extra="forbid"):
+    """Arguments of `split_dataset`, and how many times to draw."""
+
+    name: str
+    unseen: float
+    overlapping: bool = False
+    exact_ratio: bool = False
+    group: str | None = None
+    draws: PositiveInt = 1
+
+
+class Row(BaseModel, extra="forbid"):
+    """One line of the table. What it leaves out comes from the plan."""
+
+    method: str
+    name: str = ""
+    recipe: str | None = None
+    settings: dict[str, Any] = {}
+    backbone: str | None = None
+    features: str | None = None
+
+
+class Plan(BaseModel, extra="forbid"):
+    title: str = "Benchmark"
+    data: list[str] = []
+    splits: list[SplitPlan] = []
+    """None means each data set's own split."""
+    rows: list[Row] = []
+    seeds: PositiveInt = 3
+    recipe: str | None = None
+    """For every row whose method has a recipe of this name."""
+    settings: dict[str, Any] = {}
+    """For every row whose method has the setting."""
+    backbone: str | None = None
+    features: str | None = None
+    precision: str = "fp32"
+    world: Literal["closed", "open"] = "closed"
+    figures: list[str] = ["best_seen", "best_unseen", "best_hm", "auc"]
+    """The table's columns: keys of an evaluation, with dots between levels."""
+
+    def settings_of(self, row: Row) -> Settings:
+        kind = method_named(row.method)
+        shared = {name: value for name, value in self.settings.items() if name in kind.settings_type.model_fields}
+        applies = self.recipe and (self.recipe in recipes(row.method) or self.recipe.endswith(".toml"))
+        return settings_for(kind, row.recipe or (self.recipe if applies else None), shared | row.settings)
+
+
+def shipped() -> dict[str, Path]:
+    folder = Path(str(resources.files(__package__))) / "papers"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def make_plan(
+    config: PathLike | None, methods: Sequence[str], splits: Sequence[str], overrides: Mapping[str, Any]
+) -> Plan:
+    """With a config, `methods` and `splits` pick among its rows and splits, and `overrides` replace its values."""
+    values = _read(config) if config else {"rows": [{"method": method} for method in methods]}
+    given = {key: value for key, value in overrides.items() if value is not None}
+    if isinstance(values.get("settings"), dict):
+        given["settings"] = values["settings"] | given.get("settings", {})
+    try:
+        plan = Plan.model_validate(values | given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise NovelpairError(f"{config or 'The benchmark'}: {place}: {first['msg'].lower()}.") from None
+    for row in plan.rows:
+        row.name = row.name or row.method
+    if config and methods:
+        for method in methods:
+            check_choice("row", method, [row.name for row in plan.rows])
+        plan.rows = [row for row in plan.rows if row.name in methods]
+    for name in splits:
+        check_choice("split", name, [split.name for split in plan.splits])
+    plan.splits = [split for split in plan.splits if split.name in splits or not splits]
+    _check(plan, given)
+    return plan
+
+
+def _read(config: PathLike) -> dict[str, Any]:
+    if not str(config).endswith(".toml"):
+        check_choice("experiment", str(config), shipped())
+    path = shipped().get(str(config)) or existing_path(config)
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise NovelpairError(f"{path} is not valid TOML: {error}.") from None
+    if isinstance(values.get("data"), list):
+        values["data"] = [str(path.parent / Path(str(entry)).expanduser()) for entry in values["data"]]
+    return values
+
+
+def _check(plan: Plan, given: Mapping[str, Any]) -> None:
+    """Before any time is spent."""
+    if not plan.rows:
+        raise NovelpairError("Say what to compare, with --methods causal,ivr or with --config.")
+    for names in [row.name for row in plan.rows], [split.name for split in plan.splits]:
+        if len(set(names)) < len(names):
+            raise NovelpairError(f'The name "{max(names, key=names.count)}" is used twice. Give each its own name.')
+    kinds = [method_named(row.method) for row in plan.rows]
+    for name in plan.settings:
+        check_choice("setting", name, [setting for kind in kinds for setting in kind.settings_type.model_fields])
+    if (recipe := given.get("recipe")) and not recipe.endswith(".toml"):
+        check_choice("recipe", recipe, [DEFAULTS, *(name for kind in kinds for name in recipes(kind.name))])
+    for row in plan.rows:
+        plan.settings_of(row)

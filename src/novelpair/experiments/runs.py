@@ -1,0 +1,74 @@
+"""One training run as a task for an executor, and what identifies it."""
+
+import hashlib
+import platform
+from dataclasses import dataclass, replace
+from importlib import metadata
+from typing import Any
+
+from novelpair import __version__
+from novelpair.compute.devices import choose_device
+from novelpair.data.dataset import Dataset
+from novelpair.data.splitting import fingerprint
+from novelpair.errors import NovelpairError
+from novelpair.features.datasets import Featured
+from novelpair.features.spec import FeatureSpec
+from novelpair.methods.registry import method_named
+from novelpair.model.evaluating import evaluation_of
+from novelpair.training.learning import fit_and_select, learn
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What the runs on one data set share."""
+
+    images: Featured
+    features: FeatureSpec | None
+    device: str
+    world: str = "closed"
+
+    def identity(self, data: Dataset) -> dict[str, Any]:
+        """Of these images under the split of `data`."""
+        return {
+            "split_fingerprint": fingerprint(data),
+            "images": hashlib.sha256(b"".join(sorted(self.images.digests))).hexdigest()[:16],
+            "features": self.features and self.features.fingerprint,
+        }
+
+
+@dataclass(frozen=True)
+class Run:
+    method: str
+    settings: dict[str, Any]
+    seed: int
+    data: Dataset | None = None
+    """The shared images under another split."""
+
+
+def validation_figure(shared: Shared, run: Run) -> float | str:
+    """The figure that the run selects by, or why it failed."""
+    kind = method_named(run.method)
+    try:
+        settings, device = kind.settings_type.parse(run.settings), choose_device(shared.device)
+        method, validation, _ = fit_and_select(kind, settings, shared.images, shared.features, run.seed, device)
+    except NovelpairError as error:
+        return str(error)
+    return validation.figure(method)
+
+
+def tested(shared: Shared, run: Run) -> dict[str, Any] | str:
+    """The run's results on the test split, or why it failed."""
+    kind, images = method_named(run.method), replace(shared.images, data=run.data or shared.images.data)
+    try:
+        settings, device = kind.settings_type.parse(run.settings), choose_device(shared.device)
+        learnt = learn(kind, settings, images, shared.features, run.seed, device)
+    except NovelpairError as error:
+        return str(error)
+    return {
+        "backbone": shared.features and shared.features.model_dump(),
+        "chosen_settings": learnt.method.settings.model_dump(),
+        "training": learnt.summary.model_dump(),
+        "evaluation": evaluation_of(learnt, images.part("test"), shared.world, 1).to_dict(),
+        "versions": {"novelpair": __version__, "python": platform.python_version()}
+        | {name: metadata.version(name) for name in ("torch", "numpy", "onnxruntime", "timm", "transformers")},
+    }

@@ -1,0 +1,1 @@
+"""Label quality: likely mistakes, and rating by people."""
