@@ -12,13 +12,19 @@ from novelpair.errors import NovelpairError
 
 
 @options.takes_data
-def check(data: Any, strict: Annotated[bool, Option("--strict", help="Fail on any serious problem.")] = False, json: options.Json = False) -> None:
+def check(
+    data: Any,
+    strict: Annotated[bool, Option("--strict", help="Fail on any serious problem.")] = False,
+    json: options.Json = False,
+) -> None:
     """Count a data set, and list its problems."""
     audit = novelpair.check(data)
     if json:
         say_json(audit)
     else:
-        say(f"{audit.images:,} images, {audit.attributes:,} attributes, {audit.objects:,} objects, {audit.pairs:,} pairs.")
+        say(
+            f"{audit.images:,} images, {audit.attributes:,} attributes, {audit.objects:,} objects, {audit.pairs:,} pairs."
+        )
         _say_splits(audit.splits)
         say(*(f"{'Problem' if problem.serious else 'Note'}: {problem.message}" for problem in audit.problems))
         if not audit.problems:
@@ -29,7 +35,12 @@ def check(data: Any, strict: Annotated[bool, Option("--strict", help="Fail on an
 
 def _say_splits(splits: dict[str, dict[str, int]]) -> None:
     if splits:
-        say_table([["split", "images", "seen pairs", "unseen pairs"], *([name, *row.values()] for name, row in splits.items())])
+        say_table(
+            [
+                ["split", "images", "seen pairs", "unseen pairs"],
+                *([name, *row.values()] for name, row in splits.items()),
+            ]
+        )
 
 
 @options.takes_data
@@ -50,7 +61,9 @@ def split(
     from novelpair.data.audit import Warnings, split_counts
 
     Warnings(data.source, strict).show(*data.problems)
-    result = novelpair.split_dataset(data, unseen=unseen, group=group, overlapping=overlapping, exact_ratio=exact_ratio, seed=seed)
+    result = novelpair.split_dataset(
+        data, unseen=unseen, group=group, overlapping=overlapping, exact_ratio=exact_ratio, seed=seed
+    )
     novelpair.write_dataset(result, out)
     if json:
         say_json({"out": str(out), "splits": split_counts(result)})
@@ -73,12 +86,21 @@ def embed(
 ) -> None:
     """Fill the feature cache, as train would."""
     result = novelpair.embed(
-        data, method=method, backbone=backbone, features=features, precision=precision, device=device, executor=executor, strict=strict
+        data,
+        method=method,
+        backbone=backbone,
+        features=features,
+        precision=precision,
+        device=device,
+        executor=executor,
+        strict=strict,
     )
     if json:
         say_json(result)
     else:
-        say(f"{result.images:,} images: {result.computed:,} computed, {result.cached:,} cached, in {result.seconds:.1f} s.")
+        say(
+            f"{result.images:,} images: {result.computed:,} computed, {result.cached:,} cached, in {result.seconds:.1f} s."
+        )
 
 
 def render(

@@ -34,7 +34,11 @@ def demo(
     model.save(folder / "model")
     result = novelpair.evaluate(model, data, world="open")
     test = data.part("test")
-    unseen = {pair: path for pair, path in zip(test.vocabulary.decode(test.labels), test.paths, strict=True) if pair not in model.seen_pairs}
+    unseen = {
+        pair: path
+        for pair, path in zip(test.vocabulary.decode(test.labels), test.paths, strict=True)
+        if pair not in model.seen_pairs
+    }
     predictions = model.predict([folder / "images" / Path(path).name for path in unseen.values()][:_EXAMPLES])
     novelpair.write_report(model, data, folder / "report.html")
     if json:

@@ -53,7 +53,9 @@ def tune(
 
 
 def benchmark(
-    data: Annotated[list[Path] | None, Argument(metavar="DATA...", help="Tables, folder trees or public benchmarks.")] = None,
+    data: Annotated[
+        list[Path] | None, Argument(metavar="DATA...", help="Tables, folder trees or public benchmarks.")
+    ] = None,
     methods: Annotated[str | None, Option(help="A,B,... With --config, the rows to keep.")] = None,
     seeds: Annotated[int | None, Option(help="Runs for each split; by default 3.")] = None,
     config: Annotated[str | None, Option(help="A TOML file, or a paper's table: see novelpair methods.")] = None,
@@ -110,9 +112,13 @@ def methods(
     for method in described:
         say(f"{method['name']}: {method['paper']}".rstrip(": "))
         if name:
-            say_table([f"  {key}", str(entry["default"]), entry["description"]] for key, entry in method["settings"].items())
+            say_table(
+                [f"  {key}", str(entry["default"]), entry["description"]] for key, entry in method["settings"].items()
+            )
             say(*(f"Recipe {recipe}: {entry['source']}" for recipe, entry in method["recipes"].items()))
         else:
             say(f"  settings: {', '.join(method['settings'])}", f"  recipes: {', '.join(method['recipes']) or 'none'}")
     if not name:
-        say("", "For defaults and meanings: novelpair methods METHOD", f"For benchmark --config: {', '.join(shipped())}")
+        say(
+            "", "For defaults and meanings: novelpair methods METHOD", f"For benchmark --config: {', '.join(shipped())}"
+        )

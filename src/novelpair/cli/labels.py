@@ -41,7 +41,9 @@ def review(
         else:
             say(f"Wrote {sheet} with {len(asked)} questions. Score the file that a rater saves with --answers.")
     else:
-        result = novelpair.review(data, split=split, top_k=top_k, seed=seed, backbone=backbone, precision=precision, device=device)
+        result = novelpair.review(
+            data, split=split, top_k=top_k, seed=seed, backbone=backbone, precision=precision, device=device
+        )
         if out:
             write_suspects(result, out)
             log.info("Wrote %s.", out)
@@ -53,7 +55,13 @@ def review(
 
 def _say_suspects(result: Any) -> None:
     rows = (
-        [row.row, f"{row.attribute} {row.object}", f"{row.suggested_attribute} {row.suggested_object}", f"{row.confidence:.0%}", row.path]
+        [
+            row.row,
+            f"{row.attribute} {row.object}",
+            f"{row.suggested_attribute} {row.suggested_object}",
+            f"{row.confidence:.0%}",
+            row.path,
+        ]
         for row in result.suspects
     )
     say_table([["row", "label", "suggested", "confidence", "path"], *rows])

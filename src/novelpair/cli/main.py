@@ -24,7 +24,9 @@ for command in (
 
 
 @app.callback(invoke_without_command=True)
-def _root(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
     """Learn from photos labelled with an attribute and an object, and recognise pairs never seen together.
 
     Start with: novelpair demo
@@ -36,7 +38,9 @@ def _root(context: typer.Context, version: Annotated[bool, typer.Option("--versi
 
 class _ToStandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(("Warning: " if record.levelno >= logging.WARNING else "") + printable(record.getMessage()), file=sys.stderr)
+        print(
+            ("Warning: " if record.levelno >= logging.WARNING else "") + printable(record.getMessage()), file=sys.stderr
+        )
 
 
 def run(arguments: Sequence[str]) -> int:

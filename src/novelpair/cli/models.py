@@ -50,7 +50,9 @@ def train(
     if json:
         say_json({"model": str(out), "method": model.method, **model.summary.model_dump()})
         return
-    say(f"Trained {model.method} on {model.summary.images:,} images of {len(model.seen_pairs):,} pairs. Saved in {out}.")
+    say(
+        f"Trained {model.method} on {model.summary.images:,} images of {len(model.seen_pairs):,} pairs. Saved in {out}."
+    )
     say(*model.summary.sentences())
     split = ["--split", "val"] if data.splits is not None and "test" not in data.splits and "val" in data.splits else []
     say(f"For a report: {shlex.join(['novelpair', 'report', str(out), data.source, *split, '--out', 'report.html'])}")
@@ -79,7 +81,9 @@ def evaluate(
 
 
 def say_evaluation(result: Any) -> None:
-    say(f"{result.images:,} {result.split or 'labelled'} images, {result.candidates:,} candidates ({result.world} world), top {result.top_k}.")
+    say(
+        f"{result.images:,} {result.split or 'labelled'} images, {result.candidates:,} candidates ({result.world} world), top {result.top_k}."
+    )
     calibrated, causal, retrieval = result.calibrated, result.causal_protocol, result.retrieval
     say_table(
         [
@@ -91,7 +95,9 @@ def say_evaluation(result: Any) -> None:
             ["Search, mAP", retrieval.seen_map, retrieval.unseen_map, "", ""],
         ]
     )
-    say(f"Attribute {result.attribute_accuracy:.1f}%, object {result.object_accuracy:.1f}%. Calibration error {result.reliability.error:.3f}.")
+    say(
+        f"Attribute {result.attribute_accuracy:.1f}%, object {result.object_accuracy:.1f}%. Calibration error {result.reliability.error:.3f}."
+    )
     if errors := result.errors:
         say(
             f"Of the mistakes on unseen pairs, {errors.attribute_right:.0f}% have the attribute right, "

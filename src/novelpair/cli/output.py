@@ -21,6 +21,9 @@ def say_json(document: Any) -> None:
 
 
 def say_table(rows: Iterable[Sequence[object]]) -> None:
-    cells = [["n/a" if cell is None else f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
+    cells = [
+        ["n/a" if cell is None else f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row]
+        for row in rows
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))

@@ -52,13 +52,19 @@ def predict(
             _stream_json(file, predictions, skipped)
     elif out:
         header = ["path", "rank", "attribute", "object", "confidence", "seen"]
-        write_table(out, header + (["status", "suggested_attribute", "suggested_object"] if min_precision else []), _rows(predictions))
+        write_table(
+            out,
+            header + (["status", "suggested_attribute", "suggested_object"] if min_precision else []),
+            _rows(predictions),
+        )
     elif json:
         _stream_json(sys.stdout, predictions, skipped)
     else:
         say_predictions(predictions)
     outcomes = "".join(f", {count:,} {status}" for status, count in statuses.items() if status)
-    log.info("%s image(s)%s; %d skipped.%s", f"{statuses.total():,}", outcomes, len(skipped), f" Wrote {out}." if out else "")
+    log.info(
+        "%s image(s)%s; %d skipped.%s", f"{statuses.total():,}", outcomes, len(skipped), f" Wrote {out}." if out else ""
+    )
     if out and json:
         say_json({"out": str(out), "images": statuses.total(), "skipped": skipped})
 
@@ -92,7 +98,9 @@ def _stream_json(file: TextIO, predictions: Iterator[Any], skipped: list[Any]) -
 
 def _rows(predictions: Iterable[Any]) -> Iterator[list[Any]]:
     for prediction in predictions:
-        rows = [[tag.attribute, tag.object, round(tag.confidence, 4), tag.seen] for tag in prediction.tags] or [[None] * 4]
+        rows = [[tag.attribute, tag.object, round(tag.confidence, 4), tag.seen] for tag in prediction.tags] or [
+            [None] * 4
+        ]
         suggested = [[tag.attribute, tag.object] for tag in prediction.suggestions] or [[None] * 2]
         for rank, cells in enumerate(rows, 1):
             yield [prediction.path, rank, *cells, *([prediction.status, *suggested[0]] if prediction.status else [])]

@@ -32,7 +32,9 @@ def _connect() -> ModuleType:
             if not ray.is_initialized():
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except ConnectionError as error:
-            raise NovelpairError(f"No Ray cluster answers at RAY_ADDRESS={address}. Start it, or unset that.") from error
+            raise NovelpairError(
+                f"No Ray cluster answers at RAY_ADDRESS={address}. Start it, or unset that."
+            ) from error
         return ray
     with private_ray() as ray:
         if not ray.is_initialized():

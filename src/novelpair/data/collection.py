@@ -67,6 +67,8 @@ def _listed(path: Path, root: Path, path_column: str | None, object_column: str 
     for number, cells in table.rows:
         cell = cells[table.roles["path"]]
         try:
-            yield Item(locator.find(cell), known_object=(cells[table.roles["object"]] or None) if object_column else None)
+            yield Item(
+                locator.find(cell), known_object=(cells[table.roles["object"]] or None) if object_column else None
+            )
         except UnreadableImage as error:
             yield Item(cell or f"{path}, row {number}", fault=str(error) if cell else "the path is empty")

@@ -128,6 +128,8 @@ def _profile_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform 
         if mode == "RGB" and (source.profile.profile_description or "").startswith("sRGB"):
             return None
         # Without the one-pixel cache, threads can share a transform.
-        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE)
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
     except (OSError, ImageCms.PyCMSError):
         return None

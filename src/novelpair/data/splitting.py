@@ -14,10 +14,10 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from novelpair.data.dataset import SPLITS, Dataset, some
 from novelpair.data.images import UnreadableImage, digest, read_file
+from novelpair.data.reading import as_dataset
 from novelpair.data.vocabulary import Codes, distinct_pairs, positions
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.files import PathLike
-from novelpair.data.reading import as_dataset
 from novelpair.progress import log
 
 _TRAIN, _VAL, _TEST, _EITHER = range(4)
@@ -57,7 +57,9 @@ def split_dataset(
     wanted = max(least, min(round(unseen * len(pairs)), len(pairs) - 1))
     held = _held_pairs(data, random, wanted, least, exact_ratio)
     if len(held) < wanted:
-        log.warning("Only %d of %d pairs can be unseen with the rest connected; see --exact-ratio.", len(held), len(pairs))
+        log.warning(
+            "Only %d of %d pairs can be unseen with the rest connected; see --exact-ratio.", len(held), len(pairs)
+        )
     homes = np.full(len(pairs), _TRAIN)
     homes[held] = _EITHER if overlapping else _TEST
     if not overlapping:

@@ -15,7 +15,11 @@ def analyse_errors(pairs: Codes, seen: NDArray[np.bool_], truth: Indices, predic
         return None
     right = pairs[predicted[wrong]] == pairs[truth[wrong]]
     as_seen = seen[predicted[wrong]]
-    shares = [*right.mean(axis=0), (~right.any(axis=1)).mean(), *(np.array([as_seen.sum(), (~as_seen).sum()]) / unseen.sum())]
+    shares = [
+        *right.mean(axis=0),
+        (~right.any(axis=1)).mean(),
+        *(np.array([as_seen.sum(), (~as_seen).sum()]) / unseen.sum()),
+    ]
     return ErrorAnalysis(*(100 * float(share) for share in shares))
 
 

@@ -50,7 +50,9 @@ def benchmark(
     `config` is a TOML file, or the name of one of the papers' tables. Runs that `out` already holds are not repeated.
     """
     overrides = {"seeds": seeds, "recipe": recipe, "settings": settings and dict(settings), "world": world}
-    plan = make_plan(config, methods, splits, overrides | {"backbone": backbone, "features": features, "precision": precision})
+    plan = make_plan(
+        config, methods, splits, overrides | {"backbone": backbone, "features": features, "precision": precision}
+    )
     for name in plan.figures:
         check_choice("figure", name, figure_names())
     if not (datasets := [as_dataset(source) for source in data or plan.data]):
@@ -93,7 +95,9 @@ def _run_all(
         shared = Shared(choice.featured(data, extractor), extractor and extractor.spec, choice.device, plan.world)
         warnings.show(*shared.images.data.problems)
         tasks = _tasks(plan, rows, shared, folder)
-        for (split, row, record, path), outcome in run_tasks(tested, shared, tasks, choice.executor, gpu=choice.device == "cuda"):
+        for (split, row, record, path), outcome in run_tasks(
+            tested, shared, tasks, choice.executor, gpu=choice.device == "cuda"
+        ):
             what = ", ".join(filter(None, [name, split, row.name, f"seed {record['seed']}"]))
             if isinstance(outcome, str):
                 log.warning("%s failed. %s", what, outcome)
@@ -115,7 +119,9 @@ def _tasks(
         for row, seed in product(rows, range(plan.seeds)):
             settings = plan.settings_of(row).model_dump()
             record = {"method": row.method, "settings": settings, "seed": seed, "world": plan.world, **identity}
-            path = folder / "runs" / f"{hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]}.json"
+            path = (
+                folder / "runs" / f"{hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]}.json"
+            )
             yield (split, row, record, path), None if path.exists() else Run(row.method, settings, seed, data)
 
 

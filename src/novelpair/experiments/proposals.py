@@ -48,7 +48,9 @@ def propose(
             space[name] = optuna.distributions.FloatDistribution(low, high, log=True)
     sampler_seed = (seed + len(history)) % 2**32
     samplers = optuna.samplers
-    sampler = samplers.TPESampler(n_startup_trials=1, seed=sampler_seed) if fine else samplers.RandomSampler(sampler_seed)
+    sampler = (
+        samplers.TPESampler(n_startup_trials=1, seed=sampler_seed) if fine else samplers.RandomSampler(sampler_seed)
+    )
     study = optuna.create_study(direction="maximize", sampler=sampler)
     for trial in succeeded(history):
         inside = {name: value for name in space if _holds(space[name], value := (base | trial.values)[name])}

@@ -4,9 +4,8 @@ The study is one JSON file. Optuna proposes from the trials recorded there, so a
 """
 
 import json
-import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,6 @@ from novelpair.experiments.proposals import Trial, propose, succeeded
 from novelpair.experiments.runs import Run, Shared, validation_figure
 from novelpair.files import PathLike, claim_folder, read_record, write_record, write_whole
 from novelpair.methods.registry import method_named, settings_for
-from novelpair.methods.settings import LogRange, OneOf
 from novelpair.model.embedding import FeatureChoice
 from novelpair.model.training import check_seed
 from novelpair.progress import log
@@ -64,11 +62,19 @@ def tune(
     base = settings_for(kind, recipe, fixed).model_dump()
     ranges = {name: span for name, span in kind.settings_type.ranges().items() if name not in fixed}
     if not ranges or trials < 1:
-        raise NovelpairError(f"{method} has no setting left to search." if trials > 0 else "--trials must be at least 1.")
+        raise NovelpairError(
+            f"{method} has no setting left to search." if trials > 0 else "--trials must be at least 1."
+        )
     check_seed(seed)
     folder = claim_folder(out, _MARKER, _FORMAT)
     shared = _shared(as_dataset(data), FeatureChoice(backbone, features, precision, device, executor), method, seed)
-    identity = {"method": method, "settings": base, "searched": list(ranges), "seed": seed, **shared.identity(shared.images.data)}
+    identity = {
+        "method": method,
+        "settings": base,
+        "searched": list(ranges),
+        "seed": seed,
+        **shared.identity(shared.images.data),
+    }
     history = _history(folder / _MARKER, identity)
 
     def save() -> None:
@@ -80,11 +86,15 @@ def tune(
             for trial in chosen
             for offset in range(len(trial.figures), seeds)
         ]
-        for trial, outcome in run_tasks(validation_figure, shared, tasks, executor, gpu=device == "cuda") if tasks else ():
+        for trial, outcome in (
+            run_tasks(validation_figure, shared, tasks, executor, gpu=device == "cuda") if tasks else ()
+        ):
             trial.figures.append(None if isinstance(outcome, str) else outcome)
             save()
             number = next(number for number, other in enumerate(history, 1) if other is trial)
-            log.info("Trial %d (%s): %s", number, trial.phase, outcome if isinstance(outcome, str) else f"{outcome:.1f}")
+            log.info(
+                "Trial %d (%s): %s", number, trial.phase, outcome if isinstance(outcome, str) else f"{outcome:.1f}"
+            )
 
     complete(history, 1)
     while len(history) < trials:
@@ -119,5 +129,3 @@ def _history(path: Path, identity: dict[str, Any]) -> list[Trial]:
     if differing := [key for key in identity if record["study"].get(key) != identity[key]]:
         raise NovelpairError(f"{path} is another study (it differs in {differing[0]}). Choose another --out.")
     return [Trial(**trial) for trial in record["trials"]]
-
-

@@ -91,7 +91,9 @@ class Store:
             self._open(afresh=True)
         elif not self._warned:
             self._warned = True
-            log.warning("Going on without the cache %s (%s). Free some space, or set NOVELPAIR_CACHE.", self._path, error)
+            log.warning(
+                "Going on without the cache %s (%s). Free some space, or set NOVELPAIR_CACHE.", self._path, error
+            )
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         found = {}
@@ -153,4 +155,6 @@ def file_identity(path: str | Path, least_bytes: int = 0) -> bytes | None:
     # Windows has no change time, and its modification time survives a copy.
     if status.st_size < least_bytes or time.time() - status.st_ctime < _SETTLED_SECONDS or os.name == "nt":
         return None
-    return ascii((os.path.abspath(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
+    return ascii(
+        (os.path.abspath(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    ).encode()

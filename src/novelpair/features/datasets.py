@@ -49,5 +49,7 @@ def featured(data: Dataset, embedder: Embedder | None) -> Featured:
         problems = *data.problems, unreadable_problem(data, faults)
         data = replace(data.take([row for row in range(len(data)) if row not in faults]), problems=problems)
     if vectors is None:
-        raise NovelpairError(f"{data.source} has no usable images. {data.problems[-1].message if faults else ''}".strip())
+        raise NovelpairError(
+            f"{data.source} has no usable images. {data.problems[-1].message if faults else ''}".strip()
+        )
     return Featured(data, vectors[: len(data)], digests)

@@ -95,12 +95,16 @@ class Embedder:
             advance = stack.enter_context(progress("Embedding", total))
             tasks = (self._task(group, cache) for group in _groups(items, memo))
             job = self.extractor, self.device
-            for group, outcomes in run_tasks(extract, job, tasks, self.executor, max(2, cores()) if on_cuda else cores(), on_cuda):
+            for group, outcomes in run_tasks(
+                extract, job, tasks, self.executor, max(2, cores()) if on_cuda else cores(), on_cuda
+            ):
                 missing = _missing(group)
                 for entry, outcome in zip(missing, outcomes or [], strict=True):
                     entry.vector, entry.fault = (None, outcome) if isinstance(outcome, str) else (outcome, None)
                     self.computed += entry.vector is not None
-                cache.put({entry.digest: entry.vector for entry in missing if entry.digest and entry.vector is not None})
+                cache.put(
+                    {entry.digest: entry.vector for entry in missing if entry.digest and entry.vector is not None}
+                )
                 self.seconds = time.perf_counter() - start
                 advance(len(group))
                 yield from group

@@ -123,5 +123,8 @@ def _channel_statistics(
     statistics = {}
     for name, (mean, square) in moments.items():
         deviation = np.sqrt(np.maximum(square - mean**2, 0))
-        statistics[name] = mean.astype(np.float32), np.sqrt(deviation + 0.1 * deviation.mean() + 1e-12).astype(np.float32)
+        statistics[name] = (
+            mean.astype(np.float32),
+            np.sqrt(deviation + 0.1 * deviation.mean() + 1e-12).astype(np.float32),
+        )
     return statistics

@@ -120,7 +120,9 @@ def _onnx_runtime(graph: bytes) -> Runtime:
 
     def run(pixels: Pixels) -> Vector:
         step = max(1, _PIXELS_AT_ONCE // pixels.shape[1] ** 2)
-        return np.concatenate([session.run(None, {"pixels": pixels[i : i + step]})[0] for i in range(0, len(pixels), step)])
+        return np.concatenate(
+            [session.run(None, {"pixels": pixels[i : i + step]})[0] for i in range(0, len(pixels), step)]
+        )
 
     return run
 

@@ -49,7 +49,13 @@ class FeatureSpec(BaseModel):
     def preprocessing(self) -> dict[str, int | str | None]:
         """What a program without novelpair needs to repeat `pixels`."""
         draft = _DECODE_MARGIN * (self.resize or self.size)
-        return {"size": self.size, "resize": self.resize, "jpeg_draft": draft, "filter": "bilinear", "layout": "NHWC uint8 RGB"}
+        return {
+            "size": self.size,
+            "resize": self.resize,
+            "jpeg_draft": draft,
+            "filter": "bilinear",
+            "layout": "NHWC uint8 RGB",
+        }
 
     def pixels(self, picture: Picture) -> NDArray[np.uint8]:
         """[size, size, 3]. Only the cropped part is resampled, so a long banner costs no more than a square."""

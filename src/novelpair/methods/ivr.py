@@ -55,7 +55,9 @@ def invariant_channels(main: Tensor, auxiliary: Tensor, alpha: float) -> Tensor:
 
 def classifier_gradient(logits: Tensor, inputs: Tensor, labels: Tensor, found: Tensor) -> Tensor:
     """Eq. 8 in closed form, and differentiable: the mean cross-entropy's gradient over weights and bias, flattened."""
-    residuals = (logits.softmax(dim=1) - F.one_hot(labels, logits.shape[1])) * (found / found.sum().clamp(min=1))[:, None]
+    residuals = (logits.softmax(dim=1) - F.one_hot(labels, logits.shape[1])) * (found / found.sum().clamp(min=1))[
+        :, None
+    ]
     return torch.cat([(residuals.T @ inputs).flatten(), residuals.sum(dim=0)])
 
 
@@ -116,7 +118,9 @@ class IVR(Method):
                 logits = (vectors @ compositions.T) / vectors.norm(dim=1, keepdim=True).clamp(min=1e-12)
                 terms["composition"].append(cross_entropy(logits, part.pairs, mask))
         branches = (self.attribute, 1, "attributes"), (self.object, 2, "objects")
-        for branch, partner, kind in branches if settings.lambda_cls or settings.lambda_rep or settings.lambda_grad else ():
+        for branch, partner, kind in (
+            branches if settings.lambda_cls or settings.lambda_rep or settings.lambda_grad else ()
+        ):
             labels = [getattr(part, kind) for part, _ in triplet]
             parts = [branch.disentangler(vectors) for vectors in embedded]
             for i in range(3):

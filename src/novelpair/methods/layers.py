@@ -28,7 +28,11 @@ class Dropout(nn.Module):
 def projector(inputs: int, hidden: int, outputs: int, dropout: float = 0.5) -> nn.Sequential:
     """The image network of CompCos and IVR."""
     return nn.Sequential(
-        nn.Linear(inputs, hidden), nn.LayerNorm(hidden), nn.ReLU(inplace=True), Dropout(dropout), nn.Linear(hidden, outputs)
+        nn.Linear(inputs, hidden),
+        nn.LayerNorm(hidden),
+        nn.ReLU(inplace=True),
+        Dropout(dropout),
+        nn.Linear(hidden, outputs),
     )
 
 

@@ -75,7 +75,9 @@ def settings_for(kind: type[Method], recipe: str | None, values: Mapping[str, An
             stored = tomllib.loads(existing_path(recipe).read_text("utf-8-sig"))
             base = dict(stored["settings"])
         except (ValueError, KeyError, TypeError) as error:
-            raise NovelpairError(f"{recipe} is not a recipe, which is TOML with a [settings] table ({error}).") from None
+            raise NovelpairError(
+                f"{recipe} is not a recipe, which is TOML with a [settings] table ({error})."
+            ) from None
         if stored.get("method", kind.name) != kind.name:
             raise NovelpairError(f"{recipe} is a recipe for {stored['method']}. Add --method {stored['method']}.")
     elif recipe:

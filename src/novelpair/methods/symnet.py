@@ -48,7 +48,9 @@ class Transformation(nn.Module):
 
     def conditions(self, words: Tensor) -> tuple[Tensor, Tensor]:
         """For each attribute, the gain 1 + γ and its word's share of the hidden layer."""
-        return 1 + self.gate(words).sigmoid(), F.linear(words, self.hidden.weight[:, words.shape[1] :], self.hidden.bias)
+        return 1 + self.gate(words).sigmoid(), F.linear(
+            words, self.hidden.weight[:, words.shape[1] :], self.hidden.bias
+        )
 
     def forward(self, vectors: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
         return self.output(F.linear(gains * vectors, self.hidden.weight[:, : vectors.shape[-1]]) + offsets)
@@ -79,7 +81,9 @@ class SymNet(Method):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         settings, a = self.settings, batch.attributes
         b = (a + torch.randint_like(a, 1, self.task.attributes)) % self.task.attributes
-        adding, removing = (network.conditions(self.words.attributes.weight) for network in (self.couple, self.decouple))
+        adding, removing = (
+            network.conditions(self.words.attributes.weight) for network in (self.couple, self.decouple)
+        )
 
         def add(attributes: Tensor, vectors: Tensor) -> Tensor:
             return self.couple(vectors, *(part.index_select(0, attributes) for part in adding))
@@ -88,7 +92,9 @@ class SymNet(Method):
             return self.decouple(vectors, *(part.index_select(0, attributes) for part in removing))
 
         def gap(first: Tensor, second: Tensor) -> Tensor:
-            return F.mse_loss(first, second) if settings.discrepancy == "squared" else (first - second).norm(dim=1).mean()
+            return (
+                F.mse_loss(first, second) if settings.discrepancy == "squared" else (first - second).norm(dim=1).mean()
+            )
 
         v = self.image(batch.features)
         plus_a, minus_a, plus_b, minus_b = add(a, v), remove(a, v), add(b, v), remove(b, v)

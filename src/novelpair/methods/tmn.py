@@ -51,7 +51,9 @@ class TMN(Method):
         super().__init__(task, settings)
         modules, width = settings.modules, settings.width
         self.values_per_score = 5 * modules * width
-        self.first = nn.Sequential(nn.Linear(task.feature_size, modules * width), nn.BatchNorm1d(modules * width), nn.ReLU())
+        self.first = nn.Sequential(
+            nn.Linear(task.feature_size, modules * width), nn.BatchNorm1d(modules * width), nn.ReLU()
+        )
         self.later = nn.ModuleList(ModuleLayer(modules, width) for _ in range(settings.layers - 1))
         self.head_norm, self.head = nn.BatchNorm1d(width), nn.Linear(width, 1)
         self.words = Words(task, settings).requires_grad_(settings.train_words)

@@ -34,7 +34,10 @@ class VisProd(Method):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         attribute, object_ = self.logits(batch.features)
-        return {"attribute": F.cross_entropy(attribute, batch.attributes), "object": F.cross_entropy(object_, batch.objects)}
+        return {
+            "attribute": F.cross_entropy(attribute, batch.attributes),
+            "object": F.cross_entropy(object_, batch.objects),
+        }
 
     def encode_images(self, features: Tensor) -> Encoded:
         return tuple(logits.softmax(dim=1) for logits in self.logits(features))

@@ -7,10 +7,9 @@ import numpy as np
 import torch
 
 from novelpair.data.audit import Warnings
-from novelpair.data.dataset import SPLITS, Dataset
+from novelpair.data.dataset import Dataset
 from novelpair.data.reading import as_dataset
-from novelpair.data.readers.assembly import SPLIT_WORDS
-from novelpair.errors import NovelpairError, check_choice
+from novelpair.errors import check_choice
 from novelpair.evaluation.diagnostics import pida, reliability, retrieval_quality
 from novelpair.evaluation.protocols import WORLDS, Ranked
 from novelpair.evaluation.ranking import RULED_OUT, Indices, Tile, check_top_k
@@ -50,7 +49,9 @@ def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = F
     images = featured(data, model._embedder())
     Warnings(data.source, strict).show(*images.data.problems)
     if split != "train" and (trained := np.isin(marks_of(images), model._learnt.marks).sum()):
-        log.warning("%d of these %d images were also trained on, which flatters the figures.", trained, len(images.data))
+        log.warning(
+            "%d of these %d images were also trained on, which flatters the figures.", trained, len(images.data)
+        )
     return images
 
 
@@ -89,14 +90,19 @@ def evaluation_of(learnt: Learnt, images: Featured, world: str, top_k: int) -> E
     retrieval = _retrieval(quality, layout.columns.seen[queries])
     disagreement = _pida(learnt, images, layout)
     reasons = {name: why for name, why in result.undefined.items() if name not in ("retrieval", "reliability", "pida")}
-    reasons |= {f"retrieval.{name}": "no pair of this kind has images" for name, value in vars(retrieval).items() if value is None}
+    reasons |= {
+        f"retrieval.{name}": "no pair of this kind has images"
+        for name, value in vars(retrieval).items()
+        if value is None
+    }
     return replace(
         result,
         retrieval=retrieval,
         reliability=reliability(confidences, best.columns[:, 0] == layout.truth),
         pida=disagreement,
         skipped=[place for problem in data.problems for place in problem.skipped],
-        undefined=reasons | ({} if disagreement else {"pida": f"{method.name} does not represent the two labels apart"}),
+        undefined=reasons
+        | ({} if disagreement else {"pida": f"{method.name} does not represent the two labels apart"}),
     )
 
 
@@ -107,4 +113,6 @@ def _retrieval(quality: np.ndarray, seen: np.ndarray) -> Retrieval:
 
 def _pida(learnt: Learnt, images: Featured, layout: Layout) -> Pida | None:
     parts = in_batches(learnt.method, lambda features: learnt.method.representations(features) or (), images.vectors)
-    return Pida(*(pida(part.cpu().numpy(), layout.labels, column) for column, part in enumerate(parts))) if parts else None
+    return (
+        Pida(*(pida(part.cpu().numpy(), layout.labels, column) for column, part in enumerate(parts))) if parts else None
+    )

@@ -29,7 +29,10 @@ class _Head(nn.Module):
         pairs = self.method.task.vocabulary.all_pairs()
         self.register_buffer("seen", torch.from_numpy(is_among(pairs, self.method.task.seen.numpy())))
         with torch.no_grad():
-            if len(pairs) * sum(part.nbytes for part in self.method.encode_pairs(torch.tensor(pairs[:1]))) > _MOST_BYTES:
+            if (
+                len(pairs) * sum(part.nbytes for part in self.method.encode_pairs(torch.tensor(pairs[:1])))
+                > _MOST_BYTES
+            ):
                 raise NovelpairError(f"{len(pairs):,} pairs need more than the 1 GiB that export allows. Use predict.")
             self.pairs = self.method.encode_pairs(torch.from_numpy(pairs))
 
@@ -41,7 +44,9 @@ class _Head(nn.Module):
 def export(learnt: Learnt, extractor: Extractor | None, file: PathLike) -> None:
     """A model that was trained on ready-made vectors gets a graph that starts from them."""
     task = learnt.method.task
-    graph = onnx.load_from_string(to_onnx(_Head(learnt).eval(), torch.rand(3, task.feature_size), "features", "probabilities"))
+    graph = onnx.load_from_string(
+        to_onnx(_Head(learnt).eval(), torch.rand(3, task.feature_size), "features", "probabilities")
+    )
     metadata: dict[str, object] = {
         "format": "novelpair-onnx",
         "version": 1,

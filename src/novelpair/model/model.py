@@ -30,7 +30,9 @@ _IMAGES_AT_ONCE = 512
 class Model:
     """Made by `train` or `load`. Wherever it takes images, it also takes an array of features [N, D]."""
 
-    def __init__(self, learnt: Learnt, extractor: Extractor | None, device: str = "auto", executor: str = "local") -> None:
+    def __init__(
+        self, learnt: Learnt, extractor: Extractor | None, device: str = "auto", executor: str = "local"
+    ) -> None:
         self._learnt, self._extractor, self._device, self._executor = learnt, extractor, device, executor
         learnt.method.to(choose_device(device))
 

@@ -9,9 +9,9 @@ import torch
 from novelpair.data.dataset import Skipped
 from novelpair.data.vocabulary import Vocabulary, fold, is_among
 from novelpair.errors import NovelpairError, suggestion
+from novelpair.evaluation.ranking import check_top_k
 from novelpair.features.embedding import Embedded
 from novelpair.model.results import Match, Matches
-from novelpair.evaluation.ranking import check_top_k
 from novelpair.training.learning import Learnt
 from novelpair.training.posterior import posterior
 from novelpair.training.scoring import Scorer
@@ -73,7 +73,10 @@ class Index:
             if vectors := [entry.vector for entry in batch if entry.vector is not None]:
                 scorer = Scorer.of(learnt.method, np.stack(vectors))
                 result = posterior(scorer, calibration, pairs, seen)
-                labels = calibration.attribute.of_marginals(result.marginals[0]), calibration.object.of_marginals(result.marginals[1])
+                labels = (
+                    calibration.attribute.of_marginals(result.marginals[0]),
+                    calibration.object.of_marginals(result.marginals[1]),
+                )
                 parts.append((result.normalizers, *labels, *scorer.images))
         if not parts:
             reason = f" {self.skipped[0].path}: {self.skipped[0].reason}." if self.skipped else ""

@@ -55,7 +55,10 @@ def save(learnt: Learnt, extractor: Extractor | None, folder: PathLike) -> None:
         "settings": method.settings.model_dump(),
         "seed": learnt.seed,
         # A list, in the order of `seen`'s columns, so that further attribute columns can join it.
-        "labels": [{"role": "attribute", "names": vocabulary.attributes}, {"role": "object", "names": vocabulary.objects}],
+        "labels": [
+            {"role": "attribute", "names": vocabulary.attributes},
+            {"role": "object", "names": vocabulary.objects},
+        ],
         "feature_size": method.task.feature_size,
         "features": extractor and extractor.spec.model_dump(),
         "calibration": learnt.calibration.model_dump(),
@@ -80,14 +83,21 @@ def load(folder: PathLike, backbone: str | None) -> tuple[Learnt, Extractor | No
             "it, or name that file in NOVELPAIR_PLUGINS."
         )
     kind = method_named(record["method"])
-    spec = record["features"] and FeatureSpec.model_validate(record["features"] | ({"backbone": backbone} if backbone else {}))
+    spec = record["features"] and FeatureSpec.model_validate(
+        record["features"] | ({"backbone": backbone} if backbone else {})
+    )
     vocabulary = Vocabulary(*(tuple(column["names"]) for column in record["labels"]))
     with torch.random.fork_rng(devices=[]):
-        method = kind(Task(vocabulary, tensors["seen"], record["feature_size"], spec), kind.settings_type.parse(record["settings"]))
+        method = kind(
+            Task(vocabulary, tensors["seen"], record["feature_size"], spec),
+            kind.settings_type.parse(record["settings"]),
+        )
     try:
         method.load_state_dict({name[7:]: value for name, value in tensors.items() if name.startswith("method.")})
     except RuntimeError:
-        raise NovelpairError(f"The weights in {folder} do not fit {kind.name} as it is now defined. Train again.") from None
+        raise NovelpairError(
+            f"The weights in {folder} do not fit {kind.name} as it is now defined. Train again."
+        ) from None
     learnt = Learnt(
         method.eval(),
         record["seed"],

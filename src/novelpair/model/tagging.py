@@ -80,8 +80,13 @@ class Tagger:
         for row, (path, names) in enumerate(zip(paths, vocabulary.decode(alone), strict=True)):
             columns, sure = result.columns[row], result.confidences[row].tolist()
             parts = zip(vocabulary.decode(self.pairs[columns]), sure, self.seen[columns].tolist(), strict=True)
-            tags = [Tag(*pair, confidence, seen) for pair, confidence, seen in parts if known[row] <= (pair[1] == names[1])]
-            attribute, object_ = Guess(names[0], float(confidences[row, 2])), Guess(names[1], float(confidences[row, 1]))
+            tags = [
+                Tag(*pair, confidence, seen) for pair, confidence, seen in parts if known[row] <= (pair[1] == names[1])
+            ]
+            attribute, object_ = (
+                Guess(names[0], float(confidences[row, 2])),
+                Guess(names[1], float(confidences[row, 1])),
+            )
             if given is None:
                 yield Prediction(path, tags, attribute, object_)
                 continue
@@ -91,7 +96,9 @@ class Tagger:
                 "object": [Tag(None, object_.label, object_.confidence, True)],
                 "attribute": [Tag(attribute.label, None, attribute.confidence, True)],
             }
-            yield Prediction(path, offered.get(status, []), attribute, object_, status, [] if status == "pair" else tags)
+            yield Prediction(
+                path, offered.get(status, []), attribute, object_, status, [] if status == "pair" else tags
+            )
 
 
 def _encode(vocabulary: Vocabulary, pairs: Pairs) -> Codes:

@@ -1,25 +1,18 @@
 """From a data set to a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from novelpair.compute.devices import choose_device
 from novelpair.data.audit import FATAL, Warnings, duplicate_problems, label_problems
-from novelpair.data.dataset import Dataset, Problem
+from novelpair.data.dataset import Dataset
 from novelpair.data.reading import as_dataset
 from novelpair.errors import NovelpairError, check_choice
-from novelpair.features.datasets import Featured, featured
-from novelpair.features.embedding import Embedder, choose_extractor
-from novelpair.features.runtimes import Extractor
 from novelpair.files import PathLike
-from novelpair.methods.base import Method
 from novelpair.methods.registry import method_named, settings_for
 from novelpair.model.embedding import FeatureChoice
 from novelpair.model.model import Model
-from novelpair.progress import log
 from novelpair.training.learning import learn
-
 
 
 def check_seed(seed: int) -> None:
@@ -62,5 +55,3 @@ def train(
     warnings.show(*(problem for problem in label_problems(images.data) if problem.kind in FATAL))
     learnt = learn(kind, chosen, images, extractor and extractor.spec, seed, processor, group)
     return Model(learnt, extractor, device, executor)
-
-

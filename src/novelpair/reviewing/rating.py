@@ -96,8 +96,12 @@ def score_answers(data: Dataset, files: Sequence[PathLike]) -> Agreement:
             sheet = _Answers.model_validate_json(existing_path(file).read_bytes())
         except ValidationError:
             raise NovelpairError(f"{file} is not a file of answers. Use the one that the rating sheet saves.") from None
-        if sheet.data != fingerprint(data, in_order=True) or any(0 <= answer.item not in labels for answer in sheet.answers):
-            raise NovelpairError(f"{file} answers a sheet made from other data. Give the table that the sheet was made from.")
+        if sheet.data != fingerprint(data, in_order=True) or any(
+            0 <= answer.item not in labels for answer in sheet.answers
+        ):
+            raise NovelpairError(
+                f"{file} answers a sheet made from other data. Give the table that the sheet was made from."
+            )
         for answer in sheet.answers:
             truth = _sanity_colour(answer.item) if answer.item < 0 else labels[answer.item]
             hits = answer.best == truth, truth in (answer.best, answer.second)

@@ -69,7 +69,9 @@ def review(
     images = replace(images, data=replace(images.data, splits=None, listed_pairs={}))
     copies = np.unique(marks_of(images), return_inverse=True)[1]  # Identical files share a fold.
     if copies.max() < 4 * _FOLDS:
-        raise NovelpairError(f"{data.source} has too few images to cross-validate. Add some, to at least {4 * _FOLDS + 1}.")
+        raise NovelpairError(
+            f"{data.source} has too few images to cross-validate. Add some, to at least {4 * _FOLDS + 1}."
+        )
     folds = np.random.default_rng(seed).permutation(copies.max() + 1)[copies] % _FOLDS
     suspects: list[Suspect] = []
     with progress("Cross-validating", _FOLDS) as advance:
@@ -82,7 +84,9 @@ def review(
             suspects += _judge(Scorer.of(method, held.vectors), held)
             advance(1)
     suspects.sort(key=lambda suspect: (suspect.label_probability, suspect.row))
-    doubted = [row for row in suspects if (row.attribute, row.object) != (row.suggested_attribute, row.suggested_object)]
+    doubted = [
+        row for row in suspects if (row.attribute, row.object) != (row.suggested_attribute, row.suggested_object)
+    ]
     return Review(len(suspects), doubted[: top_k or -(-len(suspects) // 10)])
 
 
@@ -99,6 +103,13 @@ def _judge(scorer: Scorer, held: Featured) -> list[Suspect]:
     likelihoods = np.exp(scores / calibration.pair.temperature - result.normalizers.numpy())
     given, suggested = data.vocabulary.decode(data.labels), data.vocabulary.decode(pairs[result.columns[:, 0]])
     return [
-        Suspect(int(data.rows[i]), data.paths[i], *given[i], float(likelihoods[i]), *suggested[i], float(result.confidences[i, 0]))
+        Suspect(
+            int(data.rows[i]),
+            data.paths[i],
+            *given[i],
+            float(likelihoods[i]),
+            *suggested[i],
+            float(result.confidences[i, 0]),
+        )
         for i in range(len(data))
     ]

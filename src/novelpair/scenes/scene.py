@@ -98,7 +98,10 @@ class Scene:
         for number, (place, (_, half_width, radiance)) in enumerate(zip(self.lamps, _LAMPS, strict=True)):
             stage[f"lamp{number}"] = {
                 "type": "rectangle",
-                "to_world": transform().scale(_LAMP_REACH).look_at(place.tolist(), [0, 0, 0], [0, 0, 1]).scale(half_width),
+                "to_world": transform()
+                .scale(_LAMP_REACH)
+                .look_at(place.tolist(), [0, 0, 0], [0, 0, 1])
+                .scale(half_width),
                 "emitter": {"type": "area", "radiance": _rgb(radiance)},
             }
         return stage

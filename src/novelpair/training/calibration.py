@@ -62,7 +62,9 @@ def best_guesses(result: Posterior, calibration: Calibration, pairs: Codes) -> t
 def outcomes(scorer: Scorer, layout: Layout, calibration: Calibration) -> Outcomes:
     pairs, seen = layout.candidates()
     best, alone, confidences = best_guesses(posterior(scorer, calibration, pairs, seen), calibration, pairs)
-    return Outcomes(confidences, np.column_stack([(best == layout.labels).all(axis=1), (alone == layout.labels)[:, ::-1]]))
+    return Outcomes(
+        confidences, np.column_stack([(best == layout.labels).all(axis=1), (alone == layout.labels)[:, ::-1]])
+    )
 
 
 def _score_summary(scorer: Scorer, pairs: Codes, seen: Mask, bias: float) -> tuple[Tensor, Tensor]:

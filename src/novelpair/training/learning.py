@@ -133,7 +133,9 @@ def _warn_at_chance(method: Method, held_out: Outcomes, layout: Layout) -> None:
         chance = np.bincount(layout.labels[:, column]).max() / len(layout.labels)
         uniform = 1 / method.task.vocabulary.shape[column]
         right = held_out.right[:, level]
-        by_label = np.mean([right[layout.labels[:, column] == label].mean() for label in np.unique(layout.labels[:, column])])
+        by_label = np.mean(
+            [right[layout.labels[:, column] == label].mean() for label in np.unique(layout.labels[:, column])]
+        )
         noise = 2 * np.sqrt(uniform * (1 - uniform) / len(right))
         if right.mean() <= chance + noise and by_label <= uniform + noise:
             log.warning(

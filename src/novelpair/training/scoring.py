@@ -24,7 +24,9 @@ _SECONDS_BEFORE_ESTIMATE, _SECONDS_WORTH_ESTIMATING = 2, 20
 def in_batches(method: Method, function: Callable[[Tensor], Sequence[Tensor]], vectors: Vector) -> Encoded:
     """One of the method's functions of standardised features, applied to raw vectors [N, D]."""
     if vectors.shape[1] != method.task.feature_size:
-        raise NovelpairError(f"The model takes {method.task.feature_size} features for an image, not {vectors.shape[1]}.")
+        raise NovelpairError(
+            f"The model takes {method.task.feature_size} features for an image, not {vectors.shape[1]}."
+        )
     method.eval()
     batches = (vectors[start : start + _IMAGES_AT_ONCE] for start in range(0, len(vectors), _IMAGES_AT_ONCE))
     parts = [function(method.standardized(torch.tensor(batch, device=method.seen.device))) for batch in batches]

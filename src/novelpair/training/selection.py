@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from novelpair.data.dataset import Dataset
 from novelpair.data.splitting import spare_pairs
-from novelpair.data.vocabulary import distinct_pairs, is_among
+from novelpair.data.vocabulary import Vocabulary, distinct_pairs, is_among
 from novelpair.features.datasets import Featured
 from novelpair.features.spec import FeatureSpec
-from novelpair.data.dataset import Dataset
-from novelpair.data.vocabulary import Vocabulary
 from novelpair.methods.base import Method, Task
 from novelpair.training.trainer import fit
 from novelpair.training.validation import Validation

@@ -12,7 +12,6 @@ from novelpair.data.vocabulary import MAX_PAIRS, Pair, Vocabulary, distinct_pair
 from novelpair.errors import NovelpairError
 
 
-
 class Row(NamedTuple):
     number: int
     path: str
@@ -38,7 +37,9 @@ class Assembly:
             for (kind, reason), places in self._left_out.items()
         ]
         if not self.rows:
-            raise NovelpairError(f"{self.source} has no usable images. {problems[0].message if problems else ''}".strip())
+            raise NovelpairError(
+                f"{self.source} has no usable images. {problems[0].message if problems else ''}".strip()
+            )
         self._refuse_shared_paths()
         listed = listed or {}
         named = [(row.attribute, row.object) for row in self.rows]
