@@ -1,0 +1,32 @@
+"""Pages of photos: search results, suspect labels and the rating sheet."""
+
+from dataclasses import astuple, fields
+from pathlib import Path
+
+from novelpair.data.dataset import Dataset
+from novelpair.data.splitting import fingerprint
+from novelpair.data.writing import write_table
+from novelpair.files import PathLike
+from novelpair.model.results import Matches
+from novelpair.report.html import write_page
+from novelpair.reviewing.rating import Question
+from novelpair.reviewing.suspects import Review, Suspect
+
+
+def write_contact_sheet(found: Matches, out: PathLike) -> None:
+    write_page("contact.html", out, found=found, title=" ".join(filter(None, (found.attribute, found.object))))
+
+
+def write_suspects(review: Review, out: PathLike) -> None:
+    """A page or a table, by the file's suffix."""
+    if Path(out).suffix.lower() in (".html", ".htm"):
+        write_page("suspects.html", out, review=review, title="Labels to check")
+    else:
+        write_table(out, [field.name for field in fields(Suspect)], map(astuple, review.suspects))
+
+
+def write_rating_sheet(data: Dataset, questions: list[Question], out: PathLike) -> None:
+    """The page holds neither the labels nor the file names, which could give them away."""
+    write_page(
+        "rating.html", out, questions=questions, data=fingerprint(data, in_order=True), title="Describe these photos"
+    )

@@ -1,0 +1,43 @@
+"""Starts the server."""
+
+import socket
+from collections.abc import Iterable
+
+from PIL import Image
+
+from novelpair.data.collection import Item
+from novelpair.errors import NovelpairError, import_extra
+from novelpair.model.model import Model
+from novelpair.progress import log
+
+
+def serve(model: Model, images: Iterable[Item] | None, host: str, port: int, token: str | None) -> None:
+    uvicorn, *_ = (import_extra(module, "serve") for module in ("uvicorn", "fastapi", "python_multipart"))
+    from novelpair.server.app import create_app
+    from novelpair.server.guard import is_loopback
+
+    if token is not None and not (token and token.isascii() and token.isprintable()):
+        raise NovelpairError("The token must be plain ASCII, and not empty.")
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise NovelpairError(
+            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --port or --host."
+        ) from None
+    with listener:
+        # asyncio sets this only on sockets that name their protocol. Without it each reply waits 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if not is_loopback(host) and not token:
+            log.warning("Anyone who can reach %s can use the model and see the images. Add --token.", host)
+        model.predict(Image.new("RGB", (8, 8)))  # Loads the backbone, so that a fault shows now.
+        index = None if images is None else model.index(images)
+        for entry in index.skipped if index else ():
+            log.warning("Skipped %s: %s", entry.path, entry.reason)
+        app = create_app(model, index, token, is_loopback(host))
+        log.info(
+            "Serving on http://%s:%d. Ctrl-C stops it.", f"[{host}]" if ":" in host else host, listener.getsockname()[1]
+        )
+        try:
+            uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)).run([listener])
+        except KeyboardInterrupt:
+            log.info("Stopped.")
