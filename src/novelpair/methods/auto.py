@@ -15,7 +15,6 @@ from novelpair.methods.settings import LogRange, OneOf, Share, TrainedSettings
 
 _BLENDS = 0.0, 0.01, 0.03, 0.06, 0.1, 0.2
 _USUAL_BLEND = 0.06
-_LEAST_STEPS, _USUAL_EPOCHS = 400, 20
 
 
 class AutoSettings(TrainedSettings):
@@ -24,7 +23,7 @@ class AutoSettings(TrainedSettings):
     learning_rate: Annotated[PositiveFloat, LogRange(3e-4, 1e-2)] = 2e-3
     weight_decay: Annotated[NonNegativeFloat, LogRange(1e-3, 0.5)] = 0.05
     epochs: PositiveInt | None = None
-    """The length of the one learning-rate cycle. By default 20, and at least 400 steps."""
+    """The length of the one learning-rate cycle. By default about 20, and more for a small data set."""
     hidden_size: Annotated[PositiveInt, OneOf(256, 512, 1024)] = 512
     embedding_size: PositiveInt = 128
     input_dropout: Annotated[Share, OneOf(0.0, 0.2, 0.4)] = 0.2
@@ -58,7 +57,8 @@ class Auto(Method):
 
     def stages(self, examples: Examples) -> list[Stage]:
         per_epoch, epochs = max(1, round(len(examples) / self.settings.batch_size)), self.settings.epochs
-        return [Stage(steps=epochs * per_epoch if epochs else max(_LEAST_STEPS, _USUAL_EPOCHS * per_epoch))]
+        usual = max(20 * per_epoch, min(400, 100 + 50 * per_epoch))
+        return [Stage(steps=epochs * per_epoch if epochs else usual)]
 
     def scoring_choices(self) -> list[dict[str, Any]]:
         return [{"blend": blend} for blend in _BLENDS] if self.settings.blend is None else []
