@@ -1,0 +1,57 @@
+"""Epochs against the machine's matrix-multiply rate, and how training time grows with the data."""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+import torch
+from measuring import describe_machine, seconds
+from torch.utils.flop_counter import FlopCounterMode
+
+import novelpair
+from novelpair.features.datasets import featured
+from novelpair.methods.base import Stage
+from novelpair.methods.registry import method_named
+from novelpair.model.embedding import FeatureChoice
+from novelpair.training.selection import task_of
+from novelpair.training.trainer import examples_for, optimizer_for, train_step
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--auto", metavar="DATA", help="instead, time auto on this data set and on ten times its images")
+arguments = parser.parse_args()
+
+
+def epoch(name, rows):
+    """Seconds for an epoch with default settings on UT-Zappos's shape, and its operations in matrix products."""
+    random = np.random.default_rng(0)
+    pairs = random.choice(random.permutation(16 * 12)[:83], rows)
+    data = novelpair.from_arrays(random.random((rows, 512), np.float32), pairs // 12, pairs % 12, ["train"] * rows)
+    kind, images = method_named(name), featured(data, None)
+    method = kind(task_of(images, None), kind.settings_type())
+    examples, optimizer = examples_for(method, images), optimizer_for(method, Stage())
+    batches = torch.randperm(rows).tensor_split(round(rows / method.settings.batch_size))
+    with FlopCounterMode(display=False) as counter:
+        train_step(method, examples, batches[0], optimizer)
+    took = seconds(lambda: [train_step(method, examples, batch, optimizer) for batch in batches], 2 if rows < 1e5 else 1)
+    return took, counter.get_total_flops() * len(batches)
+
+
+def time_auto(source):
+    data, choice = novelpair.read_dataset(source).part("train", "val"), FeatureChoice(backbone="resnet18")
+    images = choice.featured(data, choice.extractor(data, method_named("auto")))
+    once = seconds(lambda: novelpair.train(data, backbone="resnet18"))
+    many = replace(images.data, features=images.vectors).take(np.tile(np.arange(len(images.data)), 10))
+    many.features[:] += 0.01 * np.random.default_rng(0).standard_normal(many.features.shape, np.float32)
+    tenfold = seconds(lambda: novelpair.train(many))
+    print(f"auto from cached features: {once:.0f} s; on ten times the images {tenfold:.0f} s, {tenfold / once:.1f}x")
+
+
+rate = describe_machine()
+if arguments.auto:
+    time_auto(arguments.auto)
+else:
+    for name in "ivr", "compcos", "causal":
+        took, operations = epoch(name, 23_000)
+        print(f"{name}, 23,000 rows: {took:.2f} s, {operations / 1e9:.0f} GFLOP, {operations / took / rate:.0%} of the rate")
+        if name != "compcos":
+            print(f"{name}, 230,000 rows: {epoch(name, 230_000)[0] / took:.1f}x as long")
