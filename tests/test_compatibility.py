@@ -1,0 +1,63 @@
+"""What earlier releases offered and stored. Samples in stored/ are never rewritten: a new version adds its own."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import DEMO, rows_of
+from surface import surface
+
+import novelpair
+from novelpair.data.images import read_file
+from novelpair.experiments import benchmarking, tuning
+from novelpair.features.embedding import choose_extractor
+from novelpair.features.runtimes import extract
+from novelpair.reviewing.rating import score_answers
+
+STORED = Path(__file__).parent / "stored"
+FIRST = STORED / "version-1"
+EXPECTED = json.loads((FIRST / "expected.json").read_text())
+
+
+@pytest.fixture
+def data():
+    return novelpair.from_arrays(**json.loads((FIRST / "arrays.json").read_text()))
+
+
+def test_the_public_surface():
+    pinned, now = set(json.loads((STORED / "surface.json").read_text())), set(surface())
+    assert pinned - now == set(), "removing these breaks users"
+    assert now - pinned == set(), "if these are meant to be public for good, see surface.py"
+
+
+@pytest.mark.parametrize("method", EXPECTED["models"])
+def test_models(method, data):
+    tags = novelpair.load(FIRST / "models" / method).predict(data.features[:1], top_k=3)[0].tags
+    assert [vars(tag) for tag in tags] == [pytest.approx(tag, abs=1e-4) for tag in EXPECTED["models"][method]]
+
+
+def test_a_model_of_images_gets_the_features_that_it_was_trained_on():
+    """Any change to decoding or pooling needs a new FeatureSpec version."""
+    image = DEMO / "images/red_cube_00.jpg"
+    tags = novelpair.load(FIRST / "models/images").predict(image, top_k=3)[0].tags
+    assert [vars(tag) for tag in tags] == [pytest.approx(tag, abs=1e-3) for tag in EXPECTED["images"]]
+    (vector,) = extract((choose_extractor("resnet18", "layers", "fp32", []), "cpu"), [read_file(image)])
+    np.testing.assert_allclose(vector[::25], EXPECTED["layers"], atol=5e-3)
+
+
+def test_a_benchmark_and_a_study_resume_without_training(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(benchmarking, "tested", None)
+    monkeypatch.setattr(tuning, "validation_figure", None)
+    copy, settings = shutil.copytree(FIRST, tmp_path / "copy"), {"epochs": 2}
+    table = novelpair.benchmark(data, methods=["visprod"], seeds=1, settings=settings, out=copy / "benchmark")
+    assert table.lines[0].figures["auc"].mean == EXPECTED["benchmark"]
+    assert novelpair.tune(data, method="visprod", trials=2, settings=settings, out=copy / "study").figure == EXPECTED["study"]
+    assert novelpair.train(data, method="visprod", recipe=str(FIRST / "study/best.toml")).summary.epochs[0] <= 2
+
+
+def test_a_split_and_answers(data):
+    split = novelpair.read_dataset(FIRST / "split.csv", images_root=DEMO)
+    assert rows_of(split) == [("red_cube_00.jpg", "red", "cube", "train"), ("blue_cube_00.jpg", "=blue", "cube", "test")]
+    assert score_answers(data, [FIRST / "answers.json"]).top_1 == 100

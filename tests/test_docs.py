@@ -1,0 +1,98 @@
+"""Runs every example of the two guides, in order, and the demo as an installed package."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+import torch
+from samples import DEMO, ROOT, arrays, serving, write_csv
+
+import novelpair
+from novelpair.data.writing import write_table
+from novelpair.methods import registry
+
+
+def follow(guide, cli, monkeypatch):
+    names = {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / guide).read_text(), re.DOTALL):
+        if file := re.match(r"# (\w+\.\w+)\n", code):
+            Path(file[1]).write_text(code)
+        elif language == "python":
+            exec(code, names)
+        for words in map(shlex.split, code.splitlines()) if language == "bash" else ():
+            if words[0] == "export":
+                monkeypatch.setenv(*words[1].split("="))
+            elif words[1] == "serve":
+                with serving(*words[2:]) as (address, _):
+                    assert httpx.get(f"{address}/api/labels", trust_env=False).json()["images"] > 0
+            else:
+                cli(*words[1:])
+    return names
+
+
+def test_the_catalogue_guide(cli, tmp_path, monkeypatch, demo):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(DEMO / "images", "photos", ignore=shutil.ignore_patterns("*_[12]?.jpg", "[bg]r*", "[cp]*"))
+    write_table("labels.xlsx", ["path", "attribute", "object"], [[str(path), *path.name.split("_")[:2]] for path in sorted(Path("photos").iterdir())])
+    os.mkdir("new-photos")
+    shutil.copy(DEMO / "images/red_cube_20.jpg", "new-photos/first.jpg")
+    write_csv("products.csv", [["path", "type"], ["new-photos/first.jpg", "cube"]])
+    write_csv("never.csv", [["attribute", "object"], ["blue", "cube"]])
+    names = follow("catalogue.md", cli, monkeypatch)
+    assert "red_cube" in names["best"].path and "red,cube" in Path("tags.csv").read_text()
+    tags = names["model"].predict("new-photos", top_k=99)[0].tags
+    assert np.sort(names["probabilities"])[::-1] == pytest.approx([tag.confidence for tag in tags], abs=1e-4)
+
+
+def test_the_research_guide(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_METHODS", dict(registry._METHODS))
+    data, lists = arrays(per_pair=10), Path("ut-zappos/compositional-split-natural")
+    lists.mkdir(parents=True)
+    for split in "train", "val", "test":
+        (lists / f"{split}_pairs.txt").write_text("\n".join(map(" ".join, data.vocabulary.decode(data.pairs(split)))))
+    rows = zip(data.paths, data.vocabulary.decode(data.labels), data.splits.tolist(), strict=True)
+    torch.save([{"image": path, "attr": a, "obj": o, "set": split} for path, (a, o), split in rows], f"ut-zappos/metadata_{lists.name}.t7")
+    torch.save({"features": torch.tensor(data.features), "files": data.paths.tolist()}, "ut-zappos/features.t7")
+    follow("research.md", cli, monkeypatch)
+    assert re.search(r"\| 5:5 +\| tuned +\| 2 ", Path("results/results.md").read_text())
+    assert novelpair.evaluate(novelpair.load("bilinear"), "ut-zappos").auc > 50
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target, anchor in re.findall(r"\]\(([^):#]*)#?([\w-]*)\)", page.read_text()):
+            file = page.parent / target if target else page
+            assert file.exists(), (page, target)
+            assert not anchor or re.search(rf"^#+ {anchor.replace('-', '.')}$", file.read_text(), re.MULTILINE | re.IGNORECASE), anchor
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs_from_an_installed_package(source, tmp_path, demo):
+    def call(*command, **options):
+        return subprocess.run(list(map(str, command)), cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+    project, pip = tmp_path / "project", (sys.executable, "-m", "pip")
+    shutil.copytree(ROOT / "src", project / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in "pyproject.toml", "README.md", "LICENSE", ".gitignore":
+        shutil.copy(ROOT / name, project)
+    offline = "--no-deps", "--no-build-isolation", "--no-index"
+    if source == "wheel":
+        call(*pip, "wheel", *offline, project)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        for command in ["init"], ["add", "."], ["commit", "-m", "Test"]:
+            call("git", "-C", project, "-c", "user.name=test", "-c", "user.email=test@localhost", *command)
+        package = f"git+{project.as_uri()}"
+    call(*pip, "install", *offline, "--target", "site", package)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    assert call(sys.executable, "-c", "import novelpair; print(novelpair.__file__)", env=environment).startswith(str(tmp_path))
+    assert "(new pair)" in call(sys.executable, "site/bin/novelpair", "demo", env=environment)
+    assert (tmp_path / "site/novelpair/server/static/page.js").exists()
