@@ -82,7 +82,7 @@ def test_predict_and_embed_equal_local_though_workers_are_killed(cluster, model,
     def items():
         for number, item in enumerate(collect([photos] * 2)):
             if number == 200:
-                workers = [child for child in psutil.Process().children(recursive=True) if child.name().startswith("ray::")]
+                workers = [child for child in psutil.Process().children(recursive=True) if child.name().startswith(("ray::IDLE", "ray::extract"))]
                 assert workers
                 for worker in workers:
                     worker.send_signal(signal.SIGKILL)

@@ -122,7 +122,7 @@ def test_confidences_and_precision_hold_on_new_images(method, sampled, monkeypat
     sure = model.predict(test.features, min_precision=0.8)
     given = [(row.tags[0], pair) for row, pair in zip(sure, truth, strict=True) if row.status != "review"]
     assert np.mean([tag.attribute in (pair[0], None) and tag.object in (pair[1], None) for tag, pair in given]) > 0.77
-    assert {"pair", "review"} <= {row.status for row in sure}
+    assert 0.1 < len(given) / len(truth) < 1
 
 
 def test_abstention_falls_back_level_by_level():

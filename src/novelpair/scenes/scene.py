@@ -74,7 +74,8 @@ class Scene:
         mitsuba = import_extra("mitsuba", "render")
         mitsuba.set_variant("scalar_rgb")
         transform = mitsuba.ScalarTransform4f
-        scene = mitsuba.load_dict({**self._stage(transform), **self._object(transform)}, parallel=False)
+        # Either option would reorder the lamps from one load to the next, and so change the noise.
+        scene = mitsuba.load_dict({**self._stage(transform), **self._object(transform)}, parallel=False, optimize=False)
         light = np.clip(np.array(mitsuba.render(scene, seed=self.noise_seed)), 0, 1)
         encoded = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
         return np.rint(255 * encoded).astype(np.uint8)
