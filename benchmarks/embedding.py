@@ -17,7 +17,11 @@ from novelpair.features.embedding import Embedder, choose_extractor
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")
-parser.add_argument("--cases", default="resnet18:pooled:320,resnet18:layers:320,dinov2-small:layers:256,siglip-base:layers:128", help="BACKBONE:FEATURES:IMAGES,...")
+parser.add_argument(
+    "--cases",
+    default="resnet18:pooled:320,resnet18:layers:320,dinov2-small:layers:256,siglip-base:layers:128",
+    help="BACKBONE:FEATURES:IMAGES,...",
+)
 parser.add_argument("--rerun", type=int, default=10_000, help="images for the cached rerun; 0 leaves it out")
 arguments = parser.parse_args()
 data = novelpair.read_dataset(arguments.data)
@@ -38,7 +42,9 @@ def plain_loop(spec, paths):
     @torch.inference_mode()
     def run():
         batches = (paths[start : start + 32] for start in range(0, len(paths), 32))
-        return torch.cat([network(torch.stack([prepare(Image.open(path).convert("RGB")) for path in batch])) for batch in batches]).numpy()
+        return torch.cat(
+            [network(torch.stack([prepare(Image.open(path).convert("RGB")) for path in batch])) for batch in batches]
+        ).numpy()
 
     return run
 
@@ -59,7 +65,10 @@ def compare(backbone, kind, count):
     times = {name: seconds(run) for name, run in runs.items()}
     for name in runs:
         cosine = torch.cosine_similarity(torch.tensor(vectors[name]), torch.tensor(vectors["plain"])).min()
-        print(f"{backbone} {kind} {name}: {count / times[name]:.0f} images/s, {times['plain'] / times[name]:.2f}x, least cosine {cosine:.5f}")
+        print(
+            f"{backbone} {kind} {name}: {count / times[name]:.0f} images/s, "
+            f"{times['plain'] / times[name]:.2f}x, least cosine {cosine:.5f}"
+        )
 
 
 describe_machine()

@@ -36,6 +36,8 @@ with scratch() as folder:
         cache.put(dict.fromkeys(keys[start : start + 100_000], vector))
     cache.close()
     cache, found = VectorCache("million"), []
-    took = seconds(lambda: found.extend(len(cache.get(keys[start : start + 1000])) for start in range(0, len(keys), 1000)))
+    took = seconds(
+        lambda: found.extend(len(cache.get(keys[start : start + 1000])) for start in range(0, len(keys), 1000))
+    )
     files = len(list(cache_folder("features").glob("million*")))
     print(f"cache: opened and read {sum(found):,} vectors of 512 in {took:.1f} s, from {files} files")

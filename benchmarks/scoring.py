@@ -15,14 +15,24 @@ parser.add_argument("lists", type=Path, help="a folder with train_pairs.txt, val
 parser.add_argument("--methods", default="compcos,auto,ivr,causal")
 parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
 arguments = parser.parse_args()
-lists = {split: [tuple(line.split()) for line in (arguments.lists / f"{split}_pairs.txt").read_text().splitlines()] for split in ("train", "val", "test")}
+lists = {
+    split: [tuple(line.split()) for line in (arguments.lists / f"{split}_pairs.txt").read_text().splitlines()]
+    for split in ("train", "val", "test")
+}
 random = np.random.default_rng(0)
 rows = [(*pair, "train") for pair in lists["train"]]
-rows += [(*lists[split][i], split) for split, count in (("val", 100), ("test", IMAGES)) for i in random.choice(len(lists[split]), count)]
+rows += [
+    (*lists[split][i], split)
+    for split, count in (("val", 100), ("test", IMAGES))
+    for i in random.choice(len(lists[split]), count)
+]
 # One training image for each label that only the other lists name, so that every pair is scored.
 listed = sorted({pair for pairs in lists.values() for pair in pairs})
 attributes, objects = (sorted({pair[column] for pair in listed}) for column in (0, 1))
-rows += [(attributes[i % len(attributes)], objects[i % len(objects)], "train") for i in range(max(len(attributes), len(objects)))]
+rows += [
+    (attributes[i % len(attributes)], objects[i % len(objects)], "train")
+    for i in range(max(len(attributes), len(objects)))
+]
 data = novelpair.from_arrays(random.random((len(rows), 512), np.float32), *zip(*rows, strict=True))
 pairs = len(attributes) * len(objects)
 
@@ -44,7 +54,11 @@ def child(kind, path):
     else:
         model = novelpair.load(path)
         took = seconds(lambda: novelpair.evaluate(model, data, world="open"))
-        print(f"{kind}: {took:.1f} s" + (f", {took / bare_product():.2f}x its bare product" if kind == "compcos" else ""), end="", flush=True)
+        print(
+            f"{kind}: {took:.1f} s" + (f", {took / bare_product():.2f}x its bare product" if kind == "compcos" else ""),
+            end="",
+            flush=True,
+        )
 
 
 def main(folder):

@@ -38,16 +38,24 @@ def one_pass(matrix):
 
 pair = dict(zip(("attribute", "object"), model.seen_pairs[0], strict=True))
 query = seconds(lambda: client.get("/api/search", params=pair).raise_for_status(), 30)
-for name, matrix in ("the features", torch.from_numpy(vectors)), ("the index's codes", torch.cat(index._scorer.images, dim=1)):
+for name, matrix in (
+    ("the features", torch.from_numpy(vectors)),
+    ("the index's codes", torch.cat(index._scorer.images, dim=1)),
+):
     took = one_pass(matrix)
-    print(f"query {1000 * query:.1f} ms; one pass over {name} {tuple(matrix.shape)} {1000 * took:.1f} ms; {query / took:.2f}x")
+    print(
+        f"query {1000 * query:.1f} ms; "
+        f"one pass over {name} {tuple(matrix.shape)} {1000 * took:.1f} ms; {query / took:.2f}x"
+    )
 del vectors, matrix
 expected = [(row.tags[0].attribute, row.tags[0].object) for row in model.predict(data.paths.tolist())]
 
 
 def send(number):
     broken = number % 10 == 0
-    response = client.post("/api/predict", files={"files": Path(data.paths[number]).read_bytes()[: 99 if broken else None]})
+    response = client.post(
+        "/api/predict", files={"files": Path(data.paths[number]).read_bytes()[: 99 if broken else None]}
+    )
     if broken:
         return response.status_code == 422
     tag = response.raise_for_status().json()["predictions"][0]["tags"][0]
@@ -58,4 +66,7 @@ with ThreadPoolExecutor(16) as pool:
     for _ in range(3):
         agreed = []
         took = seconds(lambda agreed=agreed: agreed.extend(pool.map(send, range(500))))
-        print(f"500 uploads: {sum(agreed)} as expected, {500 / took:.0f} a second, then {psutil.Process().memory_info().rss / 1e6:.0f} MB")
+        print(
+            f"500 uploads: {sum(agreed)} as expected, {500 / took:.0f} a second, "
+            f"then {psutil.Process().memory_info().rss / 1e6:.0f} MB"
+        )

@@ -32,7 +32,9 @@ def epoch(name, rows):
     batches = torch.randperm(rows).tensor_split(round(rows / method.settings.batch_size))
     with FlopCounterMode(display=False) as counter:
         train_step(method, examples, batches[0], optimizer)
-    took = seconds(lambda: [train_step(method, examples, batch, optimizer) for batch in batches], 2 if rows < 1e5 else 1)
+    took = seconds(
+        lambda: [train_step(method, examples, batch, optimizer) for batch in batches], 2 if rows < 1e5 else 1
+    )
     return took, counter.get_total_flops() * len(batches)
 
 
@@ -52,6 +54,9 @@ if arguments.auto:
 else:
     for name in "ivr", "compcos", "causal":
         took, operations = epoch(name, 23_000)
-        print(f"{name}, 23,000 rows: {took:.2f} s, {operations / 1e9:.0f} GFLOP, {operations / took / rate:.0%} of the rate")
+        print(
+            f"{name}, 23,000 rows: {took:.2f} s, "
+            f"{operations / 1e9:.0f} GFLOP, {operations / took / rate:.0%} of the machine's rate"
+        )
         if name != "compcos":
             print(f"{name}, 230,000 rows: {epoch(name, 230_000)[0] / took:.1f}x as long")

@@ -14,7 +14,9 @@ from samples import arrays, shapes
 import novelpair
 from novelpair.cli.main import run
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 
@@ -89,7 +91,12 @@ def vectors():
 @pytest.fixture
 def own_cache(tmp_path, monkeypatch, common, model_folder):
     """No vectors, but the networks that have been converted already."""
-    shutil.copytree(common / "cache/v1/graphs", tmp_path / "cache/v1/graphs", ignore=shutil.ignore_patterns(".*", "*.lock"), copy_function=os.link)
+    shutil.copytree(
+        common / "cache/v1/graphs",
+        tmp_path / "cache/v1/graphs",
+        ignore=shutil.ignore_patterns(".*", "*.lock"),
+        copy_function=os.link,
+    )
     monkeypatch.setenv("NOVELPAIR_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
 

@@ -69,7 +69,10 @@ def touch_images(folder, *names):
 
 def rows_of(data):
     splits = [None] * len(data) if data.splits is None else data.splits.tolist()
-    return [(Path(path).name, *pair, split) for path, pair, split in zip(data.paths, data.vocabulary.decode(data.labels), splits, strict=True)]
+    return [
+        (Path(path).name, *pair, split)
+        for path, pair, split in zip(data.paths, data.vocabulary.decode(data.labels), splits, strict=True)
+    ]
 
 
 def problem(source, kind):
@@ -77,7 +80,11 @@ def problem(source, kind):
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in sorted(Path(folder).rglob("[!.]*")) if path.is_file()}
+    return {
+        str(path.relative_to(folder)): path.read_bytes()
+        for path in sorted(Path(folder).rglob("[!.]*"))
+        if path.is_file()
+    }
 
 
 @contextmanager

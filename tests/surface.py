@@ -24,7 +24,9 @@ def _members(value, name, lines):
         _members(part, "", lines)
     if inspect.isclass(value) and value.__module__.startswith("novelpair") and value.__name__ not in lines:
         lines.add(name := value.__name__)
-        fields = {field.name: field.type for field in dataclasses.fields(value)} if dataclasses.is_dataclass(value) else {}
+        fields = (
+            {field.name: field.type for field in dataclasses.fields(value)} if dataclasses.is_dataclass(value) else {}
+        )
         if issubclass(value, pydantic.BaseModel):
             fields = {key: field.annotation for key, field in value.model_fields.items()}
         for key, member in (dict(vars(value)) | fields).items():
@@ -40,10 +42,15 @@ def surface():
     for verb, command in typer.main.get_command(app).commands.items():
         lines |= {f"$ {verb} {parameter.opts[0]}" for parameter in command.params}
     built_in = (kind for kind in methods().values() if kind.__module__.startswith("novelpair.methods"))
-    lines |= {f"--method {kind.name} --set {setting}" for kind in built_in for setting in kind.settings_type.model_fields}
+    lines |= {
+        f"--method {kind.name} --set {setting}" for kind in built_in for setting in kind.settings_type.model_fields
+    }
     for path, verbs in create_app(None, None).openapi()["paths"].items():
         for verb, route in verbs.items():
-            lines |= {f"{verb} {path} {parameter['name']}".strip() for parameter in [{"name": ""}, *route.get("parameters", [])]}
+            lines |= {
+                f"{verb} {path} {parameter['name']}".strip()
+                for parameter in [{"name": ""}, *route.get("parameters", [])]
+            }
     return sorted(lines)
 
 

@@ -53,11 +53,17 @@ def test_a_benchmark_and_a_study_resume_without_training(data, tmp_path, monkeyp
     copy, settings = shutil.copytree(FIRST, tmp_path / "copy"), {"epochs": 2}
     table = novelpair.benchmark(data, methods=["visprod"], seeds=1, settings=settings, out=copy / "benchmark")
     assert table.lines[0].figures["auc"].mean == EXPECTED["benchmark"]
-    assert novelpair.tune(data, method="visprod", trials=2, settings=settings, out=copy / "study").figure == EXPECTED["study"]
+    assert (
+        novelpair.tune(data, method="visprod", trials=2, settings=settings, out=copy / "study").figure
+        == EXPECTED["study"]
+    )
     assert novelpair.train(data, method="visprod", recipe=str(FIRST / "study/best.toml")).summary.epochs[0] <= 2
 
 
 def test_a_split_and_answers(data):
     split = novelpair.read_dataset(FIRST / "split.csv", images_root=DEMO)
-    assert rows_of(split) == [("red_cube_00.jpg", "red", "cube", "train"), ("blue_cube_00.jpg", "=blue", "cube", "test")]
+    assert rows_of(split) == [
+        ("red_cube_00.jpg", "red", "cube", "train"),
+        ("blue_cube_00.jpg", "=blue", "cube", "test"),
+    ]
     assert score_answers(data, [FIRST / "answers.json"]).top_1 == 100

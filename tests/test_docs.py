@@ -40,7 +40,11 @@ def follow(guide, cli, monkeypatch):
 def test_the_catalogue_guide(cli, tmp_path, monkeypatch, demo):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(DEMO / "images", "photos", ignore=shutil.ignore_patterns("*_[12]?.jpg", "[bg]r*", "[cp]*"))
-    write_table("labels.xlsx", ["path", "attribute", "object"], [[str(path), *path.name.split("_")[:2]] for path in sorted(Path("photos").iterdir())])
+    write_table(
+        "labels.xlsx",
+        ["path", "attribute", "object"],
+        [[str(path), *path.name.split("_")[:2]] for path in sorted(Path("photos").iterdir())],
+    )
     os.mkdir("new-photos")
     shutil.copy(DEMO / "images/red_cube_20.jpg", "new-photos/first.jpg")
     write_csv("products.csv", [["path", "type"], ["new-photos/first.jpg", "cube"]])
@@ -59,7 +63,10 @@ def test_the_research_guide(cli, tmp_path, monkeypatch):
     for split in "train", "val", "test":
         (lists / f"{split}_pairs.txt").write_text("\n".join(map(" ".join, data.vocabulary.decode(data.pairs(split)))))
     rows = zip(data.paths, data.vocabulary.decode(data.labels), data.splits.tolist(), strict=True)
-    torch.save([{"image": path, "attr": a, "obj": o, "set": split} for path, (a, o), split in rows], f"ut-zappos/metadata_{lists.name}.t7")
+    torch.save(
+        [{"image": path, "attr": a, "obj": o, "set": split} for path, (a, o), split in rows],
+        f"ut-zappos/metadata_{lists.name}.t7",
+    )
     torch.save({"features": torch.tensor(data.features), "files": data.paths.tolist()}, "ut-zappos/features.t7")
     follow("research.md", cli, monkeypatch)
     assert re.search(r"\| 5:5 +\| tuned +\| 2 ", Path("results/results.md").read_text())
@@ -71,13 +78,17 @@ def test_links_lead_somewhere():
         for target, anchor in re.findall(r"\]\(([^):#]*)#?([\w-]*)\)", page.read_text()):
             file = page.parent / target if target else page
             assert file.exists(), (page, target)
-            assert not anchor or re.search(rf"^#+ {anchor.replace('-', '.')}$", file.read_text(), re.MULTILINE | re.IGNORECASE), anchor
+            assert not anchor or re.search(
+                rf"^#+ {anchor.replace('-', '.')}$", file.read_text(), re.MULTILINE | re.IGNORECASE
+            ), anchor
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_from_an_installed_package(source, tmp_path, demo):
     def call(*command, **options):
-        return subprocess.run(list(map(str, command)), cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+        return subprocess.run(
+            list(map(str, command)), cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True, **options
+        ).stdout
 
     project, pip = tmp_path / "project", (sys.executable, "-m", "pip")
     shutil.copytree(ROOT / "src", project / "src", ignore=shutil.ignore_patterns("__pycache__"))
@@ -93,6 +104,8 @@ def test_the_demo_runs_from_an_installed_package(source, tmp_path, demo):
         package = f"git+{project.as_uri()}"
     call(*pip, "install", *offline, "--target", "site", package)
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    assert call(sys.executable, "-c", "import novelpair; print(novelpair.__file__)", env=environment).startswith(str(tmp_path))
+    assert call(sys.executable, "-c", "import novelpair; print(novelpair.__file__)", env=environment).startswith(
+        str(tmp_path)
+    )
     assert "(new pair)" in call(sys.executable, "site/bin/novelpair", "demo", env=environment)
     assert (tmp_path / "site/novelpair/server/static/page.js").exists()

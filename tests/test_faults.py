@@ -50,7 +50,10 @@ def test_kills(verb, photos, tiny, own_cache, tmp_path):
     earlier, command = {
         "embed": (None, common),
         "train": ([*trained, "--method", "visprod"], [*trained, "--method", "ivr", "--set", "embedding_size=16"]),
-        "benchmark": ([*trained, "--methods", "visprod", "--seeds", 1], [*trained, "--methods", "visprod", "--seeds", 4]),
+        "benchmark": (
+            [*trained, "--methods", "visprod", "--seeds", 1],
+            [*trained, "--methods", "visprod", "--seeds", 4],
+        ),
     }[verb]
     out.mkdir()
     if earlier:

@@ -11,7 +11,9 @@ import novelpair
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from novelpair.cli.main import run; run(['--help']); run(['train', '--help']); print(*sys.modules)"
+    code = (
+        "import sys; from novelpair.cli.main import run; run(['--help']); run(['train', '--help']); print(*sys.modules)"
+    )
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "--recipe" in printed and not {"torch", "numpy", "PIL"} & set(printed)
 
@@ -29,12 +31,27 @@ def test_the_demo(demo):
 
 
 def test_json_keys(cli, model_folder, photos, tiny, tmp_path):
-    assert cli("check", photos, "--json").items() >= {"images": 120, "attributes": 4, "objects": 3, "pairs": 12, "problems": []}.items()
+    assert (
+        cli("check", photos, "--json").items()
+        >= {"images": 120, "attributes": 4, "objects": 3, "pairs": 12, "problems": []}.items()
+    )
     assert set(cli("embed", photos, "--backbone", tiny, "--json")) >= {"images", "computed", "cached", "seconds"}
-    assert cli("split", photos, "--out", tmp_path / "s.csv", "--overlapping", "--json")["splits"]["val"]["unseen_pairs"] == 4
+    assert (
+        cli("split", photos, "--out", tmp_path / "s.csv", "--overlapping", "--json")["splits"]["val"]["unseen_pairs"]
+        == 4
+    )
     result = cli("evaluate", model_folder, photos, "--world", "open", "--top-k", 2, "--split", "Validation", "--json")
     assert [result[key] for key in ("split", "world", "top_k", "candidates")] == ["val", "open", 2, 12]
-    assert set(result) >= {"images", "auc", "best_hm", "best_seen", "best_unseen", "attribute_accuracy", "object_accuracy", "exact_auc"}
+    assert set(result) >= {
+        "images",
+        "auc",
+        "best_hm",
+        "best_seen",
+        "best_unseen",
+        "attribute_accuracy",
+        "object_accuracy",
+        "exact_auc",
+    }
     assert set(result["calibrated"]) == {"bias", "seen", "unseen", "hm"}
     assert set(result["causal_protocol"]) == {"unseen", "seen", "harmonic", "closed", "ausuc"}
     tags = cli("predict", model_folder, photos.parent / "images", "--top-k", 2, "--json")["predictions"][0]["tags"]
@@ -46,10 +63,14 @@ def test_json_keys(cli, model_folder, photos, tiny, tmp_path):
 def test_skipped_images_fail_only_under_strict(cli, model_folder, photos, tmp_path):
     folder = shutil.copytree(photos.parent, tmp_path / "photos")
     (folder / "images/005.png").write_bytes(b"")
-    assert cli("predict", model_folder, folder / "images", "--json")["skipped"] == [{"path": str(folder / "images/005.png"), "reason": "the file is empty"}]
+    assert cli("predict", model_folder, folder / "images", "--json")["skipped"] == [
+        {"path": str(folder / "images/005.png"), "reason": "the file is empty"}
+    ]
     assert "005.png" in cli.errors
     cli("predict", model_folder, folder / "images", "--out", tmp_path / "tags.json")
-    assert "005.png" in cli("predict", model_folder, folder / "images", "--out", tmp_path / "tags.json", "--strict", status=1)
+    assert "005.png" in cli(
+        "predict", model_folder, folder / "images", "--out", tmp_path / "tags.json", "--strict", status=1
+    )
     assert len(json.loads((tmp_path / "tags.json").read_text())["predictions"]) == 119
     cli("check", folder, "--strict", status=1)
 
@@ -58,7 +79,10 @@ def test_tags_as_a_table_with_known_objects(cli, model_folder, photos, tmp_path)
     table = write_csv(tmp_path / "new.csv", [["id", "kind"], ["000", "disc"], ["000", ""]])
     reading = "--path-column", "id", "--images-root", photos.parent, "--object-column", "kind"
     cli("predict", model_folder, table, *reading, "--min-precision", 0.5, "--out", tmp_path / "tags.csv")
-    assert [(row["object"], row["status"]) for row in csv.DictReader((tmp_path / "tags.csv").open())] == [("disc", "pair"), ("bar", "pair")]
+    assert [(row["object"], row["status"]) for row in csv.DictReader((tmp_path / "tags.csv").open())] == [
+        ("disc", "pair"),
+        ("bar", "pair"),
+    ]
 
 
 def test_labels_stay_text_in_the_terminal(cli, model_folder, photos, tmp_path):
@@ -68,7 +92,17 @@ def test_labels_stay_text_in_the_terminal(cli, model_folder, photos, tmp_path):
 
 def test_serious_problems_are_shown_before_any_time_is_spent(cli, photos, tmp_path):
     (tmp_path / "t.csv").write_text(photos.read_text() + "gone.png,red,bar,train\n")
-    lines = cli("train", tmp_path / "t.csv", "--images-root", photos.parent, "--backbone", "./none", "--out", tmp_path / "m", status=1).splitlines()
+    lines = cli(
+        "train",
+        tmp_path / "t.csv",
+        "--images-root",
+        photos.parent,
+        "--backbone",
+        "./none",
+        "--out",
+        tmp_path / "m",
+        status=1,
+    ).splitlines()
     assert lines[0].startswith("Warning") and "row 122" in lines[0] and "not a model folder" in lines[1]
 
 

@@ -11,7 +11,7 @@ import novelpair
 from novelpair.compute.cluster import private_ray
 from novelpair.compute.executors import run_tasks
 
-PLUGIN = '''
+PLUGIN = """
 import os, signal
 import novelpair
 from novelpair.methods.visprod import VisProd
@@ -24,7 +24,7 @@ class Doomed(VisProd):
         if epoch == 1 and os.getpid() != {driver} and not os.path.exists({marker!r}):
             os.mkdir({marker!r})
             os.kill(os.getpid(), signal.SIGKILL)
-'''
+"""
 
 
 @pytest.fixture(scope="module")
@@ -70,11 +70,15 @@ def test_benchmark_and_tune_equal_local_though_a_worker_is_killed(cluster, tmp_p
     for executor in "local", "ray":
         options = {"settings": settings, "executor": executor}
         tables.append(novelpair.benchmark(data, methods=["doomed"], out=tmp_path / executor, **options))
-        studies.append(novelpair.tune(data, method="visprod", trials=4, out=tmp_path / f"{executor}-study", **options).trials)
+        studies.append(
+            novelpair.tune(data, method="visprod", trials=4, out=tmp_path / f"{executor}-study", **options).trials
+        )
     assert (cluster / "killed").exists() and tables[0] == tables[1] and studies[0] == studies[1]
 
 
-def test_predict_and_embed_equal_local_though_workers_are_killed(cluster, model, model_folder, photos, tiny, own_cache, monkeypatch):
+def test_predict_and_embed_equal_local_though_workers_are_killed(
+    cluster, model, model_folder, photos, tiny, own_cache, monkeypatch
+):
     import psutil
 
     from novelpair.data.collection import collect
@@ -82,7 +86,11 @@ def test_predict_and_embed_equal_local_though_workers_are_killed(cluster, model,
     def items():
         for number, item in enumerate(collect([photos] * 2)):
             if number == 200:
-                workers = [child for child in psutil.Process().children(recursive=True) if child.name().startswith(("ray::IDLE", "ray::extract"))]
+                workers = [
+                    child
+                    for child in psutil.Process().children(recursive=True)
+                    if child.name().startswith(("ray::IDLE", "ray::extract"))
+                ]
                 assert workers
                 for worker in workers:
                     worker.send_signal(signal.SIGKILL)

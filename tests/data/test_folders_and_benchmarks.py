@@ -42,7 +42,11 @@ def test_any_tree_gives_back_its_pairs(tmp_path_factory, pairs, joint):
     assert {row[1:3] for row in rows_of(read_dataset(folder))} == pairs
 
 
-RECORDS = [("1.jpg", "Faux.Fur", "Boots", "train"), ("2.jpg", "Suede", "Heels", "val"), ("3.jpg", "Suede", "Boots", "other")]
+RECORDS = [
+    ("1.jpg", "Faux.Fur", "Boots", "train"),
+    ("2.jpg", "Suede", "Heels", "val"),
+    ("3.jpg", "Suede", "Boots", "other"),
+]
 EXPECTED = [*RECORDS[:2], ("3.jpg", "Suede", "Boots", "test")]
 
 
@@ -67,7 +71,9 @@ def test_czsl_layout_with_a_listed_pair_that_has_no_image(tmp_path, zipped):
 @pytest.mark.parametrize("name", ["features.t7", "resnet18_featurers.t7", "resnet18_features.t7"])
 def test_feature_files_are_joined_by_path(tmp_path, name):
     czsl(tmp_path)
-    torch.save({"features": torch.tensor([[3.0], [1], [2]]), "files": ["p/3.jpg", "p/1.jpg", "p/2.jpg"]}, tmp_path / name)
+    torch.save(
+        {"features": torch.tensor([[3.0], [1], [2]]), "files": ["p/3.jpg", "p/1.jpg", "p/2.jpg"]}, tmp_path / name
+    )
     data = read_dataset(tmp_path)
     assert (rows_of(data), data.features[:, 0].tolist()) == (EXPECTED, [1, 2, 3])
 

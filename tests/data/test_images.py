@@ -24,10 +24,21 @@ def colour(content):
 def test_every_orientation_comes_out_upright(orientation, kind):
     upright = np.arange(18, dtype=np.uint8).reshape(2, 3, 3) * 10
     turned = upright.transpose(1, 0, 2)
-    stored = [upright, upright[:, ::-1], upright[::-1, ::-1], upright[::-1], turned, turned[::-1], turned[::-1, ::-1], turned[:, ::-1]]
+    stored = [
+        upright,
+        upright[:, ::-1],
+        upright[::-1, ::-1],
+        upright[::-1],
+        turned,
+        turned[::-1],
+        turned[::-1, ::-1],
+        turned[:, ::-1],
+    ]
     exif = Image.Exif()
     exif[0x0112] = orientation
-    assert np.array_equal(decode(encoded(Image.fromarray(stored[orientation - 1]), kind, exif=exif, lossless=True)), upright)
+    assert np.array_equal(
+        decode(encoded(Image.fromarray(stored[orientation - 1]), kind, exif=exif, lossless=True)), upright
+    )
 
 
 def test_a_jpeg_decoded_small_is_still_turned():

@@ -55,7 +55,9 @@ def test_the_overlapping_family(tenths):
     assert pairs(data, "val") - seen == pairs(data, "test") - seen != set()
 
 
-@pytest.mark.parametrize(("unseen", "counts"), [(0.4, (14, 5, 5)), (0.5, (12, 5, 7)), (0.6, (10, 5, 9)), (0.7, (7, 5, 12))])
+@pytest.mark.parametrize(
+    ("unseen", "counts"), [(0.4, (14, 5, 5)), (0.5, (12, 5, 7)), (0.6, (10, 5, 9)), (0.7, (7, 5, 12))]
+)
 def test_the_non_overlapping_family(unseen, counts):
     data = split_dataset(arrays(8, 3, 10, split=False), unseen=unseen, exact_ratio=True)
     seen = pairs(data, "train")
@@ -70,12 +72,23 @@ def test_too_few_pairs_say_what_to_add(shape):
 
 def test_the_audit_names_rows(tmp_path):
     rows = [[a, o, "train"] for a, o, _ in product(("red", "blue"), ("hat", "bag"), range(3))]
-    rows += [["gold", "ring", "train"], ["pink", "hat", "test"], ["red", "ring", "test"], ["red", "hat", "val"], ["red", "hat", "val"]]
+    rows += [
+        ["gold", "ring", "train"],
+        ["pink", "hat", "test"],
+        ["red", "ring", "test"],
+        ["red", "hat", "val"],
+        ["red", "hat", "val"],
+    ]
     touch_images(tmp_path, *(f"{i}.png" for i in range(len(rows))))
     shutil.copy(tmp_path / "0.png", tmp_path / "15.png")
     shutil.copy(tmp_path / "1.png", tmp_path / "4.png")
     (tmp_path / "16.png").write_bytes(b"")
-    audit = check(write_csv(tmp_path / "t.csv", [["path", "attribute", "object", "split"], *([f"{i}.png", *row] for i, row in enumerate(rows))]))
+    audit = check(
+        write_csv(
+            tmp_path / "t.csv",
+            [["path", "attribute", "object", "split"], *([f"{i}.png", *row] for i, row in enumerate(rows))],
+        )
+    )
     assert (audit.images, audit.attributes, audit.objects, audit.pairs) == (16, 4, 3, 7)
     expected = {
         "broken_file": "row 18 (16.png: the file is empty)",

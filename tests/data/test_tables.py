@@ -87,7 +87,9 @@ def test_workbook_with_a_cover_sheet_a_title_and_numbers(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as workbook:
         workbook.add_worksheet().write(0, 0, "Read me")
         sheet = workbook.add_worksheet()
-        for number, row in enumerate([["Range"], [], ["id", "attribute", "object"], [15970, "007", "NA"], [2, 38, "null"]]):
+        for number, row in enumerate(
+            [["Range"], [], ["id", "attribute", "object"], [15970, "007", "NA"], [2, 38, "null"]]
+        ):
             sheet.write_row(number, 0, row)
     data = read_dataset(tmp_path / "t.xlsx", path_column="id")
     assert rows_of(data) == [("15970.jpg", "007", "NA", None), ("2.jpg", "38", "null", None)]
@@ -106,10 +108,25 @@ def test_paths_are_relative_to_the_table(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".parquet", ".jsonl"])
 def test_labels_stay_text_through_writing_and_reading(folder, suffix):
-    labels = ["NA", "None", "null", "007", "1.0", "Navy Blue", "Boots.Mid-Calf", "café", "赤", "=1+1", "[red]", "<script>"]
+    labels = [
+        "NA",
+        "None",
+        "null",
+        "007",
+        "1.0",
+        "Navy Blue",
+        "Boots.Mid-Calf",
+        "café",
+        "赤",
+        "=1+1",
+        "[red]",
+        "<script>",
+    ]
     data = read_dataset(write_csv(folder / "in.csv", [HEADER[:3], *(["a.jpg", label, label] for label in labels)]))
     novelpair.write_dataset(data, folder / "sub" / f"out{suffix}")
-    assert [row[1:3] for row in rows_of(read_dataset(folder / "sub" / f"out{suffix}"))] == [(label, label) for label in labels]
+    assert [row[1:3] for row in rows_of(read_dataset(folder / "sub" / f"out{suffix}"))] == [
+        (label, label) for label in labels
+    ]
 
 
 def test_formulas_are_inert_in_output(folder):
@@ -124,7 +141,9 @@ def test_formulas_are_inert_in_output(folder):
 
 
 def test_spellings_merge_into_the_most_frequent(folder):
-    data = read(folder, "path,attribute,object\n" + "".join(f"a.jpg,{red},shirt\n" for red in ("red", "Red", " RED ", "Red")))
+    data = read(
+        folder, "path,attribute,object\n" + "".join(f"a.jpg,{red},shirt\n" for red in ("red", "Red", " RED ", "Red"))
+    )
     assert data.vocabulary.attributes == ("Red",)
     assert '"Red"/"RED"/"red"' in problem(data, "merged_spellings")
 
@@ -158,7 +177,7 @@ def test_too_many_pairs_are_refused(folder):
         read(folder, "path,attribute,object\n" + "".join(f"a.jpg,a{i},o{i}\n" for i in range(3200)))
 
 
-labels = st.text(st.characters(exclude_categories=["C", "Zl", "Zp"]) | st.sampled_from("\",;| "), min_size=1, max_size=8)
+labels = st.text(st.characters(exclude_categories=["C", "Zl", "Zp"]) | st.sampled_from('",;| '), min_size=1, max_size=8)
 labels = labels.map(lambda text: unicodedata.normalize("NFC", text).strip()).filter(bool)
 
 

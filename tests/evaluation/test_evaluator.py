@@ -69,7 +69,10 @@ def area(points):
 def test_the_sweep_against_brute_force(monkeypatch, problem, world, k, bias):
     monkeypatch.setattr(matrix, "_TILE_VALUES", 20)
     scores, truth, seen, unseen = problem
-    candidates, result = range(9) if world == "open" else seen + unseen, evaluate(problem, world=world, top_k=k, bias=bias)
+    candidates, result = (
+        range(9) if world == "open" else seen + unseen,
+        evaluate(problem, world=world, top_k=k, bias=bias),
+    )
     gaps = []
     for row, true in zip(scores, truth, strict=True):
         if true in sorted((c for c in candidates if c not in seen), key=lambda c: (-row[c], c))[:k]:
@@ -98,7 +101,10 @@ def test_causals_protocol_against_brute_force(problem, balanced):
     if (scores != scores.round()).any():
         gaps = scores[:, unseen].max(axis=1) - scores[:, seen].max(axis=1)
         steps = [(1 + abs(gaps.min()) + abs(gaps.max())) ** (j / 49) - 1 for j in range(50)]
-        points = [accuracies(problem, seen + unseen, at, 1, balanced) for at in sorted([*steps, *(-step for step in steps)], reverse=True)]
+        points = [
+            accuracies(problem, seen + unseen, at, 1, balanced)
+            for at in sorted([*steps, *(-step for step in steps)], reverse=True)
+        ]
         points = [(0, points[0][1]), *points, (points[-1][0], 0)]
         assert result.ausuc == pytest.approx(area([point[::-1] for point in points]))
 
@@ -119,7 +125,12 @@ def test_undefined_figures_have_a_reason(true, missing):
 
 @pytest.mark.parametrize(
     ("scores", "truth", "message"),
-    [(np.full((1, 9), np.nan), [0], "Row 0.*NaN"), (np.eye(3), [0], "shape"), (np.ones((1, 9)), [9], "outside"), (np.ones((1, 9)), [5], "neither")],
+    [
+        (np.full((1, 9), np.nan), [0], "Row 0.*NaN"),
+        (np.eye(3), [0], "shape"),
+        (np.ones((1, 9)), [9], "outside"),
+        (np.ones((1, 9)), [5], "neither"),
+    ],
 )
 def test_bad_input(scores, truth, message):
     with pytest.raises(NovelpairError, match=message):

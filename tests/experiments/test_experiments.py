@@ -19,10 +19,17 @@ SMALL = {"epochs": 2, "hidden_size": 8}
 def test_a_benchmark_reports_means_and_resumes(tmp_path, monkeypatch):
     data, options = arrays(noise=2), {"out": tmp_path, "methods": ["visprod", "compcos"], "settings": SMALL}
     table = novelpair.benchmark(data, seeds=2, **options)
-    aucs = [novelpair.evaluate(novelpair.train(data, method="visprod", settings=SMALL, seed=seed), data).auc for seed in (0, 1)]
+    aucs = [
+        novelpair.evaluate(novelpair.train(data, method="visprod", settings=SMALL, seed=seed), data).auc
+        for seed in (0, 1)
+    ]
     figure = table.lines[0].figures["auc"]
-    assert (figure.mean, figure.standard_error, figure.quoted) == pytest.approx((np.mean(aucs), abs(aucs[0] - aucs[1]) / 2, None))
-    assert str(figure) in (tmp_path / "results.md").read_text() and r"best\_hm" in (tmp_path / "results.tex").read_text()
+    assert (figure.mean, figure.standard_error, figure.quoted) == pytest.approx(
+        (np.mean(aucs), abs(aucs[0] - aucs[1]) / 2, None)
+    )
+    assert (
+        str(figure) in (tmp_path / "results.md").read_text() and r"best\_hm" in (tmp_path / "results.tex").read_text()
+    )
     assert float(list(csv.DictReader((tmp_path / "results.csv").open()))[3]["mean"]) == figure.mean
     run = json.loads(next((tmp_path / "runs").iterdir()).read_text())
     assert {"backbone", "split_fingerprint", "settings", "versions"} <= set(run) and (tmp_path / "curves.png").exists()
@@ -33,8 +40,12 @@ def test_a_benchmark_reports_means_and_resumes(tmp_path, monkeypatch):
 
 
 def test_a_failed_run_does_not_stop_the_others(vectors, tmp_path):
-    (tmp_path / "plan.toml").write_text('seeds = 1\nrows = [{method="labelembed", settings={learning_rate=1e30, epochs=9}}, {method="visprod"}]')
-    first, second = novelpair.benchmark(vectors, config=tmp_path / "plan.toml", out=tmp_path / "out", settings=SMALL).lines
+    (tmp_path / "plan.toml").write_text(
+        'seeds = 1\nrows = [{method="labelembed", settings={learning_rate=1e30, epochs=9}}, {method="visprod"}]'
+    )
+    first, second = novelpair.benchmark(
+        vectors, config=tmp_path / "plan.toml", out=tmp_path / "out", settings=SMALL
+    ).lines
     assert (first.runs, second.runs) == (0, 1) and "diverged" in first.failures[0]
 
 
@@ -44,19 +55,30 @@ def test_a_papers_table_quotes_the_paper(tmp_path):
     options = {"config": "causal-table-s2", "methods": ["visprod"], "splits": ["2:8", "5:5"], "settings": SMALL}
     table = novelpair.benchmark(data, out=tmp_path, **options)
     assert [(line.split, line.runs) for line in table.lines] == [("2:8", 3), ("5:5", 3)]
-    assert "(quoted 30.3)" in table.markdown() and "table S.2" in table.markdown() and (tmp_path / "ratios.png").exists()
+    assert (
+        "(quoted 30.3)" in table.markdown() and "table S.2" in table.markdown() and (tmp_path / "ratios.png").exists()
+    )
 
 
 def test_a_fixed_benchmark_is_recognised_only_under_its_own_split():
     pairs = list(product(["Faux.Leather", "Sheepskin", *"abcdefghijklmn"], "ABCDEFGHIJKL"))
     data = novelpair.from_arrays(np.eye(192), *zip(*pairs, strict=True), ["train"] * 83 + ["test"] * 109)
-    assert (recognise(data, False), recognise(data, True), recognise(data.take(np.arange(1, 192)), False)) == ("ut-zappos", None, None)
+    assert (recognise(data, False), recognise(data, True), recognise(data.take(np.arange(1, 192)), False)) == (
+        "ut-zappos",
+        None,
+        None,
+    )
     assert quoted("ut-zappos", "", "ivr")["auc"] == (31.0, "Zhang et al. 2022, table 1")
 
 
 def test_every_published_row_belongs_to_a_shipped_table():
     plans = [make_plan(name, (), (), {}) for name in shipped()]
-    cells = {(split, row.name) for plan in plans for row in plan.rows for split in [split.name for split in plan.splits] or [""]}
+    cells = {
+        (split, row.name)
+        for plan in plans
+        for row in plan.rows
+        for split in [split.name for split in plan.splits] or [""]
+    }
     published = {(table.get("split", ""), row) for table in _published()["tables"] for row in table["rows"]}
     assert len(plans) == 9 and published - cells == {("", "causal")}
 

@@ -60,7 +60,10 @@ def small_transformer(once):
 
 @pytest.mark.parametrize("backbone", ["tiny", "small_transformer"])
 def test_onnx_and_int8_follow_torch(backbone, request):
-    exact, rough = (choose_extractor(request.getfixturevalue(backbone), "layers", precision, PATHS) for precision in ("fp32", "int8"))
+    exact, rough = (
+        choose_extractor(request.getfixturevalue(backbone), "layers", precision, PATHS)
+        for precision in ("fp32", "int8")
+    )
     pixels = torch.from_numpy(np.stack([exact.spec.pixels(Image.open(path)) for path in PATHS]))
     expected = Backbone(exact.spec, weights_folder(exact.spec))(pixels).numpy()
     assert cosines(vectors_of(exact), expected).min() > 0.9999
@@ -82,7 +85,9 @@ def test_a_network_that_does_not_convert_runs_in_torch(tiny, own_cache, monkeypa
 
 def test_the_histogram_shares_a_colour_between_its_neighbours():
     histogram = colour_histogram(torch.tensor([1.0, 0.0, 0.1])[None, :, None, None].expand(1, 3, 64, 64)).view(6, 6, 6)
-    assert histogram[5, 0, :2].tolist() == pytest.approx([0.5, 0.5], abs=1e-5) and histogram.sum() == pytest.approx(1, abs=1e-5)
+    assert histogram[5, 0, :2].tolist() == pytest.approx([0.5, 0.5], abs=1e-5) and histogram.sum() == pytest.approx(
+        1, abs=1e-5
+    )
 
 
 def test_the_cache_follows_content(photos, tiny, own_cache, tmp_path):
@@ -139,7 +144,9 @@ def test_broken_images_leave_every_other_row_its_own_vector(model, tmp_path):
     (tmp_path / "empty.jpg").write_bytes(b"")
     (tmp_path / "cut.jpg").write_bytes(encoded(Image.open(PATHS[0]), "JPEG")[:700])
     paths = [PATHS[0], "empty.jpg", PATHS[1], "gone.jpg", "cut.jpg", PATHS[2]]
-    table = write_csv(tmp_path / "t.csv", [["path", "attribute", "object"], *([path, f"a{i}", "o"] for i, path in enumerate(paths))])
+    table = write_csv(
+        tmp_path / "t.csv", [["path", "attribute", "object"], *([path, f"a{i}", "o"] for i, path in enumerate(paths))]
+    )
     images = featured(novelpair.read_dataset(table), model._embedder())
     assert [pair[0] for pair in images.data.vocabulary.decode(images.data.labels)] == ["a0", "a2", "a5"]
     np.testing.assert_array_equal(images.vectors, vectors_of(model._extractor, PATHS[:3]))
@@ -155,7 +162,7 @@ def test_without_a_network(monkeypatch):
     expected = describe("resnet18", "pooled")
     monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
     assert describe("resnet18", "pooled") == expected
-    with pytest.raises(NovelpairError, match='run "hf download timm/resnet152.a1_in1k"'):
+    with pytest.raises(NovelpairError, match=r'run "hf download timm/resnet152\.a1_in1k"'):
         describe("resnet152.a1_in1k", "pooled")
 
 

@@ -16,7 +16,14 @@ SMALL = {"epochs": 25, "batch_size": 48, "hidden_size": 32, "embedding_size": 32
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_contract(name, vectors, tmp_path, monkeypatch):
-    data, options = vectors, {"settings": {key: value for key, value in SMALL.items() if key in method_named(name).settings_type.model_fields}}
+    data, options = (
+        vectors,
+        {
+            "settings": {
+                key: value for key, value in SMALL.items() if key in method_named(name).settings_type.model_fields
+            }
+        },
+    )
     if name == "zero-shot":  # It needs a real text tower, and so real pictures.
         data, options = novelpair.read_dataset(DEMO).take(np.arange(0, 600, 5)), {"features": "layers"}
     model = novelpair.train(data, method=name, **options)
@@ -24,7 +31,9 @@ def test_contract(name, vectors, tmp_path, monkeypatch):
     inputs = test.paths.tolist()[:8] if name == "zero-shot" else test.features
 
     result = novelpair.evaluate(model, data)
-    assert result.best_unseen > 1.5 * 100 / (result.candidates - len(model.seen_pairs)), "well above chance on unseen pairs"
+    assert result.best_unseen > 1.5 * 100 / (result.candidates - len(model.seen_pairs)), (
+        "well above chance on unseen pairs"
+    )
 
     model.save(tmp_path / "first")
     novelpair.train(data, method=name, **options).save(tmp_path / "second")
@@ -39,7 +48,11 @@ def test_contract(name, vectors, tmp_path, monkeypatch):
     whole = scoring.Scorer.of(method, features).matrix(pairs)
     some = np.random.default_rng(0).permutation(len(pairs))[:11]
     with monkeypatch.context() as patch:
-        for constant, value in ("_PAIRS_AT_ONCE", 2), ("_IMAGES_AT_ONCE", 7), ("TILE_VALUES", 13 * method.values_per_score):
+        for constant, value in (
+            ("_PAIRS_AT_ONCE", 2),
+            ("_IMAGES_AT_ONCE", 7),
+            ("TILE_VALUES", 13 * method.values_per_score),
+        ):
             patch.setattr(scoring, constant, value)
         tiled = scoring.Scorer.of(method, features).matrix(pairs[some])
     np.testing.assert_allclose(tiled, whole[:, some], atol=1e-5 * np.abs(whole).max(), err_msg="tiles and order")
@@ -48,7 +61,9 @@ def test_contract(name, vectors, tmp_path, monkeypatch):
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     if name == "zero-shot":
         inputs = np.stack([method.task.features.pixels(novelpair.data.images.read_file(path)) for path in inputs])
-    by_pair = [[tag.confidence for tag in sorted(row.tags, key=lambda tag: (tag.attribute, tag.object))] for row in predictions]
+    by_pair = [
+        [tag.confidence for tag in sorted(row.tags, key=lambda tag: (tag.attribute, tag.object))] for row in predictions
+    ]
     for count in 1, len(inputs):
         (exported,) = session.run(None, {session.get_inputs()[0].name: inputs[:count]})
         np.testing.assert_allclose(exported, by_pair[:count], atol=1e-4, err_msg="export")
@@ -60,5 +75,7 @@ def test_every_recipe_trains(name, recipe, vectors):
     shortened = {"epochs": 2, "attribute_epochs": 1, "width": 4, "modules": 3, "embedding_size": 16, "batch_size": 100}
     shortened = {key: value for key, value in shortened.items() if key in kind.settings_type.model_fields}
     model = novelpair.train(vectors, method=name, recipe=recipe, settings=shortened)
-    assert len(model.summary.epochs) == (2 if getattr(settings_for(kind, recipe, {}), "schedule", "") == "alternating" else 1)
+    assert len(model.summary.epochs) == (
+        2 if getattr(settings_for(kind, recipe, {}), "schedule", "") == "alternating" else 1
+    )
     assert np.isfinite(novelpair.evaluate(model, vectors).auc)

@@ -40,7 +40,10 @@ def build(vectors):
 def assert_same(actual, expected, parameters):
     torch.testing.assert_close(actual, expected, rtol=1e-5, atol=1e-8)
     parameters = [parameter for parameter in parameters if parameter.requires_grad]
-    ours, theirs = (torch.autograd.grad(value.sum(), parameters, retain_graph=True, materialize_grads=True) for value in (actual, expected))
+    ours, theirs = (
+        torch.autograd.grad(value.sum(), parameters, retain_graph=True, materialize_grads=True)
+        for value in (actual, expected)
+    )
     torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=1e-6)
 
 
@@ -68,7 +71,9 @@ def test_hsic(sizes):
 @pytest.mark.parametrize(("projected", "balanced"), [(True, False), (False, True)])
 def test_causal(build, monkeypatch, projected, balanced):
     weights = {"lambda_ao": 2, "lambda_icore": 3, "lambda_ig": 5, "lambda_oh": 7, "lambda_rep": 11, "mu": 13}
-    method, batch = build("causal", hidden_size=8, projected=projected, balanced=balanced, prototype_layers=1, **weights)
+    method, batch = build(
+        "causal", hidden_size=8, projected=projected, balanced=balanced, prototype_layers=1, **weights
+    )
     negatives = batch.negatives()
     monkeypatch.setattr(Batch, "negatives", lambda _: negatives)
     a, o, u = batch.attributes, batch.objects, method.projection(batch.features)
@@ -101,19 +106,27 @@ def test_alternation_freezes_the_other_encoder(build, stage):
     assert ("representation_independence" in losses) == (stage == 1)
 
 
-@pytest.mark.parametrize(("distance", "alpha", "kept"), [("squared", 1 / 6, 10), ("euclidean", 1 / 3, 8), ("cosine", 1 / 2, 6)])
+@pytest.mark.parametrize(
+    ("distance", "alpha", "kept"), [("squared", 1 / 6, 10), ("euclidean", 1 / 3, 8), ("cosine", 1 / 2, 6)]
+)
 def test_ivr(build, monkeypatch, distance, alpha, kept):
     """The mask by differentiating each sample's logit, and the penalty by differentiating twice."""
-    method, batch = build("ivr", hidden_size=8, embedding_size=12, distance=distance, alpha=alpha, lambda_rep=2, lambda_grad=3)
+    method, batch = build(
+        "ivr", hidden_size=8, embedding_size=12, distance=distance, alpha=alpha, lambda_rep=2, lambda_grad=3
+    )
     drawn = [batch.partners(column) for column in (0, 1)]
     monkeypatch.setattr(Batch, "partners", lambda _, column: drawn[column])
     images = [batch, drawn[0][0], drawn[1][0]]
     v, c = [method.image(part.features) for part in images], method.composer(method.words(method.seen))
-    expected = sum(F.cross_entropy(20 * F.cosine_similarity(v[i][:, None], c, dim=2), images[i].pairs) for i in range(3))
+    expected = sum(
+        F.cross_entropy(20 * F.cosine_similarity(v[i][:, None], c, dim=2), images[i].pairs) for i in range(3)
+    )
     for branch, p, kind in (method.attribute, 1, "attributes"), (method.object, 2, "objects"):
         z, y = [branch.disentangler(vector) for vector in v], getattr(batch, kind)
         for i in range(3):
-            expected = expected + F.cross_entropy((branch.auxiliary if i == p else branch.main)(z[i]), getattr(images[i], kind))
+            expected = expected + F.cross_entropy(
+                (branch.auxiliary if i == p else branch.main)(z[i]), getattr(images[i], kind)
+            )
         sides = (branch.main, z[0]), (branch.auxiliary, z[p])
         slopes = [torch.autograd.grad(head(x)[torch.arange(40), y].sum(), x, retain_graph=True)[0] for head, x in sides]
         delta = (slopes[0] - slopes[1]).abs()
@@ -122,10 +135,18 @@ def test_ivr(build, monkeypatch, distance, alpha, kept):
         gradients = []
         for head, x in sides:
             expected = expected + 2 * (loss := F.cross_entropy(head(mask * x), y))
-            gradients.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, [*head.parameters()], create_graph=True)]))
+            gradients.append(
+                torch.cat(
+                    [part.flatten() for part in torch.autograd.grad(loss, [*head.parameters()], create_graph=True)]
+                )
+            )
         first, second = gradients
         squared = (first - second).square().sum()
-        gaps = {"squared": squared / 2, "euclidean": squared.sqrt(), "cosine": 1 - first @ second / first.norm() / second.norm()}
+        gaps = {
+            "squared": squared / 2,
+            "euclidean": squared.sqrt(),
+            "cosine": 1 - first @ second / first.norm() / second.norm(),
+        }
         expected = expected + 3 * gaps[distance]
     assert_same(sum(method.losses(batch).values()), expected, method.parameters())
 
@@ -161,7 +182,9 @@ def test_attrop(build, monkeypatch):
     a, v, e = batch.attributes, method.image(batch.features), method.words.objects.weight
     (b, k), c, r = (method.seen[rows, 0] for rows, _ in draws), act(a, e[batch.objects]), act(a, v, torch.inverse)
     expected = hinge(v, c, act(method.seen[negatives, 0], e[method.seen[negatives, 1]]), 0.5)
-    expected += 2 * (F.cross_entropy(method.classifiers[0](c), a) + F.cross_entropy(method.classifiers[1](c), batch.objects))
+    expected += 2 * (
+        F.cross_entropy(method.classifiers[0](c), a) + F.cross_entropy(method.classifiers[1](c), batch.objects)
+    )
     expected += 3 * hinge(*(part[draws[0][1]] for part in (act(b, r), act(b, e[batch.objects]), c)), 0.5)
     expected += 5 * (act(a, act(k, e[batch.objects])) - act(k, c)).square().sum(1).mean()
     expected += 7 * (act(1 - a[a < 2], v[a < 2]) - r[a < 2]).square().sum(1).mean()
@@ -184,7 +207,9 @@ def test_symnet(build):
         return apply
 
     p, q, gap = transformation(method.couple), transformation(method.decouple), F.mse_loss
-    moves = torch.stack([(v - q(a * 0 + k, v)).norm(dim=1) - (v - p(a * 0 + k, v)).norm(dim=1) for k in range(5)], dim=1)
+    moves = torch.stack(
+        [(v - q(a * 0 + k, v)).norm(dim=1) - (v - p(a * 0 + k, v)).norm(dim=1) for k in range(5)], dim=1
+    )
     absent = -(1 - method.attribute(q(a, v)).softmax(dim=1)[torch.arange(40), a]).log().mean()
     axioms = gap(q(a, p(a, v)), q(a, v)) + gap(p(b, q(b, v)), p(b, v)) + gap(p(a, q(a, v)), v) + gap(q(b, p(b, v)), v)
     expected = {
@@ -206,10 +231,14 @@ def test_tmn_module_by_module(build):
     for image, pair in (0, 0), (3, 5):
         outputs = method.first(batch.features)[image].view(3, 4)
         for depth, layer in enumerate(method.later):
-            mixed = [sum(gates[pair, 3 * depth + to, source] * outputs[source] for source in range(3)) for to in range(3)]
+            mixed = [
+                sum(gates[pair, 3 * depth + to, source] * outputs[source] for source in range(3)) for to in range(3)
+            ]
             inputs = layer.before(torch.cat(mixed)[None]).view(3, 4)
             outputs = layer.after(torch.cat([layer.weight[m] @ inputs[m] for m in range(3)])[None]).relu().view(3, 4)
-        torch.testing.assert_close(scores[image, pair], method.head(method.head_norm((gates[pair, -1] @ outputs)[None]))[0, 0])
+        torch.testing.assert_close(
+            scores[image, pair], method.head(method.head_norm((gates[pair, -1] @ outputs)[None]))[0, 0]
+        )
 
 
 def test_compcos_open_world(build):
@@ -223,9 +252,14 @@ def test_compcos_open_world(build):
     method.begin_epoch(0, 5)
     c = method.composer(method.words(torch.tensor(list(product(range(5), range(5))))))
     logits = 50 * (F.cosine_similarity(method.image(batch.features)[:, None], c, dim=2) - 0.4 * rho.flatten())
-    assert_same(method.losses(batch)["composition"], F.cross_entropy(logits, 5 * batch.attributes + batch.objects), method.parameters())
+    assert_same(
+        method.losses(batch)["composition"],
+        F.cross_entropy(logits, 5 * batch.attributes + batch.objects),
+        method.parameters(),
+    )
     method.settings = compcos.CompCosSettings(hard_masking=True)
-    assert len(choices := method.scoring_choices()) == 50
+    choices = method.scoring_choices()
+    assert len(choices) == 50
     method.settings = compcos.CompCosSettings(**choices[25])
     scores = method.score(method.encode_images(batch.features), method.encode_pairs(method.every_pair))
     assert torch.equal(scores[0] == -1, ((rho != 0) & (rho < choices[25]["threshold"])).flatten())

@@ -62,7 +62,11 @@ def test_search(model, data):
         assert [labels[match.path] for match in found] == [(attribute, object_)] * 5 and not found.seen
         confidences = {(tag.attribute, tag.object): tag.confidence for tag in model.predict(found[0].path, 12)[0].tags}
         assert found[0].score == pytest.approx(confidences[attribute, object_], abs=1e-4)
-    assert index.search("Navy-Blue  disc") == index.search(attribute="navy blue", object="disc") == index.search("disc navy blue")
+    assert (
+        index.search("Navy-Blue  disc")
+        == index.search(attribute="navy blue", object="disc")
+        == index.search("disc navy blue")
+    )
     assert {labels[match.path][1] for match in index.search("ring")} == {"ring"}
     assert {labels[match.path][0] for match in index.search(attribute=HOSTILE)} == {HOSTILE}
     for phrase, hint in ("navy blu disc", "navy blue"), ("red rign", "ring"), ("gren", "green"):
@@ -88,7 +92,10 @@ def test_evaluating_training_images_draws_a_warning(model, data, notes):
 
 
 def test_pida_needs_separate_representations(vectors):
-    apart, joint = (novelpair.evaluate(novelpair.train(vectors, method=name, settings=QUICK), vectors) for name in ("ivr", "compcos"))
+    apart, joint = (
+        novelpair.evaluate(novelpair.train(vectors, method=name, settings=QUICK), vectors)
+        for name in ("ivr", "compcos")
+    )
     assert 0 < apart.pida.attribute < 1 and joint.pida is None and "pida" in joint.undefined
 
 
@@ -98,7 +105,9 @@ def test_an_int8_model_carries_its_arithmetic(photos, tiny, data, tmp_path, monk
     model.save(tmp_path / "model")
     monkeypatch.setenv("NOVELPAIR_CACHE", str(tmp_path / "empty"))
     loaded = novelpair.load(tmp_path / "model")
-    assert loaded.predict(data.paths[0], top_k=12)[0].tags[0].confidence == pytest.approx(expected[0].tags[0].confidence)
+    assert loaded.predict(data.paths[0], top_k=12)[0].tags[0].confidence == pytest.approx(
+        expected[0].tags[0].confidence
+    )
     loaded.export(tmp_path / "m.onnx")
     pixels = loaded._extractor.spec.pixels(Image.open(data.paths[0]))[None]
     (exported,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"pixels": pixels})

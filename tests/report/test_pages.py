@@ -31,7 +31,10 @@ def large_report(once):
         random = np.random.default_rng(0)
         labels = np.stack([np.arange(1800) % 400, random.permutation(1800) % 600], axis=1)
         labels = np.vstack([labels, labels[:40], labels[:40] // 2])
-        names = ([f"{kind} number {i}" for i in column] for kind, column in zip(("attribute", "object"), labels.T, strict=True))
+        names = (
+            [f"{kind} number {i}" for i in column]
+            for kind, column in zip(("attribute", "object"), labels.T, strict=True)
+        )
         data = novelpair.from_arrays(random.normal(size=(1880, 8)), *names, ["train"] * 1800 + ["val"] * 80)
         novelpair.write_report(novelpair.train(data, method="visprod", settings=QUICK), data, path, split="val")
 
@@ -45,7 +48,9 @@ def test_the_report_stays_small_at_400_by_600_labels(page, large_report):
 
 
 def test_a_report_without_unseen_images_says_why(model, photos, tmp_path):
-    novelpair.write_report(model, replace(novelpair.read_dataset(photos).part("train"), splits=None), tmp_path / "r.html")
+    novelpair.write_report(
+        model, replace(novelpair.read_dataset(photos).part("train"), splits=None), tmp_path / "r.html"
+    )
     assert "n/a because no image is of an unseen pair" in (tmp_path / "r.html").read_text()
 
 

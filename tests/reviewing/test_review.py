@@ -16,14 +16,23 @@ def test_corrupted_labels_come_first_with_the_true_one_suggested():
     labels[corrupted, corrupted % 2] = (labels[corrupted, corrupted % 2] + 1) % 5
     suspects = novelpair.review(replace(clean, labels=labels)).suspects[:30]
     truth = clean.vocabulary.decode(clean.labels)
-    assert sum(row.row in corrupted and (row.suggested_attribute, row.suggested_object) == truth[row.row] for row in suspects) >= 28
+    assert (
+        sum(
+            row.row in corrupted and (row.suggested_attribute, row.suggested_object) == truth[row.row]
+            for row in suspects
+        )
+        >= 28
+    )
 
 
 def test_questions_offer_only_attributes_seen_with_the_object(photos):
     data = novelpair.read_dataset(photos).part("train")
     labels, asked = dict(zip(data.rows, data.vocabulary.decode(data.labels), strict=True)), questions(data, 0)
     real = [question for question in asked if question.item > 0]
-    assert sorted(labels[question.item] for question in real) == sorted(set(labels.values())) and len(asked) == len(real) + 1
+    assert (
+        sorted(labels[question.item] for question in real) == sorted(set(labels.values()))
+        and len(asked) == len(real) + 1
+    )
     assert all(set(question.choices) == {a for a, o in labels.values() if o == question.object} for question in real)
 
 
@@ -34,6 +43,8 @@ def test_agreement_is_balanced_over_attributes(tmp_path):
     record = {"format": "novelpair-answers", "version": 1, "data": fingerprint(data, in_order=True), "answers": answers}
     (tmp_path / "a.json").write_text(json.dumps(record))
     result = score_answers(data, [tmp_path / "a.json"])
-    assert (result.top_1, result.top_2, result.unsure, result.sanity_top_1) == pytest.approx((100 / 3, 250 / 3, 25, 100))
+    assert (result.top_1, result.top_2, result.unsure, result.sanity_top_1) == pytest.approx(
+        (100 / 3, 250 / 3, 25, 100)
+    )
     with pytest.raises(novelpair.NovelpairError, match="other data"):
         score_answers(replace(data, rows=data.rows[::-1]), [tmp_path / "a.json"])

@@ -32,7 +32,11 @@ def paths(photos):
 
 
 def upload(client, *contents, **parameters):
-    return client.post("/api/predict", files=[("files", (f"{i}.png", content)) for i, content in enumerate(contents)], params=parameters)
+    return client.post(
+        "/api/predict",
+        files=[("files", (f"{i}.png", content)) for i, content in enumerate(contents)],
+        params=parameters,
+    )
 
 
 def test_sixteen_clients_get_the_tags_of_predict(client, model, paths):
@@ -46,7 +50,9 @@ def test_sixteen_clients_get_the_tags_of_predict(client, model, paths):
             if number % 10 == 0:
                 assert response.status_code == 422 and "0.png: damaged" in response.json()["detail"]
             else:
-                assert response.json()["predictions"][0]["tags"] == [pytest.approx(vars(expected[number % 120].tags[0]), abs=1e-4)]
+                assert response.json()["predictions"][0]["tags"] == [
+                    pytest.approx(vars(expected[number % 120].tags[0]), abs=1e-4)
+                ]
 
 
 def test_limits_and_bad_requests(client, paths):
@@ -61,7 +67,9 @@ def test_only_indexed_images_are_served_and_only_with_the_token(client):
     (hit,) = client.get("/api/search", params={"query": "red bar", "top_k": 1}).json()["results"]
     assert int(Path(hit["path"]).stem) < 10 and "/" not in hit["path"]
     assert client.get(hit["url"]).headers["content-type"] == "image/jpeg"
-    assert {client.get(url).status_code for url in ("/api/images/120", "/api/images/-1", "/labels.csv", "/%2e%2e/app.py")} == {404}
+    assert {
+        client.get(url).status_code for url in ("/api/images/120", "/api/images/-1", "/labels.csv", "/%2e%2e/app.py")
+    } == {404}
     client.headers["Authorization"] = "Bearer wrong"
     assert [client.get(url).status_code for url in (hit["url"], "/api/labels", "/health")] == [401, 401, 200]
     assert "/api/predict" in client.get("/openapi.json").json()["paths"]
@@ -71,7 +79,11 @@ def test_size_limit_with_and_without_a_declared_length(model, monkeypatch):
     monkeypatch.setattr(guard, "MAX_REQUEST_BYTES", 100)
     client = TestClient(app.create_app(model, None), "http://localhost")
     assert upload(client, bytes(200)).status_code == 413
-    chunked = client.post("/api/predict", content=iter([b"--b\r\n", bytes(200)]), headers={"content-type": "multipart/form-data; boundary=b"})
+    chunked = client.post(
+        "/api/predict",
+        content=iter([b"--b\r\n", bytes(200)]),
+        headers={"content-type": "multipart/form-data; boundary=b"},
+    )
     assert chunked.status_code == 413
     assert client.get("/api/labels", headers={"host": "another.invalid"}).status_code == 403
 
@@ -127,6 +139,9 @@ def test_dropping_a_photo(page, address, paths):
     page.fill("#token", "secret")
     page.press("#token", "Enter")
     content = json.dumps(list(paths[0].read_bytes()))
-    dropped = page.evaluate_handle(f"() => {{ const t = new DataTransfer(); t.items.add(new File([new Uint8Array({content})], 'a.png')); return t; }}")
+    dropped = page.evaluate_handle(
+        "() => { const t = new DataTransfer();"
+        f" t.items.add(new File([new Uint8Array({content})], 'a.png')); return t; }}"
+    )
     page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
     expect(page.locator("article li").first).to_contain_text("red bar")

@@ -75,7 +75,10 @@ def test_chance_draws_a_warning(notes, noise, warned):
 
 
 def test_an_interrupted_run_resumes_where_it_stopped(vectors, tmp_path, monkeypatch):
-    options = {"method": "causal", "settings": {"epochs": 6, "hidden_size": 8, "projected": False, "schedule": "alternating"}}
+    options = {
+        "method": "causal",
+        "settings": {"epochs": 6, "hidden_size": 8, "projected": False, "schedule": "alternating"},
+    }
     expected, steps, step = stored(novelpair.train(vectors, **options), tmp_path / "a"), [], trainer.train_step
 
     def counted(*arguments):
@@ -95,12 +98,22 @@ def test_an_interrupted_run_resumes_where_it_stopped(vectors, tmp_path, monkeypa
 def test_the_tiled_posterior_is_a_softmax(vectors, monkeypatch):
     monkeypatch.setattr(scoring, "_PAIRS_AT_ONCE", 4)
     method = novelpair.train(vectors, method="compcos", settings=QUICK)._learnt.method
-    scorer, pairs, seen = scoring.Scorer.of(method, vectors.features[:9]), method.task.vocabulary.all_pairs(), np.arange(25) % 3 > 0
+    scorer, pairs, seen = (
+        scoring.Scorer.of(method, vectors.features[:9]),
+        method.task.vocabulary.all_pairs(),
+        np.arange(25) % 3 > 0,
+    )
     objects = np.array([-1, 4, 0, -1, 2, 2, 3, -1, 1])
     allowed = torch.from_numpy((objects[:, None] < 0) | (objects[:, None] == pairs[:, 1]))
-    expected = (torch.from_numpy(scorer.matrix(pairs) + 0.1 * ~seen) / 0.05).masked_fill(~allowed, -torch.inf).softmax(dim=1)
-    result = posterior(scorer, Calibration(bias=0.1, pair=Scaling(temperature=0.05, floor=0.2)), pairs, seen, 3, objects)
-    np.testing.assert_allclose(result.confidences, 0.8 * expected.topk(3).values + 0.2 / allowed.sum(1, keepdim=True), atol=1e-5)
+    expected = (
+        (torch.from_numpy(scorer.matrix(pairs) + 0.1 * ~seen) / 0.05).masked_fill(~allowed, -torch.inf).softmax(dim=1)
+    )
+    result = posterior(
+        scorer, Calibration(bias=0.1, pair=Scaling(temperature=0.05, floor=0.2)), pairs, seen, 3, objects
+    )
+    np.testing.assert_allclose(
+        result.confidences, 0.8 * expected.topk(3).values + 0.2 / allowed.sum(1, keepdim=True), atol=1e-5
+    )
     for column in 0, 1:
         np.testing.assert_allclose(result.marginals[column], expected.view(9, 5, 5).sum(dim=2 - column), atol=1e-5)
 

@@ -23,7 +23,8 @@ def check(
         say_json(audit)
     else:
         say(
-            f"{audit.images:,} images, {audit.attributes:,} attributes, {audit.objects:,} objects, {audit.pairs:,} pairs."
+            f"{audit.images:,} images, {audit.attributes:,} attributes, {audit.objects:,} objects, "
+            f"{audit.pairs:,} pairs."
         )
         _say_splits(audit.splits)
         say(*(f"{'Problem' if problem.serious else 'Note'}: {problem.message}" for problem in audit.problems))
@@ -99,7 +100,8 @@ def embed(
         say_json(result)
     else:
         say(
-            f"{result.images:,} images: {result.computed:,} computed, {result.cached:,} cached, in {result.seconds:.1f} s."
+            f"{result.images:,} images: {result.computed:,} computed, {result.cached:,} cached, "
+            f"in {result.seconds:.1f} s."
         )
 
 

@@ -82,7 +82,8 @@ def evaluate(
 
 def say_evaluation(result: Any) -> None:
     say(
-        f"{result.images:,} {result.split or 'labelled'} images, {result.candidates:,} candidates ({result.world} world), top {result.top_k}."
+        f"{result.images:,} {result.split or 'labelled'} images, "
+        f"{result.candidates:,} candidates ({result.world} world), top {result.top_k}."
     )
     calibrated, causal, retrieval = result.calibrated, result.causal_protocol, result.retrieval
     say_table(
@@ -96,7 +97,8 @@ def say_evaluation(result: Any) -> None:
         ]
     )
     say(
-        f"Attribute {result.attribute_accuracy:.1f}%, object {result.object_accuracy:.1f}%. Calibration error {result.reliability.error:.3f}."
+        f"Attribute {result.attribute_accuracy:.1f}%, object {result.object_accuracy:.1f}%. "
+        f"Calibration error {result.reliability.error:.3f}."
     )
     if errors := result.errors:
         say(

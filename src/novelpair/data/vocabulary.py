@@ -66,6 +66,10 @@ class Vocabulary:
     def decode(self, codes: Codes) -> list[Pair]:
         return [(self.attributes[attribute], self.objects[object_]) for attribute, object_ in codes.tolist()]
 
+    def holds(self, codes: Codes) -> NDArray[np.bool_]:
+        """[P]: whether both labels of each row are among ours."""
+        return (codes[:, 0] < len(self.attributes)) & (codes[:, 1] < len(self.objects))
+
     def all_pairs(self) -> Codes:
         """Every attribute with every object, sorted: the open world."""
         return np.ascontiguousarray(np.indices(self.shape, dtype=np.int64).reshape(2, -1).T)

@@ -20,7 +20,7 @@ from novelpair.experiments.plots import write_plots
 from novelpair.experiments.published import recognise
 from novelpair.experiments.runs import Run, Shared, tested
 from novelpair.experiments.tables import Cell, Table, summarise
-from novelpair.features.runtimes import Extractor
+from novelpair.features.runtimes import Extractor, spec_of
 from novelpair.files import PathLike, claim_folder, read_record, write_record
 from novelpair.methods.registry import method_named
 from novelpair.model.embedding import FeatureChoice
@@ -92,7 +92,7 @@ def _run_all(
         Cell(name, known, split, row.name): [] for split in split_names for row in plan.rows
     }
     for extractor, rows in by_extractor.items():
-        shared = Shared(choice.featured(data, extractor), extractor and extractor.spec, choice.device, plan.world)
+        shared = Shared(choice.featured(data, extractor), spec_of(extractor), choice.device, plan.world)
         warnings.show(*shared.images.data.problems)
         tasks = _tasks(plan, rows, shared, folder)
         for (split, row, record, path), outcome in run_tasks(

@@ -57,7 +57,7 @@ def propose(
         own = {name: space[name] for name in inside}
         study.add_trial(optuna.trial.create_trial(params=inside, distributions=own, value=trial.first_figure()))
     count = min(_AT_ONCE, (coarse if len(history) < coarse else total) - len(history))
-    proposals = [study.ask(space).params if history or place else {} for place in range(count)]
+    proposals: list[dict[str, Any]] = [study.ask(space).params if history or place else {} for place in range(count)]
     return [Trial("fine" if fine else "coarse", values) for values in proposals]
 
 

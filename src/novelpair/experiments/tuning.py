@@ -16,6 +16,7 @@ from novelpair.data.reading import as_dataset
 from novelpair.errors import NovelpairError, import_extra
 from novelpair.experiments.proposals import Trial, propose, succeeded
 from novelpair.experiments.runs import Run, Shared, validation_figure
+from novelpair.features.runtimes import spec_of
 from novelpair.files import PathLike, claim_folder, read_record, write_record, write_whole
 from novelpair.methods.registry import method_named, settings_for
 from novelpair.model.embedding import FeatureChoice
@@ -119,7 +120,7 @@ def _shared(data: Dataset, choice: FeatureChoice, method: str, seed: int) -> Sha
     if not is_judgeable(images.data, "val"):
         log.info("%s has no validation split with seen and unseen pairs, so one is made.", data.source)
         images = without_test(held_out_split(images.part("train"), seed, None))
-    return Shared(images, extractor and extractor.spec, choice.device)
+    return Shared(images, spec_of(extractor), choice.device)
 
 
 def _history(path: Path, identity: dict[str, Any]) -> list[Trial]:

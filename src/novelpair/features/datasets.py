@@ -36,7 +36,7 @@ def featured(data: Dataset, embedder: Embedder | None) -> Featured:
         if data.features is None:
             raise NovelpairError(f"This model was trained on ready-made vectors, and {data.source} has none.")
         return Featured(data, data.features, [digest(row.tobytes()) for row in data.features])
-    vectors, digests, faults = None, [], {}
+    vectors, digests, faults = None, list[bytes](), {}
     for row, entry in enumerate(embedder.stream(map(Item, data.paths), len(data))):
         if entry.vector is None or entry.digest is None:
             faults[row] = entry.skipped.reason

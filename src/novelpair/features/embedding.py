@@ -54,7 +54,7 @@ def choose_extractor(backbone: str, kind: str, precision: str, samples: Iterable
         log.info("Calibrating int8 on %d images.", len(pixels))
         return quantize(source, pixels)
 
-    graph = kept(f"{spec.fingerprint}-{hashlib.sha256(pixels).hexdigest()[:16]}.int8", calibrate)
+    graph = kept(f"{spec.fingerprint}-{hashlib.sha256(pixels.data).hexdigest()[:16]}.int8", calibrate)
     return Extractor(spec.model_copy(update={"int8_graph": graph_digest(graph)}), graph)
 
 

@@ -34,6 +34,11 @@ class Extractor:
     int8_graph: bytes | None = field(default=None, repr=False, compare=False)
 
 
+def spec_of(extractor: Extractor | None) -> FeatureSpec | None:
+    """None stands for ready-made vectors."""
+    return extractor.spec if extractor else None
+
+
 def extract(job: tuple[Extractor, str], pictures: Sequence[Picture]) -> list[Vector | str]:
     """For each picture its vector, or why it has none. Safe to call from several threads."""
     extractor, device = job

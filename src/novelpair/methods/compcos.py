@@ -16,6 +16,7 @@ _THRESHOLDS = 50
 
 
 class CompCosSettings(WordSettings):
+    learning_rate: PositiveFloat = 3e-4
     hidden_size: PositiveInt = 768
     dropout: Share = 0.5
     scale: Annotated[PositiveFloat, LogRange(10, 100)] = 50.0

@@ -10,7 +10,7 @@ ATTRIBUTE, OBJECT = 0, 1
 
 
 class Partners:
-    """Draws, for a row of `labels` [N, 2], another row with the same label in `column` and a different one in the other.
+    """Draws, for a row of `labels` [N, 2], another with the same label in `column` and a different one in the other.
 
     In sorted order the eligible rows are one block with a hole in it, so a draw is uniform and takes constant time.
     """

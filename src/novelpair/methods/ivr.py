@@ -18,6 +18,7 @@ Distance = Literal["squared", "euclidean", "cosine"]
 
 
 class IVRSettings(WordSettings):
+    learning_rate: PositiveFloat = 3e-4
     hidden_size: PositiveInt = 1024
     scale: PositiveFloat = 20.0
     """Multiplies the cosine in the composition loss."""

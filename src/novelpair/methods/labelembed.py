@@ -9,15 +9,11 @@ from novelpair.methods.losses import triplet
 from novelpair.methods.metric import MetricEmbedding, MetricSettings
 
 
-class LabelEmbedSettings(MetricSettings):
-    pass
-
-
 class LabelEmbed(MetricEmbedding):
     name = "labelembed"
-    settings_type = LabelEmbedSettings
+    settings_type = MetricSettings
 
-    def __init__(self, task: Task, settings: LabelEmbedSettings) -> None:
+    def __init__(self, task: Task, settings: MetricSettings) -> None:
         super().__init__(task, settings)
         self.composer = relu_stack(2 * settings.embedding_size, 2 * settings.embedding_size, settings.embedding_size)
 

@@ -11,7 +11,7 @@ from novelpair.methods.settings import WordSettings
 
 
 class Dropout(nn.Module):
-    """Dropout that spends one random byte on each value, several times faster on a CPU. The rate is rounded to 1/256."""
+    """Spends one random byte on each value, which is several times faster on a CPU. The rate is rounded to 1/256."""
 
     def __init__(self, rate: float = 0.5) -> None:
         super().__init__()

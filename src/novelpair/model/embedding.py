@@ -33,7 +33,7 @@ class FeatureChoice:
         return choose_extractor(backbone, features, self.precision, samples)
 
     def featured(self, data: Dataset, extractor: Extractor | None) -> Featured:
-        return featured(data, extractor and Embedder(extractor, self.device, self.executor))
+        return featured(data, Embedder(extractor, self.device, self.executor) if extractor else None)
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,7 @@ class Model:
         export(self._learnt, self._extractor, file)
 
     def _embedder(self) -> Embedder | None:
-        return self._extractor and Embedder(self._extractor, self._device, self._executor)
+        return Embedder(self._extractor, self._device, self._executor) if self._extractor else None
 
     def _batches(self, images: Inputs, objects: Sequence[str | None] | None = None) -> Iterator[list[Embedded]]:
         entries: Iterator[Embedded]

@@ -107,7 +107,8 @@ def load(folder: PathLike, backbone: str | None) -> tuple[Learnt, Extractor | No
         tensors["counts"].numpy(),
         tensors["marks"].numpy(),
     )
-    return learnt, spec and Extractor(spec, tensors["int8_graph"].numpy().tobytes() if spec.int8_graph else None)
+    graph = tensors["int8_graph"].numpy().tobytes() if "int8_graph" in tensors else None
+    return learnt, Extractor(spec, graph) if spec else None
 
 
 def _tensors(folder: Path, entry: dict[str, Any]) -> dict[str, torch.Tensor]:

@@ -8,6 +8,7 @@ from novelpair.data.audit import FATAL, Warnings, duplicate_problems, label_prob
 from novelpair.data.dataset import Dataset
 from novelpair.data.reading import as_dataset
 from novelpair.errors import NovelpairError, check_choice
+from novelpair.features.runtimes import spec_of
 from novelpair.files import PathLike
 from novelpair.methods.registry import method_named, settings_for
 from novelpair.model.embedding import FeatureChoice
@@ -53,5 +54,5 @@ def train(
     images = choice.featured(data if data.splits is None else data.part("train", "val"), extractor)
     warnings.show(*images.data.problems, *duplicate_problems(images.data, images.digests))
     warnings.show(*(problem for problem in label_problems(images.data) if problem.kind in FATAL))
-    learnt = learn(kind, chosen, images, extractor and extractor.spec, seed, processor, group)
+    learnt = learn(kind, chosen, images, spec_of(extractor), seed, processor, group)
     return Model(learnt, extractor, device, executor)

@@ -46,7 +46,7 @@ def reliability(result: Reliability) -> bytes:
 def overview(counts: np.ndarray, accuracy: np.ndarray) -> bytes:
     """Every object (down) and attribute (across), for vocabularies too large for a table."""
     figure = Figure((9, 5), layout="constrained")
-    panels = (
+    panels: tuple[tuple[np.ndarray, str, dict[str, Any]], ...] = (
         (np.where(counts, counts, np.nan), "Training photos", {"norm": "log"}),
         (accuracy, "Right (%)", {"vmin": 0, "vmax": 100}),
     )

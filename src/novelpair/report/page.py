@@ -56,7 +56,7 @@ def write_report(model: Model, data: Dataset | PathLike, out: PathLike, *, split
 def _tagged(model: Model, images: Featured) -> list[_Tagged]:
     vocabulary = model._learnt.method.task.vocabulary
     codes = translate(images.data.labels, images.data.vocabulary, vocabulary)
-    known = (codes < vocabulary.shape).all(axis=1)
+    known = vocabulary.holds(codes)
     rows = zip(
         images.data.paths, vocabulary.decode(codes * known[:, None]), known, model.predict(images.vectors), strict=True
     )

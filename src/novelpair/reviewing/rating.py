@@ -90,7 +90,9 @@ def _sanity_question(item: int) -> Question:
 
 def score_answers(data: Dataset, files: Sequence[PathLike]) -> Agreement:
     labels = dict(zip(data.rows.tolist(), (pair[0] for pair in data.vocabulary.decode(data.labels)), strict=True))
-    by_attribute, sanity, unsure = defaultdict(list), [], []
+    by_attribute: dict[str, list[tuple[bool, bool]]] = defaultdict(list)
+    sanity: list[tuple[bool, bool]] = []
+    unsure = []
     for file in files:
         try:
             sheet = _Answers.model_validate_json(existing_path(file).read_bytes())

@@ -13,6 +13,7 @@ from novelpair.data.vocabulary import distinct_pairs, positions
 from novelpair.errors import NovelpairError
 from novelpair.evaluation.ranking import check_top_k
 from novelpair.features.datasets import Featured
+from novelpair.features.runtimes import spec_of
 from novelpair.files import PathLike
 from novelpair.methods.auto import Auto, AutoSettings
 from novelpair.methods.base import Task
@@ -78,7 +79,7 @@ def review(
         for fold in range(_FOLDS):
             train = images.take(folds != fold)
             seen = torch.from_numpy(distinct_pairs(train.data.labels))
-            task = Task(data.vocabulary, seen, images.vectors.shape[1], extractor and extractor.spec)
+            task = Task(data.vocabulary, seen, images.vectors.shape[1], spec_of(extractor))
             method, _ = fit(Auto, AutoSettings(), task, train, None, seed, choose_device(device))
             held = images.take(folds == fold)
             suspects += _judge(Scorer.of(method, held.vectors), held)

@@ -98,7 +98,9 @@ def _fit(logits: Tensor, weights: Tensor, right: Mask, choices: int) -> Scaling:
     # Methods' scores differ in scale by many orders of magnitude.
     scale = np.log(max(float(-gaps.topk(min(2, choices), dim=1).values[:, -1].mean()), 1e-20))
     # Where the images cannot tell temperatures apart, the second term prefers the more cautious.
-    log_temperature = _minimum(lambda value: len(right) * float(losses(value).min()) - value, scale + np.arange(-7.0, 4.0))
+    log_temperature = _minimum(
+        lambda value: len(right) * float(losses(value).min()) - value, scale + np.arange(-7.0, 4.0)
+    )
     return Scaling(temperature=np.exp(log_temperature), floor=float(_FLOORS[losses(log_temperature).argmin()]))
 
 

@@ -38,7 +38,7 @@ class Layout:
             pairs = np.indices(tuple(listed.max(axis=0) + 1), dtype=np.int64).reshape(2, -1).T
         self.columns = Columns(pairs, is_among(pairs, seen), is_among(pairs, evaluated), is_among(pairs, listed))
         self.truth = positions(self.labels, pairs)
-        self.known = (pairs < task.vocabulary.shape).all(axis=1)
+        self.known = task.vocabulary.holds(pairs)
 
     def candidates(self) -> tuple[Codes, Mask]:
         """The pairs that the method can score, and which of them are seen."""

@@ -47,13 +47,15 @@ class Summary(BaseModel, frozen=True):
     def sentences(self) -> list[str]:
         lines = [
             f"On photos of {kind}, expect about {estimate.accuracy:.0f}% of tags to be exactly right (95% interval "
-            f"{estimate.low:.0f} to {estimate.high:.0f}%, from {estimate.images:,} photos of {estimate.pairs:,} pair(s))."
+            f"{estimate.low:.0f} to {estimate.high:.0f}%, from {estimate.images:,} photos "
+            f"of {estimate.pairs:,} pair(s))."
             for kind, estimate in (("pairs seen in training", self.seen), ("new pairs", self.unseen))
             if estimate
         ]
         lines += [
-            f"With --min-precision 0.9, expect {row.pair:.0f}% of photos to get a full tag, {row.object:.0f}% the object "
-            f"alone, {row.attribute:.0f}% the attribute alone and {row.review:.0f}% to be marked for review."
+            f"With --min-precision 0.9, expect {row.pair:.0f}% of photos to get a full tag, "
+            f"{row.object:.0f}% the object alone, {row.attribute:.0f}% the attribute alone "
+            f"and {row.review:.0f}% to be marked for review."
             for row in self.coverage
             if row.precision == 0.9
         ]
@@ -77,7 +79,7 @@ def estimates(measured: Outcomes, layout: Layout) -> tuple[Estimate | None, Esti
 
 
 def _estimate(right: np.ndarray, truth: np.ndarray) -> Estimate:
-    """Photos of one pair succeed and fail together, so pairs are resampled. Wilson's interval is the narrowest given."""
+    """Photos of one pair succeed and fail together, so pairs are resampled. Never narrower than Wilson's."""
     pair_of = np.unique(truth, return_inverse=True)[1]
     hits, counts = np.bincount(pair_of, right), np.bincount(pair_of)
     draws = np.random.default_rng(0).integers(len(counts), size=(_RESAMPLES, len(counts)))
