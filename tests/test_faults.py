@@ -1,7 +1,7 @@
 """Kills commands at seeded random moments. What was there before still opens, and a rerun equals an unbroken run."""
 
 import json
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import random
 import shutil
@@ -18,7 +18,14 @@ import novelpair
 
 KILLS = 11
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["killable"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fork_server():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", os.path.dirname(__file__), prepend=os.pathsep)
+        processes.set_forkserver_preload(["killable", "pytest"])
+        multiprocessing.forkserver.ensure_running()
 
 
 def start(arguments, cache):

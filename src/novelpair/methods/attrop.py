@@ -16,11 +16,12 @@ from novelpair.methods.settings import LogRange, OneOf
 
 
 class AttrOpSettings(MetricSettings):
-    lambda_aux: Annotated[NonNegativeFloat, LogRange(1e-3, 1e3)] = 1.0
+    standardize: bool | None = True
+    lambda_aux: Annotated[NonNegativeFloat, LogRange(1e-3, 1e3)] = 0.1
     """Weight of recovering both labels from the composed vector."""
     lambda_inverse: Annotated[NonNegativeFloat, OneOf(0.0, 1.0)] = 0.0
     """Weight of swapping an image's attribute for another."""
-    lambda_commutative: Annotated[NonNegativeFloat, LogRange(1e-3, 100)] = 1.0
+    lambda_commutative: Annotated[NonNegativeFloat, LogRange(1e-3, 100)] = 0.01
     """Weight of two operators giving the same result in either order."""
     lambda_antonym: NonNegativeFloat = 0.0
     """Weight of an antonym acting as an attribute's inverse."""

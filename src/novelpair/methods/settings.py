@@ -87,9 +87,9 @@ class TrainedSettings(Settings):
     epochs: PositiveInt | None = None
     """Train exactly this long and keep the best checkpoint. By default, stop when validation stalls."""
     patience: PositiveInt = 400
-    """Steps without a better validation figure before stopping; at least half the steps so far, and five epochs."""
-    max_steps: PositiveInt = 6000
-    """Where training stops if validation never stalls; at least 30 epochs."""
+    """Steps without a better validation figure before stopping: at least half the steps to the best, and five epochs."""
+    max_steps: PositiveInt = 4000
+    """Where training stops if validation never stalls; at least 15 epochs."""
 
 
 class WordSettings(TrainedSettings):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from novelpair.methods.base import Encoded, Method, Task
@@ -17,6 +17,9 @@ _ATTRIBUTES_AT_ONCE = 8
 
 
 class SymNetSettings(WordSettings):
+    batch_size: Annotated[int, Field(ge=2)] = 128
+    patience: PositiveInt = 200
+    max_steps: PositiveInt = 1500
     hidden_size: PositiveInt = 768
     dropout: Share = 0.5
     lambda_attribute: NonNegativeFloat = 1.0

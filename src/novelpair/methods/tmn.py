@@ -16,6 +16,7 @@ from novelpair.methods.settings import LogRange, OneOf, Share, WordSettings
 class TMNSettings(WordSettings):
     batch_size: Annotated[int, Field(ge=2)] = 64
     patience: PositiveInt = 200
+    max_steps: PositiveInt = 1500
     layers: Annotated[PositiveInt, OneOf(1, 2, 3, 5)] = 3
     modules: Annotated[PositiveInt, OneOf(12, 18, 24, 30)] = 24
     width: Annotated[PositiveInt, OneOf(8, 16)] = 16

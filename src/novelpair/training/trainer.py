@@ -21,7 +21,7 @@ from novelpair.training.layout import translate
 from novelpair.training.validation import Validation
 
 _STEPS_BETWEEN_VALIDATIONS = 30
-_LEAST_EPOCHS_OF_PATIENCE, _LEAST_EPOCHS_ALLOWED = 5, 30
+_LEAST_EPOCHS_OF_PATIENCE, _LEAST_EPOCHS_ALLOWED = 5, 15
 _WARM_UP = 0.15
 
 
