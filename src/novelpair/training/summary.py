@@ -48,7 +48,7 @@ class Summary(BaseModel, frozen=True):
         lines = [
             f"On photos of {kind}, expect about {estimate.accuracy:.0f}% of tags to be exactly right (95% interval "
             f"{estimate.low:.0f} to {estimate.high:.0f}%, from {estimate.images:,} photos "
-            f"of {estimate.pairs:,} pair(s))."
+            f"of {estimate.pairs:,} pair{'s' * (estimate.pairs > 1)})."
             for kind, estimate in (("pairs seen in training", self.seen), ("new pairs", self.unseen))
             if estimate
         ]
