@@ -148,6 +148,10 @@ def test_spellings_merge_into_the_most_frequent(folder):
     assert '"Red"/"RED"/"red"' in problem(data, "merged_spellings")
 
 
+def test_invisible_characters_do_not_make_a_new_label(folder):
+    assert read(folder, CLEAN + "a.jpg,red\u200b,shirt,train\n").vocabulary.attributes == ("café", "red")
+
+
 def test_unusable_rows_are_skipped_and_named(folder):
     data = read(folder, CLEAN + "a.jpg,,shirt,train\na.jpg,red,shirt,train,extra\ngone.jpg,red,shirt,train\n")
     assert rows_of(data) == ROWS
@@ -162,6 +166,7 @@ def test_unusable_rows_are_skipped_and_named(folder):
         (CLEAN + "a.jpg,café,shirt,test\n", "rows 2 and 5.*both train and test"),
         (CLEAN.replace("red,dress", '"red,dress'), "row 3: a quotation mark"),
         ("", "is empty"),
+        ('[{"path": "a.jpg"}]', "JSON array"),
         ("path,attribute,object\n", "no usable images"),
         (CLEAN.replace("path,", "image,file,"), "could be in image or file"),
         (b"PK\x03\x04 cut short", "not a readable workbook"),

@@ -17,11 +17,12 @@ Codes = NDArray[np.int64]
 """[P, 2]: an attribute's and an object's index in each row."""
 
 MAX_PAIRS = 10_000_000
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u2060\ufeff"))
 
 
 def fold(label: str) -> str:
     """The form in which two spellings of one label are equal."""
-    return " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    return " ".join(unicodedata.normalize("NFC", label.translate(_INVISIBLE)).casefold().split())
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ def readings(path: Path) -> Iterator[Grid]:
         yield _parquet(path, content)
     else:
         text = decode_text(path, content)
+        if re.match(r"\s*\[\s*\{", text):
+            raise NovelpairError(f"{path} is a JSON array. Save it as JSON Lines, with one object on each line.")
         if text.lstrip().startswith("{"):
             yield _json_lines(path, text)
         else:
