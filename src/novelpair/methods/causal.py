@@ -23,7 +23,7 @@ class CausalSettings(IndependenceSettings):
     generator_layers: Annotated[PositiveInt, OneOf(2, 4)] = 2
     lambda_ao: Annotated[NonNegativeFloat, LogRange(0.1, 3e3)] = 1000.0
     """Weight of the triplet term in image space."""
-    mu: Annotated[NonNegativeFloat, LogRange(0.01, 3e3)] = 1000.0
+    mu: Annotated[NonNegativeFloat, LogRange(0.01, 3e3)] = 10.0
     """Weight of the image-space distance in the score."""
     lambda_icore: Annotated[NonNegativeFloat, LogRange(0.01, 300)] = 100.0
     """Weight of recovering labels from prototypes."""

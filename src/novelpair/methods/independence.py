@@ -15,7 +15,7 @@ from novelpair.methods.settings import LogRange, OneOf, TrainedSettings
 class IndependenceSettings(TrainedSettings):
     hidden_size: Annotated[PositiveInt, OneOf(30, 150, 300, 1000)] = 300
     encoder_layers: Annotated[PositiveInt, OneOf(1, 2, 3)] = 1
-    lambda_oh: Annotated[NonNegativeFloat, LogRange(1e-3, 1e3)] = 450.0
+    lambda_oh: Annotated[NonNegativeFloat, LogRange(1e-3, 1e3)] = 2.0
     """Weight of I(φ_a, O | A) + I(φ_o, A | O)."""
     lambda_rep: Annotated[NonNegativeFloat, LogRange(1e-3, 300)] = 0.0045
     """Weight of I(φ_a, φ_o | A) + I(φ_a, φ_o | O)."""
