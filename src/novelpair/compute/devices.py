@@ -12,8 +12,14 @@ def cores() -> int:
     return min(available, int(limit)) if limit.isdigit() and int(limit) else available
 
 
+def device_for_methods(name: str) -> str:
+    """Methods are too small to gain from MPS, so "auto" leaves that to the backbone."""
+    device = choose_device(name)
+    return "cpu" if (name, device) == ("auto", "mps") else device
+
+
 def choose_device(name: str) -> str:
-    """ "auto" is CUDA where there is one, then Apple's MPS, then the CPU."""
+    """The choice "auto" is CUDA where there is one, then Apple's MPS, then the CPU."""
     kind, _, number = name.partition(":")
     check_choice("device", kind if kind == "cuda" and number.isdigit() else name, ("auto", "cpu", "cuda", "mps"))
     if name == "cpu":

@@ -7,7 +7,7 @@ from importlib import metadata
 from typing import Any
 
 from novelpair import __version__
-from novelpair.compute.devices import choose_device
+from novelpair.compute.devices import device_for_methods
 from novelpair.data.dataset import Dataset
 from novelpair.data.splitting import fingerprint
 from novelpair.errors import NovelpairError
@@ -49,7 +49,7 @@ def validation_figure(shared: Shared, run: Run) -> float | str:
     """The figure that the run selects by, or why it failed."""
     kind = method_named(run.method)
     try:
-        settings, device = kind.settings_type.parse(run.settings), choose_device(shared.device)
+        settings, device = kind.settings_type.parse(run.settings), device_for_methods(shared.device)
         method, validation, _ = fit_and_select(kind, settings, shared.images, shared.features, run.seed, device)
     except NovelpairError as error:
         return str(error)
@@ -60,7 +60,7 @@ def tested(shared: Shared, run: Run) -> dict[str, Any] | str:
     """The run's results on the test split, or why it failed."""
     kind, images = method_named(run.method), replace(shared.images, data=run.data or shared.images.data)
     try:
-        settings, device = kind.settings_type.parse(run.settings), choose_device(shared.device)
+        settings, device = kind.settings_type.parse(run.settings), device_for_methods(shared.device)
         learnt = learn(kind, settings, images, shared.features, run.seed, device)
     except NovelpairError as error:
         return str(error)

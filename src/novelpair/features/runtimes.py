@@ -97,7 +97,7 @@ def fp32_graph(spec: FeatureSpec) -> bytes:
 
 
 def _choose(spec: FeatureSpec) -> str:
-    """ "onnx", or the reason against it."""
+    """The word "onnx", or the reason against it."""
     in_torch = _torch_runtime(_module(spec), "cpu")
     try:
         in_onnx = _onnx_runtime(fp32_graph(spec))

@@ -11,13 +11,13 @@ from novelpair.methods.base import Encoded, Method, Stage, Task
 from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.gaussian import AdditiveGaussian
 from novelpair.methods.layers import Dropout, projector
-from novelpair.methods.settings import LogRange, OneOf, Share, TrainedSettings
+from novelpair.methods.settings import DescentSettings, LogRange, OneOf, Share
 
 _BLENDS = 0.0, 0.01, 0.03, 0.06, 0.1, 0.2
 _USUAL_BLEND = 0.06
 
 
-class AutoSettings(TrainedSettings):
+class AutoSettings(DescentSettings):
     standardize: bool | None = True
     optimizer: Literal["adam", "adamw", "sgd", "nesterov"] = "adamw"
     learning_rate: Annotated[PositiveFloat, LogRange(3e-4, 1e-2)] = 2e-3

@@ -20,6 +20,8 @@ class Dropout(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if not self.training or not self.dropped:
             return values
+        if not values.is_cpu:
+            return nn.functional.dropout(values, self.dropped / 256)
         words = torch.empty(-(-values.numel() // 8), dtype=torch.int64, device=values.device).random_(-(2**63), None)
         draws = words.view(torch.uint8)[: values.numel()].view(values.shape).to(values.dtype)
         return values * draws.ge_(self.dropped).mul_(256 / (256 - self.dropped))

@@ -33,8 +33,6 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
-    standardize: bool | None = None
-    """Scale each feature to zero mean and unit variance. By default, only `layers` features."""
     world: Literal["closed", "open"] = "closed"
     """The candidates during validation."""
     select: Metric = "auc"
@@ -77,15 +75,22 @@ class Settings(BaseModel):
         return next((field.description for field in fields if field and field.description), "")
 
 
-class TrainedSettings(Settings):
+class DescentSettings(Settings):
     """What every method that learns by gradient descent has."""
 
+    standardize: bool | None = None
+    """Scale each feature to zero mean and unit variance. By default, only `layers` features."""
     learning_rate: Annotated[PositiveFloat, LogRange(3e-5, 3e-3)] = 1e-3
     weight_decay: Annotated[NonNegativeFloat, LogRange(1e-6, 1e-2)] = 5e-5
     batch_size: Annotated[int, Field(ge=2)] = 256
     optimizer: Literal["adam", "adamw", "sgd", "nesterov"] = "adam"
     epochs: PositiveInt | None = None
     """Train exactly this long and keep the best checkpoint. By default, stop when validation stalls."""
+
+
+class TrainedSettings(DescentSettings):
+    """What those have that stop when validation stalls."""
+
     patience: PositiveInt = 400
     """Steps without a better validation figure before stopping: at least half the steps to the best, and five epochs."""
     max_steps: PositiveInt = 4000

@@ -52,10 +52,6 @@ class ZeroShot(Method):
     def stages(self, examples: Examples) -> list[Stage]:
         return []
 
-    def standardized(self, features: Tensor) -> Tensor:
-        """The joint space has no use for it."""
-        return features
-
     def encode_images(self, features: Tensor) -> Encoded:
         return (F.normalize(features[:, -self.prompts.shape[1] :]),)
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from novelpair.compute.devices import choose_device
+from novelpair.compute.devices import device_for_methods
 from novelpair.data.collection import Images, Item, collect
 from novelpair.data.dataset import Skipped
 from novelpair.data.reading import as_vectors
@@ -34,7 +34,7 @@ class Model:
         self, learnt: Learnt, extractor: Extractor | None, device: str = "auto", executor: str = "local"
     ) -> None:
         self._learnt, self._extractor, self._device, self._executor = learnt, extractor, device, executor
-        learnt.method.to(choose_device(device))
+        learnt.method.to(device_for_methods(device))
 
     def __repr__(self) -> str:
         return f"Model({self.method}: {len(self.attributes)} attributes × {len(self.objects)} objects)"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from novelpair.compute.devices import choose_device
+from novelpair.compute.devices import device_for_methods
 from novelpair.data.audit import FATAL, Warnings, duplicate_problems, label_problems
 from novelpair.data.dataset import Dataset
 from novelpair.data.reading import as_dataset
@@ -44,7 +44,7 @@ def train(
     kind = method_named(method)
     chosen = settings_for(kind, recipe, settings)
     check_seed(seed)
-    data, processor = as_dataset(data), choose_device(device)
+    data, processor = as_dataset(data), device_for_methods(device)
     if group is not None:
         check_choice("column", group, data.columns)
     warnings = Warnings(data.source, strict)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from novelpair.compute.devices import choose_device
+from novelpair.compute.devices import device_for_methods
 from novelpair.data.audit import Warnings
 from novelpair.data.dataset import Dataset
 from novelpair.data.reading import as_dataset
@@ -80,7 +80,7 @@ def review(
             train = images.take(folds != fold)
             seen = torch.from_numpy(distinct_pairs(train.data.labels))
             task = Task(data.vocabulary, seen, images.vectors.shape[1], spec_of(extractor))
-            method, _ = fit(Auto, AutoSettings(), task, train, None, seed, choose_device(device))
+            method, _ = fit(Auto, AutoSettings(), task, train, None, seed, device_for_methods(device))
             held = images.take(folds == fold)
             suspects += _judge(Scorer.of(method, held.vectors), held)
             advance(1)

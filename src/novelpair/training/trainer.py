@@ -80,7 +80,7 @@ def examples_for(method: Method, images: Featured) -> Examples:
     """Also sets the method's standardisation."""
     task, device = method.task, method.seen.device
     features = torch.tensor(images.vectors, device=device)
-    standardize = method.settings.standardize
+    standardize = getattr(method.settings, "standardize", False)
     if standardize or (standardize is None and task.features and task.features.kind == "layers"):
         spread, mean = torch.std_mean(features, dim=0)
         # The offset keeps a feature that hardly varies from being blown up into noise.
