@@ -27,18 +27,24 @@ def seconds(function, repeats=1):
     return min(times)
 
 
+def multiply_rate():
+    """fp32 operations a second, sustained over ten products of 2048 × 2048 matrices."""
+    import torch
+
+    first, second = torch.randn(2048, 2048), torch.randn(2048, 2048)
+    out = first @ second
+    return 10 * 2 * 2048**3 / seconds(lambda: [torch.mm(first, second, out=out) for _ in range(10)])
+
+
 def describe_machine():
-    """Prints the hardware, and returns its fp32 matrix-multiply rate in operations a second."""
     import torch
 
     from novelpair.compute.devices import cores
 
-    first, second = torch.randn(2048, 2048), torch.randn(2048, 2048)
-    rate = 2 * 2048**3 / seconds(lambda: first @ second, 8)
+    rate = multiply_rate()
     info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     name = found[1] if (found := re.search(r"model name\s*: (.*)", info)) else platform.processor()
     print(f"{name}, {torch.backends.cpu.get_cpu_capability()}, {cores()} cores, {rate / 1e9:.0f} GFLOP/s")
-    return rate
 
 
 def private_bytes(process):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from measuring import describe_machine, seconds
+from measuring import describe_machine, multiply_rate, seconds
 from torch.utils.flop_counter import FlopCounterMode
 
 import novelpair
@@ -32,9 +32,7 @@ def epoch(name, rows):
     batches = torch.randperm(rows).tensor_split(round(rows / method.settings.batch_size))
     with FlopCounterMode(display=False) as counter:
         train_step(method, examples, batches[0], optimizer)
-    took = seconds(
-        lambda: [train_step(method, examples, batch, optimizer) for batch in batches], 2 if rows < 1e5 else 1
-    )
+    took = seconds(lambda: [train_step(method, examples, batch, optimizer) for batch in batches])
     return took, counter.get_total_flops() * len(batches)
 
 
@@ -48,15 +46,14 @@ def time_auto(source):
     print(f"auto from cached features: {once:.0f} s; on ten times the images {tenfold:.0f} s, {tenfold / once:.1f}x")
 
 
-rate = describe_machine()
+describe_machine()
 if arguments.auto:
     time_auto(arguments.auto)
 else:
     for name in "ivr", "compcos", "causal":
-        took, operations = epoch(name, 23_000)
-        print(
-            f"{name}, 23,000 rows: {took:.2f} s, "
-            f"{operations / 1e9:.0f} GFLOP, {operations / took / rate:.0%} of the machine's rate"
-        )
+        # A shared machine's speed drifts, so its rate is measured beside each epoch, and medians are taken.
+        rate, took, operations = np.median([(multiply_rate(), *epoch(name, 23_000)) for _ in range(3)], axis=0)
+        share = f"{operations / took / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
+        print(f"{name}, 23,000 rows: {took:.2f} s, {operations / 1e9:.0f} GFLOP, {share}")
         if name != "compcos":
             print(f"{name}, 230,000 rows: {epoch(name, 230_000)[0] / took:.1f}x as long")

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from novelpair.methods.base import Encoded, Method, Task
@@ -16,7 +16,10 @@ _THRESHOLDS = 50
 
 
 class CompCosSettings(WordSettings):
-    learning_rate: PositiveFloat = 3e-4
+    learning_rate: PositiveFloat = 5e-4
+    batch_size: Annotated[int, Field(ge=2)] = 512
+    patience: PositiveInt = 200
+    max_steps: PositiveInt = 2000
     hidden_size: PositiveInt = 768
     dropout: Share = 0.5
     scale: Annotated[PositiveFloat, LogRange(10, 100)] = 50.0

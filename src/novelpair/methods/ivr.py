@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from novelpair.methods.base import Encoded, Method, Task
@@ -18,7 +18,10 @@ Distance = Literal["squared", "euclidean", "cosine"]
 
 
 class IVRSettings(WordSettings):
-    learning_rate: PositiveFloat = 3e-4
+    learning_rate: PositiveFloat = 5e-4
+    batch_size: Annotated[int, Field(ge=2)] = 512
+    patience: PositiveInt = 200
+    max_steps: PositiveInt = 2000
     hidden_size: PositiveInt = 1024
     scale: PositiveFloat = 20.0
     """Multiplies the cosine in the composition loss."""
@@ -111,19 +114,21 @@ class IVR(Method):
         # Image 0 is the anchor, image 1 shares its attribute and image 2 its object.
         triplet = [(batch, torch.ones_like(batch.rows, dtype=torch.bool)), *map(batch.partners, (ATTRIBUTE, OBJECT))]
         found = [mask for _, mask in triplet]
-        embedded = [self.image(part.features) for part, _ in triplet]
+        embedded = self.image(torch.cat([part.features for part, _ in triplet]))
         terms: dict[str, list[Tensor]] = {"composition": [], "classification": [], "representation": [], "gradient": []}
         if settings.lambda_comp:
             compositions = settings.scale * self.encode_pairs(self.seen)[1]
-            for vectors, (part, mask) in zip(embedded, triplet, strict=True):
-                logits = (vectors @ compositions.T) / vectors.norm(dim=1, keepdim=True).clamp(min=1e-12)
+            scores = (embedded @ compositions.T) / embedded.norm(dim=1, keepdim=True).clamp(min=1e-12)
+            for logits, (part, mask) in zip(scores.chunk(3), triplet, strict=True):
                 terms["composition"].append(cross_entropy(logits, part.pairs, mask))
         branches = (self.attribute, 1, "attributes"), (self.object, 2, "objects")
         for branch, partner, kind in (
             branches if settings.lambda_cls or settings.lambda_rep or settings.lambda_grad else ()
         ):
             labels = [getattr(part, kind) for part, _ in triplet]
-            parts = [branch.disentangler(vectors) for vectors in embedded]
+            # One product for the three images, which then pass through batch normalisation apart.
+            linear, *rest = branch.disentangler
+            parts = [nn.Sequential(*rest)(hidden) for hidden in linear(embedded).chunk(3)]
             for i in range(3):
                 classifier = branch.auxiliary if i == partner else branch.main
                 terms["classification"].append(cross_entropy(classifier(parts[i]), labels[i], found[i]))

@@ -92,7 +92,7 @@ class TrainedSettings(DescentSettings):
     """What those have that stop when validation stalls."""
 
     patience: PositiveInt = 400
-    """Steps without a better validation figure before stopping: at least half the steps to the best, and five epochs."""
+    """Steps without a better validation figure before stopping; at least five epochs and a third of all steps."""
     max_steps: PositiveInt = 4000
     """Where training stops if validation never stalls; at least 15 epochs."""
 
