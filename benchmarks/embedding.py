@@ -77,5 +77,5 @@ for backbone, kind, count in (case.split(":") for case in arguments.cases.split(
 if arguments.rerun:
     with scratch() as folder:
         table = distinct_images(folder, arguments.rerun, data.paths)
-        first, second = (novelpair.embed(table, backbone="resnet18").seconds for _ in range(2))
-    print(f"{arguments.rerun} images: first run {first:.1f} s, rerun {second:.2f} s, {first / second:.0f}x")
+        first, second = (novelpair.embed(table, backbone="resnet18", precision="int8").seconds for _ in range(2))
+    print(f"{arguments.rerun} images in int8: first run {first:.1f} s, rerun {second:.2f} s, {first / second:.0f}x")

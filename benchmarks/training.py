@@ -37,13 +37,16 @@ def epoch(name, rows):
 
 
 def time_auto(source):
-    data, choice = novelpair.read_dataset(source).part("train", "val"), FeatureChoice(backbone="resnet18")
+    """Growth is measured on pooled features, a fifth as wide, to keep the benchmark short."""
+    data, choice = novelpair.read_dataset(source).part("train", "val"), FeatureChoice("resnet18", "pooled")
+    novelpair.embed(data, backbone="resnet18")
+    print(f"auto from cached features: {seconds(lambda: novelpair.train(data, backbone='resnet18')):.0f} s")
     images = choice.featured(data, choice.extractor(data, method_named("auto")))
-    once = seconds(lambda: novelpair.train(data, backbone="resnet18"))
-    many = replace(images.data, features=images.vectors).take(np.tile(np.arange(len(images.data)), 10))
+    few = replace(images.data, features=images.vectors)
+    many = few.take(np.tile(np.arange(len(few)), 10))
     many.features[:] += 0.01 * np.random.default_rng(0).standard_normal(many.features.shape, np.float32)
-    tenfold = seconds(lambda: novelpair.train(many))
-    print(f"auto from cached features: {once:.0f} s; on ten times the images {tenfold:.0f} s, {tenfold / once:.1f}x")
+    once, tenfold = seconds(lambda: novelpair.train(few)), seconds(lambda: novelpair.train(many))
+    print(f"on pooled features: {once:.0f} s; on ten times the images {tenfold:.0f} s, {tenfold / once:.1f}x")
 
 
 describe_machine()
