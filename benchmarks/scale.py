@@ -1,15 +1,12 @@
-"""How bulk predict, check and the cache grow with ten times the images."""
+"""How bulk predict and check grow with ten times the images."""
 
-import hashlib
 from pathlib import Path
 
-import numpy as np
 import timm
-from measuring import describe_machine, distinct_images, scratch, seconds, watch
+from measuring import describe_machine, distinct_images, scratch, watch
 from timm.models._hub import save_for_hf
 
 import novelpair
-from novelpair.features.cache import VectorCache, cache_folder
 
 CHECK = """
 import sys, time
@@ -30,14 +27,3 @@ with scratch() as folder:
         print(f"predict, {count} images: peak {peak:.0f} MB")
     for count in 10_000, 100_000:
         print(f", peak {watch('-c', CHECK, distinct_images(folder / f'check-{count}', count), count)[1]:.0f} MB")
-    keys = [hashlib.sha256(b"%d" % i).digest()[:16] for i in range(1_000_000)]
-    cache, vector = VectorCache("million"), np.ones(512, np.float32)
-    for start in range(0, len(keys), 100_000):
-        cache.put(dict.fromkeys(keys[start : start + 100_000], vector))
-    cache.close()
-    cache, found = VectorCache("million"), []
-    took = seconds(
-        lambda: found.extend(len(cache.get(keys[start : start + 1000])) for start in range(0, len(keys), 1000))
-    )
-    files = len(list(cache_folder("features").glob("million*")))
-    print(f"cache: opened and read {sum(found):,} vectors of 512 in {took:.1f} s, from {files} files")

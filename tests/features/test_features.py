@@ -131,7 +131,7 @@ def test_damage_to_the_cache_is_survived(photos, tiny, own_cache):
 
 
 def test_a_full_or_unwritable_cache_is_survived(photos, tiny, own_cache, monkeypatch, notes):
-    monkeypatch.setattr(cache, "_SCHEMA", cache._SCHEMA + "PRAGMA max_page_count = 8;")
+    monkeypatch.setattr(cache, "_SCHEMA", cache._SCHEMA + "PRAGMA max_page_count = 4;")
     assert novelpair.embed(photos, backbone=tiny).images == 120
     assert "disk is full" in notes.text
     monkeypatch.setenv("NOVELPAIR_CACHE", str(photos))

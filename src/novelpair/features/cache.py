@@ -24,6 +24,8 @@ from novelpair.files import write_whole
 from novelpair.progress import log
 
 _SCHEMA = """
+PRAGMA page_size = 16384;
+PRAGMA cache_size = -8000;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS entries (key BLOB NOT NULL UNIQUE, value BLOB NOT NULL, checksum INTEGER NOT NULL);
