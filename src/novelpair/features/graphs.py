@@ -26,9 +26,8 @@ def to_onnx(module: Any, example: Any, input_name: str, output_name: str) -> byt
     """The module's graph, for any batch size."""
     import torch
 
-    noisy = logging.getLogger("torch.onnx")
-    level = noisy.level
-    noisy.setLevel(logging.CRITICAL)
+    for library in "torch.onnx", "onnxscript", "onnx_ir":  # Their remarks are about their own workings.
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             program: Any = torch.onnx.export(
@@ -46,8 +45,6 @@ def to_onnx(module: Any, example: Any, input_name: str, output_name: str) -> byt
         return bytes(graph.SerializeToString())
     except Exception as error:  # The exporter, the tracer and protobuf (above 2 GB) each have their own.
         raise NotConvertible(f"The network cannot be converted to ONNX: {first_line(error)}") from error
-    finally:
-        noisy.setLevel(level)
 
 
 def open_session(graph: bytes) -> Any:

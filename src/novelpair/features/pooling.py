@@ -14,10 +14,9 @@ _COLOUR_LEVELS, _COLOUR_SIDE, _COLOUR_FOCUS = 6, 32, 0.2
 def pool_layers(images: Tensor, maps: list[Tensor], pooled: Tensor) -> Tensor:
     """From images [N, 3, S, S] in 0..1, feature maps [N, C, H, H] and the network's own vector, which comes last."""
     parts = [_root(colour_histogram(images))]
-    if maps[0].shape == maps[-1].shape:  # A plain transformer: every depth is wide, so three are enough.
-        early, middle, late = (maps[sixths * (len(maps) - 1) // 6] for sixths in (1, 3, 5))
-        regions = early, _centre(early), middle, _centre(middle), late
-        return torch.cat([*parts, *(region.mean((2, 3)) for region in regions), pooled], dim=1)
+    if maps[0].shape == maps[-1].shape:  # A plain transformer: every depth is wide, so two are enough.
+        centres = (_centre(maps[sixths * (len(maps) - 1) // 6]).mean((2, 3)) for sixths in (1, 3))
+        return torch.cat([*parts, *centres, pooled], dim=1)
     for depth, stage in enumerate(maps[:-1]):
         if 4 * stage.shape[2] > images.shape[2]:
             stage = F.max_pool2d(stage, 3, 2, 1)
