@@ -1,5 +1,7 @@
 """VisProd&CI: Causal's discriminative variant, two classifiers under the independence loss."""
 
+from typing import Annotated
+
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
@@ -9,11 +11,13 @@ from novelpair.methods.examples import Batch
 from novelpair.methods.independence import IndependenceSettings, IndependentEncoders
 from novelpair.methods.layers import by_label
 from novelpair.methods.losses import cross_entropy
+from novelpair.methods.settings import LogRange
 
 
 class VisProdCISettings(IndependenceSettings):
-    lambda_oh: NonNegativeFloat = 1.0
-    lambda_rep: NonNegativeFloat = 0.01
+    # Cross-entropy is far smaller than Causal's distances, and Causal's weights would drown it.
+    lambda_oh: Annotated[NonNegativeFloat, LogRange(1e-3, 30)] = 0.1
+    lambda_rep: Annotated[NonNegativeFloat, LogRange(1e-6, 1e-2)] = 1e-5
 
 
 class VisProdCI(IndependentEncoders):
