@@ -14,6 +14,7 @@ from novelpair.data.images import read_file
 from novelpair.experiments import benchmarking, tuning
 from novelpair.features.embedding import choose_extractor
 from novelpair.features.runtimes import extract
+from novelpair.files import claim_folder
 from novelpair.reviewing.rating import score_answers
 
 STORED = Path(__file__).parent / "stored"
@@ -67,3 +68,9 @@ def test_a_split_and_answers(data):
         ("blue_cube_00.jpg", "=blue", "cube", "test"),
     ]
     assert score_answers(data, [FIRST / "answers.json"]).top_1 == 100
+
+
+def test_marked_folders_are_recognised():
+    with pytest.raises(novelpair.NovelpairError, match="rendered with seed 3"):
+        novelpair.render(FIRST / "render", per_pair=1)
+    assert claim_folder(FIRST / "demo", "demo.json", "novelpair-demo") == FIRST / "demo"
