@@ -22,8 +22,9 @@ class Backbone(nn.Module):
     def __init__(self, spec: FeatureSpec, folder: Path) -> None:
         super().__init__()
         self.layers = spec.kind == "layers"
-        self.register_buffer("mean", 255 * torch.tensor(spec.mean)[:, None, None])
-        self.register_buffer("std", 255 * torch.tensor(spec.std)[:, None, None])
+        # Whole planes: ONNX Runtime is slow to broadcast three values over channels-last pixels.
+        for name, values in ("mean", spec.mean), ("std", spec.std):
+            self.register_buffer(name, 255 * torch.tensor(values)[:, None, None].repeat(1, spec.size, spec.size))
         self.network = (_Timm if "architecture" in read_json(folder / "config.json") else _Transformers)(folder)
         self.eval().requires_grad_(False)
         try:
