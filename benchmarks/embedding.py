@@ -13,7 +13,8 @@ import novelpair
 from novelpair.data.collection import Item
 from novelpair.features.backbones import Backbone
 from novelpair.features.describing import weights_folder
-from novelpair.features.embedding import Embedder, choose_extractor
+from novelpair.features.embedding import Embedder
+from novelpair.features.extractors import choose_extractor
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")

@@ -12,7 +12,7 @@ import novelpair
 from novelpair.features.datasets import featured
 from novelpair.methods.base import Stage
 from novelpair.methods.registry import method_named
-from novelpair.model.embedding import FeatureChoice
+from novelpair.model.feature_choice import FeatureChoice
 from novelpair.training.selection import task_of
 from novelpair.training.trainer import examples_for, optimizer_for, train_step
 

@@ -12,9 +12,9 @@ from surface import surface
 import novelpair
 from novelpair.data.images import read_file
 from novelpair.experiments import benchmarking, tuning
-from novelpair.features.embedding import choose_extractor
+from novelpair.features.extractors import choose_extractor
 from novelpair.features.runtimes import extract
-from novelpair.files import claim_folder
+from novelpair.records import claim_folder
 from novelpair.reviewing.rating import score_answers
 
 STORED = Path(__file__).parent / "stored"

@@ -20,7 +20,8 @@ from novelpair.data.collection import Item
 from novelpair.features import cache, graphs, runtimes
 from novelpair.features.backbones import Backbone
 from novelpair.features.describing import describe, weights_folder
-from novelpair.features.embedding import Embedder, choose_extractor
+from novelpair.features.embedding import Embedder
+from novelpair.features.extractors import choose_extractor
 from novelpair.features.pooling import colour_histogram
 from novelpair.features.words import word_vectors
 

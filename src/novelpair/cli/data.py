@@ -7,7 +7,7 @@ from typer import Option
 
 import novelpair
 from novelpair.cli import options
-from novelpair.cli.output import say, say_json, say_table
+from novelpair.cli.output import say, say_json, say_table, say_written
 from novelpair.errors import NovelpairError
 
 
@@ -59,7 +59,8 @@ def split(
     json: options.Json = False,
 ) -> None:
     """Make a split in which some pairs are never trained on."""
-    from novelpair.data.audit import Warnings, split_counts
+    from novelpair.data.audit import split_counts
+    from novelpair.data.warnings import Warnings
 
     Warnings(data.source, strict).show(*data.problems)
     result = novelpair.split_dataset(
@@ -113,7 +114,4 @@ def render(
 ) -> None:
     """Render an AO-CLEVr-style data set."""
     table = novelpair.render(out, per_pair=per_pair, seed=seed)
-    if json:
-        say_json({"out": str(table)})
-    else:
-        say(f"Wrote {table}.")
+    say_written(table, json)

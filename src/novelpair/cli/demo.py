@@ -11,8 +11,9 @@ import novelpair
 from novelpair.cli import options
 from novelpair.cli.models import say_evaluation
 from novelpair.cli.output import say, say_json
-from novelpair.cli.using import say_predictions
-from novelpair.files import claim_folder, write_record, write_whole
+from novelpair.cli.tags import say_predictions
+from novelpair.files import write_whole
+from novelpair.records import mark_folder
 
 _EXAMPLES = 5
 
@@ -23,8 +24,7 @@ def demo(
     json: options.Json = False,
 ) -> None:
     """Train, evaluate and tag on the bundled images."""
-    folder = claim_folder(out, "demo.json", "novelpair-demo")
-    write_record(folder / "demo.json", "novelpair-demo", 1, {})
+    folder, _ = mark_folder(out, "demo.json", "novelpair-demo", 1)
     bundled = Path(str(resources.files("novelpair"))) / "demo"
     for path in bundled.rglob("*.*"):
         if not (copy := folder / path.relative_to(bundled)).exists():

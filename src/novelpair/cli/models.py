@@ -8,7 +8,7 @@ from typer import Option
 
 import novelpair
 from novelpair.cli import options
-from novelpair.cli.output import say, say_json, say_table
+from novelpair.cli.output import say, say_json, say_table, say_written
 
 
 @options.takes_data
@@ -123,10 +123,7 @@ def report(
 ) -> None:
     """Write one self-contained page about a model."""
     novelpair.write_report(novelpair.load(model, backbone=backbone, device=device), data, out, split=split)
-    if json:
-        say_json({"out": str(out)})
-    else:
-        say(f"Wrote {out}.")
+    say_written(out, json)
 
 
 def export(
@@ -137,7 +134,4 @@ def export(
 ) -> None:
     """Write one ONNX graph from pixels to pair probabilities."""
     novelpair.load(model, backbone=backbone, device="cpu").export(out)
-    if json:
-        say_json({"out": str(out)})
-    else:
-        say(f"Wrote {out}.")
+    say_written(out, json)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 
@@ -27,3 +28,10 @@ def say_table(rows: Iterable[Sequence[object]]) -> None:
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def say_written(path: Path, json: bool) -> None:
+    if json:
+        say_json({"out": str(path)})
+    else:
+        say(f"Wrote {path}.")

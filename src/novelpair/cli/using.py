@@ -3,18 +3,15 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
-from json import dumps
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any
 
 from typer import Option
 
 import novelpair
 from novelpair.cli import options
-from novelpair.cli.output import say, say_json, say_table
-from novelpair.errors import NovelpairError
-from novelpair.files import replacing
+from novelpair.cli.output import say_json, say_table
+from novelpair.cli.tags import say_predictions, stream_json, write_predictions
 from novelpair.progress import log
 
 
@@ -39,7 +36,6 @@ def predict(
 ) -> None:
     """Tag images."""
     from novelpair.data.collection import collect
-    from novelpair.data.writing import write_table
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
     items = collect(images, path_column=path_column, object_column=object_column, images_root=images_root)
@@ -47,18 +43,10 @@ def predict(
     statuses: Counter[str | None] = Counter()
     results = loaded.stream(items, top_k, min_precision=min_precision, allowed=allowed, forbidden=forbidden)
     predictions = _usable(results, skipped, statuses, strict)
-    if out and out.suffix.lower() == ".json":
-        with replacing(out) as temporary, open(temporary, "w") as file:
-            _stream_json(file, predictions, skipped)
-    elif out:
-        header = ["path", "rank", "attribute", "object", "confidence", "seen"]
-        write_table(
-            out,
-            header + (["status", "suggested_attribute", "suggested_object"] if min_precision else []),
-            _rows(predictions),
-        )
+    if out:
+        write_predictions(out, predictions, skipped, abstaining=bool(min_precision))
     elif json:
-        _stream_json(sys.stdout, predictions, skipped)
+        stream_json(sys.stdout, predictions, skipped)
     else:
         say_predictions(predictions)
     outcomes = "".join(f", {count:,} {status}" for status, count in statuses.items() if status)
@@ -70,49 +58,15 @@ def predict(
 
 
 def _usable(results: Iterable[Any], skipped: list[Any], statuses: Counter[str | None], strict: bool) -> Iterator[Any]:
+    from novelpair.data.warnings import warn_skipped
+
     for result in results:
         if hasattr(result, "tags"):
             statuses[result.status] += 1
             yield result
         else:
-            _note_skipped([result], strict)
+            warn_skipped([result], strict)
             skipped.append(result)
-
-
-def _note_skipped(skipped: Iterable[Any], strict: bool) -> None:
-    for entry in skipped:
-        if strict:
-            raise NovelpairError(f"{entry.path}: {entry.reason}. Without --strict it would be skipped.")
-        log.warning("Skipped %s: %s", entry.path, entry.reason)
-
-
-def _stream_json(file: TextIO, predictions: Iterator[Any], skipped: list[Any]) -> None:
-    """Nothing is written until the first result is there, so a wrong argument leaves the output empty."""
-    first = next(predictions, None)
-    file.write('{"predictions": [' + ("" if first is None else dumps(asdict(first))))
-    try:
-        file.writelines(",\n" + dumps(asdict(prediction)) for prediction in predictions)
-    finally:
-        file.write(f'], "skipped": {dumps(skipped, default=asdict)}}}\n')
-
-
-def _rows(predictions: Iterable[Any]) -> Iterator[list[Any]]:
-    for prediction in predictions:
-        rows = [[tag.attribute, tag.object, round(tag.confidence, 4), tag.seen] for tag in prediction.tags] or [
-            [None] * 4
-        ]
-        suggested = [[tag.attribute, tag.object] for tag in prediction.suggestions] or [[None] * 2]
-        for rank, cells in enumerate(rows, 1):
-            yield [prediction.path, rank, *cells, *([prediction.status, *suggested[0]] if prediction.status else [])]
-
-
-def say_predictions(predictions: Iterable[Any]) -> None:
-    def shown(tag: Any) -> str:
-        return f"{tag.attribute or '?'} {tag.object or '?'} {tag.confidence:.0%}{'' if tag.seen else ' (new pair)'}"
-
-    for prediction in predictions:
-        tags = ", ".join(map(shown, prediction.tags)) or f"review (perhaps {shown(prediction.suggestions[0])})"
-        say(f"{prediction.path}\t{tags}")
 
 
 def search(
@@ -133,12 +87,13 @@ def search(
 ) -> None:
     """Rank images for a pair, an attribute or an object."""
     from novelpair.data.collection import collect
+    from novelpair.data.warnings import warn_skipped
     from novelpair.report.sheets import write_contact_sheet
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
     items = collect(images, path_column=path_column, images_root=images_root)
     found = loaded.search(items, query, attribute=attribute, object=object, top_k=top_k)
-    _note_skipped(found.skipped, strict)
+    warn_skipped(found.skipped, strict)
     if sheet:
         write_contact_sheet(found, sheet)
         log.info("Wrote %s.", sheet)

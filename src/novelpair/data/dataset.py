@@ -11,6 +11,8 @@ from novelpair.data.vocabulary import Codes, Vocabulary, distinct_pairs
 from novelpair.errors import NovelpairError, check_choice
 
 SPLITS = ("train", "val", "test")
+FEW_IMAGES = 3
+"""A pair with fewer is too thin to learn from."""
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -103,3 +105,17 @@ class Dataset:
         """A split's sorted pairs: those listed for it and those of its images."""
         own = self.labels[:0] if self.splits is None else self.labels[self.splits == split]
         return distinct_pairs(own, self.listed_pairs.get(split, own))
+
+
+def part_or_all(data: Dataset, *splits: str) -> Dataset:
+    """The rows of the named splits, or every row of data that has none."""
+    return data if data.splits is None else data.part(*splits)
+
+
+def split_names(data: Dataset) -> list[str]:
+    """Each row's split, or "" where it has none."""
+    return [""] * len(data) if data.splits is None else data.splits.tolist()
+
+
+def skipped_rows(data: Dataset) -> list[str]:
+    return [place for problem in data.problems for place in problem.skipped]

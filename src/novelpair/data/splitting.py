@@ -4,7 +4,6 @@ Pairs are edges between attributes and objects. A pair may be held out only if a
 which keeps every label there and keeps attributes and objects comparable.
 """
 
-import hashlib
 from collections import Counter
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
 
-from novelpair.data.dataset import SPLITS, Dataset, some
+from novelpair.data.dataset import FEW_IMAGES, SPLITS, Dataset, some
 from novelpair.data.images import UnreadableImage, digest, read_file
 from novelpair.data.reading import as_dataset
 from novelpair.data.vocabulary import Codes, distinct_pairs, positions
@@ -23,7 +22,6 @@ from novelpair.progress import log
 _TRAIN, _VAL, _TEST, _EITHER = range(4)
 _MOST_FOR_VALIDATION = 0.2
 _SEEN_SHARES = 0.7, 0.15, 0.15
-_FEW_IMAGES = 3
 
 Indices = NDArray[np.int64]
 
@@ -86,7 +84,7 @@ def _held_pairs(data: Dataset, random: np.random.Generator, wanted: int, least: 
     order = random.permutation(len(pairs))
     counts = np.bincount(positions(data.labels, pairs))
     # A pair with a photo or two is a poor anchor for its labels, so the forest takes it last.
-    spare, needed = spare_pairs(pairs, order[np.argsort(counts[order] >= _FEW_IMAGES, kind="stable")])
+    spare, needed = spare_pairs(pairs, order[np.argsort(counts[order] >= FEW_IMAGES, kind="stable")])
     held = random.permutation(spare)[:wanted].astype(np.int64).tolist()
     while exact and len(held) < wanted and len(needed) > 1:
         uses = Counter((column, pairs[index, column]) for index in needed for column in (0, 1))
@@ -161,13 +159,3 @@ def _assign(pair_of: Indices, homes: Indices, groups: Indices, random: np.random
             split = int(np.argmax(np.where(targets[own[0]] > 0, shortfall + 1e-6 * random.random(3), -np.inf)))
         place(waiting[index], split)
     return splits
-
-
-def fingerprint(data: Dataset, in_order: bool = False) -> str:
-    """Identifies the labels and the split, wherever the files lie. The rows' numbers count only `in_order`."""
-    splits = [""] * len(data) if data.splits is None else data.splits.tolist()
-    names = [path.replace("\\", "/").rpartition("/")[2] for path in data.paths]
-    numbers = (data.rows * in_order).tolist()
-    rows = sorted(zip(names, data.vocabulary.decode(data.labels), splits, numbers, strict=True))
-    listed = {split: data.vocabulary.decode(data.pairs(split)) for split in SPLITS}
-    return hashlib.sha256(ascii((rows, listed)).encode()).hexdigest()[:16]

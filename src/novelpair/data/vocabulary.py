@@ -73,7 +73,11 @@ class Vocabulary:
 
     def all_pairs(self) -> Codes:
         """Every attribute with every object, sorted: the open world."""
-        return np.ascontiguousarray(np.indices(self.shape, dtype=np.int64).reshape(2, -1).T)
+        return every_pair(*self.shape)
+
+
+def every_pair(attributes: int, objects: int) -> Codes:
+    return np.ascontiguousarray(np.indices((attributes, objects), dtype=np.int64).reshape(2, -1).T)
 
 
 def _keys(codes: Codes) -> NDArray[np.int64]:

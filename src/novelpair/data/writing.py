@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from novelpair.data.dataset import Dataset
+from novelpair.data.dataset import Dataset, split_names
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.files import PathLike, replacing
 
@@ -26,11 +26,10 @@ def write_table(path: PathLike, header: Sequence[str], rows: Rows) -> None:
 def write_dataset(data: Dataset, path: PathLike) -> None:
     """A table that `read_dataset` reads back, with paths relative to it."""
     folder = os.path.realpath(Path(path).parent)
-    splits = [""] * len(data) if data.splits is None else data.splits.tolist()
     rows = (
         [_relative(file, folder), *pair, *rest]
         for file, pair, *rest in zip(
-            data.paths, data.vocabulary.decode(data.labels), splits, *data.columns.values(), strict=True
+            data.paths, data.vocabulary.decode(data.labels), split_names(data), *data.columns.values(), strict=True
         )
     )
     # Another column with one of the four names would be taken for it.

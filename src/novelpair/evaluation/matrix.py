@@ -8,10 +8,8 @@ from numpy.typing import ArrayLike
 from novelpair.data.vocabulary import Pair, Vocabulary
 from novelpair.errors import NovelpairError
 from novelpair.evaluation.protocols import Columns, Mask, Ranked
-from novelpair.evaluation.ranking import RULED_OUT, Indices, Tile
+from novelpair.evaluation.ranking import RULED_OUT, TILE_VALUES, Indices, Tile
 from novelpair.evaluation.results import Evaluation
-
-_TILE_VALUES = 2**22
 
 
 def evaluate_scores(
@@ -59,7 +57,7 @@ def evaluate_scores(
     listed = np.full(len(pairs), world == "closed") if listed_pairs is None else mask("listed_pairs", listed_pairs)
 
     def tiles(wanted: Indices) -> Iterator[Tile]:
-        step = max(1, _TILE_VALUES // len(wanted))
+        step = max(1, TILE_VALUES // len(wanted))
         for start in range(0, len(matrix), step):
             block = matrix[start : start + step].take(wanted, axis=1)
             block = block.astype(np.result_type(block.dtype, np.float32), copy=False)

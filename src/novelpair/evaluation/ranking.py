@@ -13,6 +13,8 @@ Indices = NDArray[np.int64]
 NO_COLUMN = np.iinfo(np.int64).max
 RULED_OUT = -1e30
 """Stands for −inf in a tile."""
+TILE_VALUES = 2**22
+"""Floats that one tile may hold: 16 MB, which stays in a processor's last cache."""
 _MOST_PASSES = 24
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from novelpair.compute.executors import run_tasks
-from novelpair.data.audit import Warnings, label_problems
 from novelpair.data.dataset import Dataset
+from novelpair.data.label_problems import label_problems
 from novelpair.data.reading import as_dataset
-from novelpair.data.splitting import split_dataset
+from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.results import figure_names
 from novelpair.experiments.plans import Plan, Row, make_plan
@@ -21,10 +21,11 @@ from novelpair.experiments.published import recognise
 from novelpair.experiments.runs import Run, Shared, tested
 from novelpair.experiments.tables import Cell, Table, summarise
 from novelpair.features.runtimes import Extractor, spec_of
-from novelpair.files import PathLike, claim_folder, read_record, write_record
+from novelpair.files import PathLike
 from novelpair.methods.registry import method_named
-from novelpair.model.embedding import FeatureChoice
+from novelpair.model.feature_choice import FeatureChoice
 from novelpair.progress import log
+from novelpair.records import mark_folder, read_record, write_record
 
 _MARKER, _FORMAT, _RUN_FORMAT, _VERSION = "benchmark.json", "novelpair-benchmark", "novelpair-run", 1
 
@@ -57,10 +58,7 @@ def benchmark(
         check_choice("figure", name, figure_names())
     if not (datasets := [as_dataset(source) for source in data or plan.data]):
         raise NovelpairError("Give at least one data set.")
-    folder = claim_folder(out, _MARKER, _FORMAT)
-    if not (folder / _MARKER).exists():
-        write_record(folder / _MARKER, _FORMAT, _VERSION, {})
-    read_record(folder / _MARKER, _FORMAT, _VERSION)
+    folder, _ = mark_folder(out, _MARKER, _FORMAT, _VERSION)
     choice = FeatureChoice(plan.backbone, plan.features, plan.precision, device, executor)
     names = [_short_name(dataset) for dataset in datasets]
     results: dict[Cell, list[dict[str, Any] | str]] = {}
@@ -127,13 +125,11 @@ def _tasks(
 
 def _splits(plan: Plan, shared: Shared) -> Iterator[tuple[str, Dataset]]:
     data = replace(shared.images.data, features=None)
-    with_vectors = replace(data, features=shared.images.vectors)  # Spares reading every file to find the identical.
     if not plan.splits and data.splits is None:
         log.info("%s has no split, so the default one is made.", data.source)
-        yield "", replace(split_dataset(with_vectors), features=None)
+        yield "", shared.images.split().data
     elif not plan.splits:
         yield "", data
     for split in plan.splits:
         for draw in range(split.draws):
-            drawn = split_dataset(with_vectors, seed=draw, **split.model_dump(exclude={"name", "draws"}))
-            yield split.name, replace(drawn, features=None)
+            yield split.name, shared.images.split(seed=draw, **split.model_dump(exclude={"name", "draws"})).data

@@ -9,11 +9,13 @@ from typing import Any
 from novelpair import __version__
 from novelpair.compute.devices import device_for_methods
 from novelpair.data.dataset import Dataset
-from novelpair.data.splitting import fingerprint
+from novelpair.data.fingerprint import fingerprint
 from novelpair.errors import NovelpairError
 from novelpair.features.datasets import Featured
 from novelpair.features.spec import FeatureSpec
+from novelpair.methods.base import Method
 from novelpair.methods.registry import method_named
+from novelpair.methods.settings import Settings
 from novelpair.model.evaluating import evaluation_of
 from novelpair.training.learning import fit_and_select, learn
 
@@ -44,13 +46,20 @@ class Run:
     data: Dataset | None = None
     """The shared images under another split."""
 
+    def images(self, shared: Shared) -> Featured:
+        return replace(shared.images, data=self.data or shared.images.data)
+
+    def arguments(self, shared: Shared) -> tuple[type[Method], Settings, Featured, FeatureSpec | None, int, str]:
+        """Of `learn`, and of `fit_and_select`."""
+        kind = method_named(self.method)
+        settings = kind.settings_type.parse(self.settings)
+        return kind, settings, self.images(shared), shared.features, self.seed, device_for_methods(shared.device)
+
 
 def validation_figure(shared: Shared, run: Run) -> float | str:
     """The figure that the run selects by, or why it failed."""
-    kind = method_named(run.method)
     try:
-        settings, device = kind.settings_type.parse(run.settings), device_for_methods(shared.device)
-        method, validation, _ = fit_and_select(kind, settings, shared.images, shared.features, run.seed, device)
+        method, validation, _ = fit_and_select(*run.arguments(shared))
     except NovelpairError as error:
         return str(error)
     return validation.figure(method)
@@ -58,17 +67,15 @@ def validation_figure(shared: Shared, run: Run) -> float | str:
 
 def tested(shared: Shared, run: Run) -> dict[str, Any] | str:
     """The run's results on the test split, or why it failed."""
-    kind, images = method_named(run.method), replace(shared.images, data=run.data or shared.images.data)
     try:
-        settings, device = kind.settings_type.parse(run.settings), device_for_methods(shared.device)
-        learnt = learn(kind, settings, images, shared.features, run.seed, device)
+        learnt = learn(*run.arguments(shared))
     except NovelpairError as error:
         return str(error)
     return {
         "backbone": shared.features and shared.features.model_dump(),
         "chosen_settings": learnt.method.settings.model_dump(),
         "training": learnt.summary.model_dump(),
-        "evaluation": evaluation_of(learnt, images.part("test"), shared.world, 1).to_dict(),
+        "evaluation": evaluation_of(learnt, run.images(shared).part("test"), shared.world, 1).to_dict(),
         "versions": {"novelpair": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in ("torch", "numpy", "onnxruntime", "timm", "transformers")},
     }

@@ -10,18 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from novelpair.compute.executors import run_tasks
-from novelpair.data.audit import Warnings, label_problems
-from novelpair.data.dataset import Dataset
+from novelpair.data.dataset import Dataset, part_or_all
+from novelpair.data.label_problems import label_problems
 from novelpair.data.reading import as_dataset
+from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError, import_extra
 from novelpair.experiments.proposals import Trial, propose, succeeded
 from novelpair.experiments.runs import Run, Shared, validation_figure
 from novelpair.features.runtimes import spec_of
-from novelpair.files import PathLike, claim_folder, read_record, write_record, write_whole
+from novelpair.files import PathLike, write_whole
 from novelpair.methods.registry import method_named, settings_for
-from novelpair.model.embedding import FeatureChoice
+from novelpair.model.feature_choice import FeatureChoice
 from novelpair.model.training import check_seed
 from novelpair.progress import log
+from novelpair.records import claim_folder, read_record, write_record
 from novelpair.training.learning import held_out_split, without_test
 from novelpair.training.selection import is_judgeable
 
@@ -116,8 +118,8 @@ def tune(
 def _shared(data: Dataset, choice: FeatureChoice, method: str, seed: int) -> Shared:
     Warnings(data.source).show(*data.problems, *label_problems(data))
     extractor = choice.extractor(data, method_named(method))
-    images = without_test(choice.featured(data if data.splits is None else data.part("train", "val"), extractor))
-    if not is_judgeable(images.data, "val"):
+    images = without_test(choice.featured(part_or_all(data, "train", "val"), extractor))
+    if not is_judgeable(images.data):
         log.info("%s has no validation split with seen and unseen pairs, so one is made.", data.source)
         images = without_test(held_out_split(images.part("train"), seed, None))
     return Shared(images, spec_of(extractor), choice.device)

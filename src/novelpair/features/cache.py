@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import platformdirs
@@ -120,7 +119,7 @@ class Store:
         except sqlite3.Error as error:
             self._survive(error)
 
-    def close(self, *_: Any) -> None:
+    def close(self) -> None:
         if self._database:
             with suppress(sqlite3.Error):
                 self._database.close()

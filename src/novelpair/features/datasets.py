@@ -1,13 +1,15 @@
 """A data set's rows with their vectors, and without the rows whose image cannot be read."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from novelpair.data.audit import unreadable_problem
 from novelpair.data.collection import Item
-from novelpair.data.dataset import Dataset
+from novelpair.data.dataset import Dataset, split_names
+from novelpair.data.file_problems import without_unreadable
 from novelpair.data.images import digest
+from novelpair.data.splitting import split_dataset
 from novelpair.errors import NovelpairError
 from novelpair.features.cache import Vector
 from novelpair.features.embedding import Embedder
@@ -26,8 +28,13 @@ class Featured:
         return Featured(self.data.take(rows), self.vectors[rows], [self.digests[row] for row in rows])
 
     def part(self, *splits: str) -> "Featured":
-        rows = np.isin([""] * len(self.data) if self.data.splits is None else self.data.splits, splits)
+        rows = np.isin(split_names(self.data), splits)
         return replace(self.take(rows), data=self.data.part(*splits))
+
+    def split(self, **arguments: Any) -> "Featured":
+        """Under a new split, by `split_dataset`. The vectors spare it reading every file to find the identical."""
+        divided = split_dataset(replace(self.data, features=self.vectors), **arguments)
+        return replace(self, data=replace(divided, features=None))
 
 
 def featured(data: Dataset, embedder: Embedder | None) -> Featured:
@@ -45,9 +52,7 @@ def featured(data: Dataset, embedder: Embedder | None) -> Featured:
             vectors = np.empty((len(data), len(entry.vector)), dtype=np.float32)
         vectors[len(digests)] = entry.vector
         digests.append(entry.digest)
-    if faults:
-        problems = *data.problems, unreadable_problem(data, faults)
-        data = replace(data.take([row for row in range(len(data)) if row not in faults]), problems=problems)
+    data = without_unreadable(data, faults)
     if vectors is None:
         raise NovelpairError(
             f"{data.source} has no usable images. {data.problems[-1].message if faults else ''}".strip()

@@ -1,39 +1,16 @@
-"""Which vectors a method gets for a data set, and filling the cache with them ahead of time."""
+"""Fills the cache ahead of training."""
 
 from dataclasses import dataclass
 
-from novelpair.data.audit import Warnings, unreadable_problem
 from novelpair.data.collection import Item
-from novelpair.data.dataset import Dataset
+from novelpair.data.dataset import Dataset, skipped_rows
+from novelpair.data.file_problems import without_unreadable
 from novelpair.data.reading import as_dataset
-from novelpair.features.datasets import Featured, featured
-from novelpair.features.embedding import Embedder, choose_extractor
-from novelpair.features.runtimes import Extractor
+from novelpair.data.warnings import Warnings
+from novelpair.features.embedding import Embedder
 from novelpair.files import PathLike
-from novelpair.methods.base import Method
 from novelpair.methods.registry import method_named
-
-
-@dataclass(frozen=True)
-class FeatureChoice:
-    """Which vectors to use, and where to compute them. None leaves the choice to the method."""
-
-    backbone: str | None = None
-    features: str | None = None
-    precision: str = "fp32"
-    device: str = "auto"
-    executor: str = "local"
-
-    def extractor(self, data: Dataset, kind: type[Method]) -> Extractor | None:
-        """None where the data brings its own vectors and nothing else was asked for."""
-        if data.features is not None and not (self.backbone or self.features or self.precision != "fp32"):
-            return None
-        samples = (data if data.splits is None else data.part("train")).paths
-        backbone, features = self.backbone or kind.default_backbone, self.features or kind.default_features
-        return choose_extractor(backbone, features, self.precision, samples)
-
-    def featured(self, data: Dataset, extractor: Extractor | None) -> Featured:
-        return featured(data, Embedder(extractor, self.device, self.executor) if extractor else None)
+from novelpair.model.feature_choice import FeatureChoice
 
 
 @dataclass(frozen=True)
@@ -65,7 +42,6 @@ def embed(
     embedder = Embedder(extractor, device, executor)
     entries = enumerate(embedder.stream(map(Item, data.paths), len(data)))
     faults = {row: entry.fault for row, entry in entries if entry.fault}
-    problems = [*data.problems, *([unreadable_problem(data, faults)] if faults else [])]
-    warnings.show(*problems)
-    skipped = [place for problem in problems for place in problem.skipped]
-    return Embedding(len(data) - len(faults), embedder.computed, embedder.cached, embedder.seconds, skipped)
+    data = without_unreadable(data, faults)
+    warnings.show(*data.problems)
+    return Embedding(len(data), embedder.computed, embedder.cached, embedder.seconds, skipped_rows(data))

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from novelpair.data.audit import Warnings
-from novelpair.data.dataset import Dataset
+from novelpair.data.dataset import Dataset, skipped_rows
 from novelpair.data.reading import as_dataset
+from novelpair.data.warnings import Warnings
 from novelpair.errors import check_choice
 from novelpair.evaluation.diagnostics import pida, reliability, retrieval_quality
 from novelpair.evaluation.protocols import WORLDS, Ranked
-from novelpair.evaluation.ranking import RULED_OUT, Indices, Tile, check_top_k
+from novelpair.evaluation.ranking import RULED_OUT, TILE_VALUES, Indices, Tile, check_top_k
 from novelpair.evaluation.results import Evaluation, Pida, Retrieval
 from novelpair.features.datasets import Featured, featured
 from novelpair.files import PathLike
@@ -20,7 +20,7 @@ from novelpair.model.model import Model
 from novelpair.progress import log
 from novelpair.training.layout import Layout
 from novelpair.training.learning import Learnt, marks_of
-from novelpair.training.scoring import TILE_VALUES, Scorer, in_batches
+from novelpair.training.scoring import Scorer, in_batches
 
 _RETRIEVED = 5
 
@@ -100,7 +100,7 @@ def evaluation_of(learnt: Learnt, images: Featured, world: str, top_k: int) -> E
         retrieval=retrieval,
         reliability=reliability(confidences, best.columns[:, 0] == layout.truth),
         pida=disagreement,
-        skipped=[place for problem in data.problems for place in problem.skipped],
+        skipped=skipped_rows(data),
         undefined=reasons
         | ({} if disagreement else {"pida": f"{method.name} does not represent the two labels apart"}),
     )

@@ -17,9 +17,10 @@ from novelpair.data.vocabulary import Vocabulary
 from novelpair.errors import NovelpairError
 from novelpair.features.runtimes import Extractor
 from novelpair.features.spec import FeatureSpec
-from novelpair.files import PathLike, claim_folder, existing_path, read_record, write_record, write_whole
+from novelpair.files import PathLike, existing_path, write_whole
 from novelpair.methods.base import Task
 from novelpair.methods.registry import method_named, methods
+from novelpair.records import claim_folder, read_record, write_record
 from novelpair.training.calibration import Outcomes
 from novelpair.training.learning import Learnt
 from novelpair.training.posterior import Calibration

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from novelpair.compute.devices import device_for_methods
-from novelpair.data.audit import FATAL, Warnings, duplicate_problems, label_problems
-from novelpair.data.dataset import Dataset
+from novelpair.data.dataset import Dataset, part_or_all
+from novelpair.data.file_problems import duplicate_problems
+from novelpair.data.label_problems import FATAL, label_problems
 from novelpair.data.reading import as_dataset
+from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.features.runtimes import spec_of
 from novelpair.files import PathLike
 from novelpair.methods.registry import method_named, settings_for
-from novelpair.model.embedding import FeatureChoice
+from novelpair.model.feature_choice import FeatureChoice
 from novelpair.model.model import Model
 from novelpair.training.learning import learn
 
@@ -51,7 +53,7 @@ def train(
     warnings.show(*data.problems, *label_problems(data))
     choice = FeatureChoice(backbone, features, precision, device, executor)
     extractor = choice.extractor(data, kind)
-    images = choice.featured(data if data.splits is None else data.part("train", "val"), extractor)
+    images = choice.featured(part_or_all(data, "train", "val"), extractor)
     warnings.show(*images.data.problems, *duplicate_problems(images.data, images.digests))
     warnings.show(*(problem for problem in label_problems(images.data) if problem.kind in FATAL))
     learnt = learn(kind, chosen, images, spec_of(extractor), seed, processor, group)

@@ -4,7 +4,7 @@ from dataclasses import astuple, fields
 from pathlib import Path
 
 from novelpair.data.dataset import Dataset
-from novelpair.data.splitting import fingerprint
+from novelpair.data.fingerprint import fingerprint
 from novelpair.data.writing import write_table
 from novelpair.files import PathLike
 from novelpair.model.results import Matches

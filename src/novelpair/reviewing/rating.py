@@ -11,8 +11,8 @@ from PIL import Image, ImageDraw
 from pydantic import BaseModel, ValidationError
 
 from novelpair.data.dataset import Dataset
+from novelpair.data.fingerprint import fingerprint
 from novelpair.data.images import UnreadableImage, read_file, thumbnail
-from novelpair.data.splitting import fingerprint
 from novelpair.data.vocabulary import distinct_pairs, positions
 from novelpair.errors import NovelpairError
 from novelpair.files import PathLike, existing_path

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from novelpair.compute.devices import device_for_methods
-from novelpair.data.audit import Warnings
 from novelpair.data.dataset import Dataset
 from novelpair.data.reading import as_dataset
 from novelpair.data.vocabulary import distinct_pairs, positions
+from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError
 from novelpair.evaluation.ranking import check_top_k
 from novelpair.features.datasets import Featured
@@ -17,7 +17,7 @@ from novelpair.features.runtimes import spec_of
 from novelpair.files import PathLike
 from novelpair.methods.auto import Auto, AutoSettings
 from novelpair.methods.base import Task
-from novelpair.model.embedding import FeatureChoice
+from novelpair.model.feature_choice import FeatureChoice
 from novelpair.model.training import check_seed
 from novelpair.progress import progress
 from novelpair.training.calibration import calibrate_pairs

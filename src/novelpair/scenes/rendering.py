@@ -8,8 +8,9 @@ from pathlib import Path
 from PIL import Image
 
 from novelpair.errors import NovelpairError
-from novelpair.files import PathLike, claim_folder, read_record, replacing, write_record, write_whole
+from novelpair.files import PathLike, replacing, write_whole
 from novelpair.progress import progress
+from novelpair.records import mark_folder
 from novelpair.scenes.scene import COLOURS, SHAPES, Scene
 
 _MARKER, _FORMAT = "render.json", "novelpair-render"
@@ -19,7 +20,9 @@ def render(out: PathLike, *, per_pair: int = 200, seed: int = 0) -> Path:
     """Render `per_pair` images of each of the 24 colour-shape pairs. Returns the path of the label table."""
     if per_pair < 1 or seed < 0:
         raise NovelpairError("--per-pair must be at least 1, and --seed at least 0.")
-    folder = _claim(out, seed)
+    folder, marker = mark_folder(out, _MARKER, _FORMAT, 1, seed=seed)
+    if marker["seed"] != seed:
+        raise NovelpairError(f"{out} was rendered with seed {marker['seed']}. Use that, or choose another --out.")
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
     writer.writerow(["path", "attribute", "object", "size", "material"])
@@ -34,13 +37,3 @@ def render(out: PathLike, *, per_pair: int = 200, seed: int = 0) -> Path:
             advance(1)
     write_whole(folder / "labels.csv", table.getvalue())
     return folder / "labels.csv"
-
-
-def _claim(out: PathLike, seed: int) -> Path:
-    """Resume only in a folder that holds images of the same seed."""
-    marker = claim_folder(out, _MARKER, _FORMAT) / _MARKER
-    if not marker.exists():
-        write_record(marker, _FORMAT, 1, {"seed": seed})
-    elif (earlier := read_record(marker, _FORMAT, 1)["seed"]) != seed:
-        raise NovelpairError(f"{out} was rendered with seed {earlier}. Use that, or choose another --out.")
-    return marker.parent

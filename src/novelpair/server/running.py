@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from PIL import Image
 
 from novelpair.data.collection import Item
+from novelpair.data.warnings import warn_skipped
 from novelpair.errors import NovelpairError, import_extra
 from novelpair.model.model import Model
 from novelpair.progress import log
@@ -31,8 +32,7 @@ def serve(model: Model, images: Iterable[Item] | None, host: str, port: int, tok
             log.warning("Anyone who can reach %s can use the model and see the images. Add --token.", host)
         model.predict(Image.new("RGB", (8, 8)))  # Loads the backbone, so that a fault shows now.
         index = None if images is None else model.index(images)
-        for entry in index.skipped if index else ():
-            log.warning("Skipped %s: %s", entry.path, entry.reason)
+        warn_skipped(index.skipped if index else ())
         app = create_app(model, index, token, is_loopback(host))
         log.info(
             "Serving on http://%s:%d. Ctrl-C stops it.", f"[{host}]" if ":" in host else host, listener.getsockname()[1]

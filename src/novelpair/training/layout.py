@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from novelpair.data.dataset import SPLITS, Dataset
-from novelpair.data.vocabulary import Codes, Vocabulary, distinct_pairs, is_among, positions
+from novelpair.data.vocabulary import Codes, Vocabulary, distinct_pairs, every_pair, is_among, positions
 from novelpair.evaluation.protocols import Columns, Mask, Ranked
 from novelpair.evaluation.ranking import RULED_OUT, Indices, Tile, Tiles
 from novelpair.methods.base import Task
@@ -22,6 +22,11 @@ def translate(codes: Codes, source: Vocabulary, target: Vocabulary) -> Codes:
     return np.stack(columns, axis=1)
 
 
+def seen_positions(task: Task, data: Dataset) -> Indices:
+    """[N]: where each training image's pair stands among the seen ones."""
+    return positions(translate(data.labels, data.vocabulary, task.vocabulary), task.seen.numpy())
+
+
 class Layout:
     """The columns against which the rows of `data` are judged. A label that was never trained is never predicted."""
 
@@ -35,7 +40,7 @@ class Layout:
         listed = distinct_pairs(seen, evaluated, *(own(data.pairs(split)) for split in SPLITS))
         pairs = listed
         if world == "open":
-            pairs = np.indices(tuple(listed.max(axis=0) + 1), dtype=np.int64).reshape(2, -1).T
+            pairs = every_pair(*(listed.max(axis=0) + 1))
         self.columns = Columns(pairs, is_among(pairs, seen), is_among(pairs, evaluated), is_among(pairs, listed))
         self.truth = positions(self.labels, pairs)
         self.known = task.vocabulary.holds(pairs)

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from novelpair.data.splitting import TooFewPairs, split_dataset
-from novelpair.data.vocabulary import positions
+from novelpair.data.splitting import TooFewPairs
 from novelpair.features.datasets import Featured
 from novelpair.features.spec import FeatureSpec
 from novelpair.methods.base import Method
 from novelpair.methods.settings import Settings
 from novelpair.progress import log
 from novelpair.training.calibration import Outcomes, calibrate, outcomes
-from novelpair.training.layout import Layout, translate
+from novelpair.training.layout import Layout, seen_positions
 from novelpair.training.posterior import Calibration
 from novelpair.training.scoring import Scorer
 from novelpair.training.selection import is_judgeable, settle, task_of
@@ -54,7 +53,7 @@ def learn(
     """Uses only the train and val rows, or all of them where there is no split."""
     images = without_test(images)
     whole = images.part("train")
-    refit = not is_judgeable(images.data, "val")
+    refit = not is_judgeable(images.data)
     divided = held_out_split(whole, seed, group) if refit else images
     method, validation, epochs = fit_and_select(kind, settings, without_test(divided), features, seed, device)
     figure = validation.figure(method)
@@ -68,7 +67,7 @@ def learn(
             measured = outcomes(scorer, layout, calibration)
         log.info("Refitting on all %s training images.", f"{len(whole.data):,}")
         method, _ = fit(kind, method.settings, task_of(whole, features), whole, None, seed, device, epochs)
-        method.scoring_choices()
+        method.scoring_choices()  # The choice stands, but a method may ready its score here.
     seen, unseen = estimates(measured, layout)
     summary = Summary(
         images=len(whole.data),
@@ -79,9 +78,7 @@ def learn(
         unseen=unseen,
         coverage=coverage(held_out, measured),
     )
-    task = method.task
-    pairs = positions(translate(whole.data.labels, whole.data.vocabulary, task.vocabulary), task.seen.numpy())
-    counts = np.bincount(pairs, minlength=len(task.seen))
+    counts = np.bincount(seen_positions(method.task, whole.data), minlength=len(method.task.seen))
     return Learnt(method, seed, calibration, held_out, summary, counts, np.unique(marks_of(whole)))
 
 
@@ -108,17 +105,16 @@ def without_test(images: Featured) -> Featured:
 
 def held_out_split(images: Featured, seed: int, group: str | None) -> Featured:
     """A split of our own. Of very few pairs, validation and test share the unseen ones."""
-    data = replace(images.data, features=images.vectors)
     for overlapping in False, True:
         try:
-            divided = split_dataset(data, unseen=_HELD_OUT_PAIRS, group=group, overlapping=overlapping, seed=seed)
+            divided = images.split(unseen=_HELD_OUT_PAIRS, group=group, overlapping=overlapping, seed=seed)
         except TooFewPairs:
             if overlapping:
                 raise
         else:
-            if is_judgeable(divided, "val"):
-                return replace(images, data=replace(divided, features=None))
-    raise TooFewPairs(f"{data.source} has too few images to hold any out. Add images, about ten for each pair.")
+            if is_judgeable(divided.data):
+                return divided
+    raise TooFewPairs(f"{images.data.source} has too few images to hold any out. Add images, about ten for each pair.")
 
 
 def _open_world(method: Method, images: Featured) -> tuple[Scorer, Layout]:

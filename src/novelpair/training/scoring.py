@@ -9,13 +9,11 @@ from torch import Tensor
 
 from novelpair.data.vocabulary import Codes
 from novelpair.errors import NovelpairError
-from novelpair.evaluation.ranking import Tile
+from novelpair.evaluation.ranking import TILE_VALUES, Tile
 from novelpair.features.cache import Vector
 from novelpair.methods.base import Encoded, Method
 from novelpair.progress import log
 
-TILE_VALUES = 2**22
-"""Floats that one tile may hold: 16 MB, which stays in a processor's last cache."""
 _IMAGES_AT_ONCE, _PAIRS_AT_ONCE = 1024, 2048
 _SECONDS_BEFORE_ESTIMATE, _SECONDS_WORTH_ESTIMATING = 2, 20
 

@@ -27,9 +27,9 @@ def task_of(train: Featured, features: FeatureSpec | None) -> Task:
     return Task(vocabulary, torch.from_numpy(vocabulary.encode(pairs)), train.vectors.shape[1], features)
 
 
-def is_judgeable(data: Dataset, split: str) -> bool:
-    """Whether a split has images of seen and of unseen pairs."""
-    seen = is_among(data.part(split).labels, data.pairs("train"))
+def is_judgeable(data: Dataset) -> bool:
+    """Whether the val split has images of seen and of unseen pairs."""
+    seen = is_among(data.part("val").labels, data.pairs("train"))
     return bool(seen.any() and not seen.all())
 
 
@@ -71,5 +71,5 @@ def _redrawn(images: Featured, seed: int) -> Iterator[Featured]:
         times_held[held] += 1
         checked = is_among(data.labels, pairs[held]) | ((data.splits == "val") & is_among(data.labels, seen))
         drawn = replace(data, splits=np.where(checked, "val", "train"), listed_pairs={})
-        if is_judgeable(drawn, "val"):
+        if is_judgeable(drawn):
             yield replace(images, data=drawn)

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from novelpair.data.vocabulary import positions
 from novelpair.errors import NovelpairError
 from novelpair.features.datasets import Featured
 from novelpair.methods.base import Method, Stage, Task
@@ -17,7 +16,7 @@ from novelpair.methods.examples import Examples
 from novelpair.methods.settings import Settings
 from novelpair.progress import progress
 from novelpair.training.checkpoints import Checkpoint
-from novelpair.training.layout import translate
+from novelpair.training.layout import seen_positions
 from novelpair.training.validation import Validation
 
 _STEPS_BETWEEN_VALIDATIONS = 30
@@ -86,9 +85,8 @@ def examples_for(method: Method, images: Featured) -> Examples:
         # The offset keeps a feature that hardly varies from being blown up into noise.
         method.feature_mean, method.feature_scale = mean, spread + 0.05 * spread.mean() + 1e-12
         features.sub_(method.feature_mean).div_(method.feature_scale)
-    labels = translate(images.data.labels, images.data.vocabulary, task.vocabulary)
-    pairs = positions(labels, task.seen.numpy())
-    return Examples(features, torch.tensor(labels, device=device), torch.tensor(pairs, device=device), method.seen)
+    pairs = torch.tensor(seen_positions(task, images.data), device=device)
+    return Examples(features, method.seen[pairs], pairs, method.seen)
 
 
 def optimizer_for(method: Method, stage: Stage) -> torch.optim.Optimizer:
