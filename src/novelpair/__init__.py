@@ -4,9 +4,13 @@ The names below are the whole public API. Each is imported on first use, so `imp
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+# ONNX Runtime's builds report to Microsoft from the moment that they load, unless this is set before.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from novelpair.data.audit import check as check

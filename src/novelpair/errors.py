@@ -36,3 +36,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f'This needs {module}, which did not import ({error}). Install the "{extra}" extra: '
             f'pip install ".[{extra}]" in the novelpair folder.'
         ) from error
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]

@@ -102,3 +102,14 @@ def test_predict_and_embed_equal_local_though_workers_are_killed(
     expected = remote.predict(photos, top_k=3)
     monkeypatch.setenv("NOVELPAIR_CACHE", str(own_cache / "other"))
     assert model.predict(photos, top_k=3) == expected
+
+
+def test_ray_stays_on_loopback_though_it_was_imported_first(monkeypatch):
+    from ray._private import node, ray_constants, services
+
+    monkeypatch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", True)
+    with private_ray():
+        assert not services.ray_constants.ENABLE_RAY_CLUSTER
+    monkeypatch.delattr(node.Node, "start_api_server")
+    with pytest.raises(novelpair.NovelpairError, match="cannot be kept to this machine"), private_ray():
+        pass

@@ -121,3 +121,29 @@ def test_damage_gives_an_image_or_a_reason(kind, place, junk):
         assert decode(content[:place] + junk + content[place + len(junk) :]).mode == "RGB"
     except UnreadableImage as error:
         assert str(error)
+
+
+def test_a_phones_200_megapixels_are_read_and_more_are_refused():
+    content = encoded(Image.new("L", (16320, 12240), 90), "JPEG")
+    assert decode(content, 480).size == (2040, 1530)
+    place = content.index(b"\xff\xc0") + 5
+    with pytest.raises(UnreadableImage, match="limit of 256 megapixels"):
+        decode(content[:place] + struct.pack(">HH", 20000, 20000) + content[place + 4 :])
+
+
+def test_faults_in_exif_do_not_cost_the_photo():
+    turned, text_for_a_number = struct.pack("<HHII", 274, 3, 1, 6), struct.pack("<HHI4s", 282, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + turned + text_for_a_number + bytes(4)
+    image = Image.new("RGB", (6, 4))
+    assert decode(encoded(image, "JPEG", exif=exif)).size == (4, 6)
+    assert decode(encoded(image, "JPEG", dpi=(72, 72), exif=b"Exif\0\0garbage!garbage")).size == (6, 4)
+    assert decode(encoded(image, "PNG", exif=b"garbage!garbage")).size == (6, 4)
+
+
+@pytest.mark.parametrize(
+    ("bits", "zero_is_black", "data"), [(12, 1, b"\xff" * 96), (16, 0, bytes(128)), (8, 0, bytes(64))]
+)
+def test_white_in_a_scanners_tiff(bits, zero_is_black, data):
+    tags = {256: 8, 257: 8, 258: bits, 259: 1, 262: zero_is_black, 273: 110, 278: 8, 279: len(data)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    assert colour(b"II*\0\x08\0\0\0\x08\0" + entries + bytes(4) + data) == (255, 255, 255)

@@ -12,7 +12,9 @@ from samples import problem, rows_of, touch_images, write_csv
 
 import novelpair
 from novelpair import NovelpairError, read_dataset
+from novelpair.data.readers.table import read_table
 from novelpair.data.vocabulary import fold
+from novelpair.data.writing import write_table
 
 HEADER = ["path", "attribute", "object", "split"]
 ROWS = [("a.jpg", "café", "shirt", "train"), ("b.jpg", "red", "dress", "val"), ("c.jpg", "red", "shirt", "test")]
@@ -207,3 +209,25 @@ def test_damage_gives_a_data_set_or_a_clear_error(folder, junk, place, start):
         assert "labels.csv" in str(error)
     else:
         assert {row[0] for row in rows_of(data)} <= {"a.jpg", "b.jpg", "c.jpg"}
+
+
+def test_parquet_bytes_are_text_and_a_list_is_no_label(folder):
+    columns = {"path": ["a.jpg"], "attribute": ["café".encode()], "object": ["hat"], "tags": [["new"]]}
+    polars.DataFrame(columns).write_parquet(folder / "a.parquet")
+    assert read_dataset(folder / "a.parquet").vocabulary.attributes == ("café",)
+    polars.DataFrame(columns | {"object": [["hat", "cap"]]}).write_parquet(folder / "a.parquet")
+    (folder / "a.jsonl").write_text('{"path": "a.jpg", "attribute": "red", "object": {"name": "hat"}}')
+    for name in "a.parquet", "a.jsonl":
+        with pytest.raises(NovelpairError, match="row 1: the object is a list or a record"):
+            read_dataset(folder / name)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
+def test_a_file_name_that_is_not_utf8_is_written(folder, suffix):
+    write_table(folder / f"out{suffix}", ["path"], [["caf\udce9.jpg"]])
+    assert read_table(folder / f"out{suffix}", ["path"]).rows[0][1] == ["caf\\udce9.jpg"]
+
+
+def test_a_workbook_does_not_cut_a_long_cell(folder):
+    with pytest.raises(NovelpairError, match="Row 2 does not fit a workbook"):
+        write_table(folder / "out.xlsx", ["note", "label"], [["x" * 40_000, "red"]])

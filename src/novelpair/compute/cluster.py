@@ -3,12 +3,12 @@
 import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any, Self
 from unittest.mock import patch
 
-from novelpair.errors import NovelpairError, import_extra
+from novelpair.errors import NovelpairError, first_line, import_extra
 
 _RETRIES = 5
 
@@ -17,11 +17,20 @@ _RETRIES = 5
 def private_ray() -> Iterator[ModuleType]:
     """Ray, set up so that nodes started in this block use loopback only and report nothing."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On every system, 0 means loopback.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, 0 means loopback.
     ray = import_extra("ray", "ray")
-    # Even with the dashboard and statistics off, Ray starts a process that asks cloud metadata services where it is
-    # running. Tasks do not need that process, and no option leaves it out.
-    with patch("ray._private.node.Node.start_api_server"):
+    with ExitStack() as patches:
+        try:
+            # Ray reads that variable on import, which may have happened already.
+            patches.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            # Even with the dashboard and statistics off, Ray starts a process that asks cloud metadata services where
+            # it is running. Tasks do not need that process, and no option leaves it out.
+            patches.enter_context(patch("ray._private.node.Node.start_api_server"))
+        except (AttributeError, ImportError) as error:
+            raise NovelpairError(
+                f"Ray {ray.__version__} cannot be kept to this machine. Install ray 2.61, or start a cluster yourself "
+                "and set RAY_ADDRESS."
+            ) from error
         yield ray
 
 
@@ -33,7 +42,7 @@ def _connect() -> ModuleType:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except ConnectionError as error:
             raise NovelpairError(
-                f"No Ray cluster answers at RAY_ADDRESS={address}. Start it, or unset that."
+                f"Cannot join the Ray cluster at RAY_ADDRESS={address} ({first_line(error)}). Start it, or unset that."
             ) from error
         return ray
     with private_ray() as ray:

@@ -6,7 +6,7 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, JpegImagePlugin, UnidentifiedImageError
 
 from novelpair.errors import NovelpairError, import_extra
 
@@ -14,9 +14,18 @@ SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 )
 # A closed list: some of Pillow's other decoders start outside programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_FORMATS = ("PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"hevx", b"heim", b"heis", b"mif1", b"msf1")
-_MAX_FILE_BYTES = 2**30
+_MAX_FILE_BYTES, _MAX_JPEG_MEGAPIXELS = 2**30, 256
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 Picture = bytes | Image.Image
 """A file's content, or an image that the caller has opened."""
@@ -43,10 +52,15 @@ def digest(content: bytes) -> bytes:
 
 
 def decode(picture: Picture, enough: int | None = None) -> Image.Image:
-    """Upright RGB on white. A JPEG may decode at a reduced size whose sides are at least `enough`."""
+    """Upright RGB on white. A JPEG or HEIC may come at a reduced size whose sides are at least `enough`."""
     try:
         image = _open(picture, enough) if isinstance(picture, bytes) else picture
-        return _to_srgb(ImageOps.exif_transpose(image))
+        image.load()
+        turn = _turn(image)
+        image = _to_srgb(image)
+        image = image.copy() if turn is None else image.transpose(turn)
+        image.info = {}  # A second decode must not apply the profile or the turn again.
+        return image
     except UnreadableImage:
         raise
     except UnidentifiedImageError:
@@ -77,11 +91,24 @@ def _open(content: bytes, enough: int | None) -> Image.Image:
         except NovelpairError as error:
             raise UnreadableImage(f"a HEIC image. {error}") from None
         formats = ("HEIF",)
-    image = Image.open(io.BytesIO(content), formats=formats)
+    if content.startswith(b"\xff\xd8\xff"):
+        # Phones take 200 megapixels, which Image.open refuses. A JPEG is decoded at as little as an eighth of its side.
+        image: Image.Image = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
+        if image.width * image.height > _MAX_JPEG_MEGAPIXELS * 10**6:
+            raise UnreadableImage(f"larger than the limit of {_MAX_JPEG_MEGAPIXELS} megapixels")
+    else:
+        image = Image.open(io.BytesIO(content), formats=formats)
     if enough:
         image.draft(None, (enough, enough))
-    image.load()
     return image
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """Pillow's exif_transpose also rewrites the EXIF block, and fails on faults there that viewers ignore."""
+    try:
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # As many types as there are ways to damage it.
+        return None
 
 
 def _to_srgb(image: Image.Image) -> Image.Image:
@@ -100,21 +127,24 @@ def _to_srgb(image: Image.Image) -> Image.Image:
         image = image.convert("RGB")
     if alpha is not None:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
-    image.info = {}  # A second decode must not apply the profile again.
     return image
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
     """Scale deep greyscale, which Pillow's own conversion would clip to white."""
     values = np.asarray(image)
-    peak = float(np.nanmax(values))
-    if image.mode == "F" and peak <= 1:
+    peak, tags = float(np.nanmax(values)), getattr(image, "tag_v2", {})
+    if tags.get(ExifTags.Base.BitsPerSample) == (12,):
+        white = 4095.0
+    elif image.mode == "F" and peak <= 1:
         white = 1.0
     elif image.mode in ("I", "F") and peak <= 255:
         white = 255.0
     else:
         white = max(65535.0, peak)
     scaled = np.rint(np.nan_to_num(values.astype(np.float32)).clip(0) * (255 / white)).astype(np.uint8)
+    if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # Zero is white. Pillow heeds that only up to 8 bits.
+        scaled = 255 - scaled
     if "transparency" in image.info:
         scaled[values == image.info["transparency"]] = 255
     return Image.fromarray(scaled)

@@ -49,6 +49,11 @@ def _inert(cell: Any) -> Any:
     return f"\t{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
+def _encodable(cell: Any) -> Any:
+    """A file name need not be UTF-8."""
+    return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
+
+
 def _write_delimited(path: Path, header: Sequence[str], rows: Rows) -> None:
     with open(path, "w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
@@ -64,7 +69,8 @@ def _write_json_lines(path: Path, header: Sequence[str], rows: Rows) -> None:
 def _write_parquet(path: Path, header: Sequence[str], rows: Rows) -> None:
     import polars
 
-    polars.DataFrame(list(rows), schema=list(header), orient="row", infer_schema_length=None).write_parquet(path)
+    cells = [list(map(_encodable, row)) for row in rows]
+    polars.DataFrame(cells, schema=list(header), orient="row", infer_schema_length=None).write_parquet(path)
 
 
 def _write_workbook(path: Path, header: Sequence[str], rows: Rows) -> None:
@@ -76,8 +82,11 @@ def _write_workbook(path: Path, header: Sequence[str], rows: Rows) -> None:
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.write_row(0, 0, header)
         for number, row in enumerate(rows, 1):
-            if sheet.write_row(number, 0, row) == -1:
-                raise NovelpairError("A workbook holds at most 1,048,576 rows. Write a .csv file instead.")
+            if sheet.write_row(number, 0, list(map(_encodable, row))):
+                raise NovelpairError(
+                    f"Row {number + 1} does not fit a workbook, which holds 1,048,576 rows and 32,767 characters in a "
+                    "cell. Write a .csv file instead."
+                )
 
 
 _WRITERS = {

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from novelpair.errors import NovelpairError
-from novelpair.features.hub import first_line, load_transformer, read_json
+from novelpair.errors import NovelpairError, first_line
+from novelpair.features.hub import load_transformer, read_json
 from novelpair.features.pooling import pool_layers
 from novelpair.features.spec import FeatureSpec
 
@@ -27,11 +27,15 @@ class Backbone(nn.Module):
             self.register_buffer(name, 255 * torch.tensor(values)[:, None, None].repeat(1, spec.size, spec.size))
         self.network = (_Timm if "architecture" in read_json(folder / "config.json") else _Transformers)(folder)
         self.eval().requires_grad_(False)
+        probe = (torch.arange(3 * spec.size**2) % 251).to(torch.uint8).view(1, spec.size, spec.size, 3)
         try:
-            self(torch.zeros(1, spec.size, spec.size, 3, dtype=torch.uint8))
+            first, second = self(probe), self(probe)
         except Exception as error:  # Whatever a model raises when it is given something it does not take.
             message = f"{spec.backbone} does not give {spec.kind} image features: {first_line(error)}"
             raise NovelpairError(message) from error
+        if not torch.allclose(first, second, atol=1e-4):
+            reason = "masks images at random" if first.isfinite().all() else "lacks some of its image network's weights"
+            raise NovelpairError(f"{spec.backbone} {reason}. Choose another --backbone.")
 
     def forward(self, pixels: Tensor) -> Tensor:
         colours = pixels.permute(0, 3, 1, 2).float()
@@ -70,7 +74,8 @@ class _Transformers(nn.Module):
 
     def forward(self, images: Tensor, layers: bool) -> tuple[Tensor, list[Tensor]]:
         output = self.model(pixel_values=images, output_hidden_states=layers, **self.options)
-        pooled = output.last_hidden_state[:, 0] if self.first_token else output.pooler_output.flatten(1)
+        pooled = output.last_hidden_state[:, 0] if self.first_token else getattr(output, "pooler_output", None)
+        pooled = output.last_hidden_state.mean(dim=1) if pooled is None else pooled.flatten(1)
         states = getattr(output, "reshaped_hidden_states", None) or output.hidden_states or ()
         return self.projection(pooled), [self._as_map(state, images.shape[2]) for state in states]
 

@@ -6,11 +6,13 @@ from typing import Any
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.features.hub import full_name, locate, read_json, weights_digest
 from novelpair.features.spec import KINDS, FeatureSpec
+from novelpair.progress import log
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _PAPERS_SIZE, _PAPERS_RESIZE = 224, 256
 # Chosen on validation data: smaller inputs cost `layers` little accuracy and save most of the time.
 _CONVOLUTIONAL_LAYERS_SIZE, _TRANSFORMER_LAYERS_SIZE = 160, 112
+_STEPS_LEFT_OUT = ("do_flip_channel_order", "include_top", "rescale_offset")
 _RESIZABLE_TRANSFORMERS = ("clip", "dinov2", "siglip", "vit")
 
 
@@ -37,7 +39,15 @@ def _transformers_input(name: str, folder: Path, config: dict[str, Any], kind: s
     if not processor:
         raise NovelpairError(f"{name} has no preprocessor_config.json, so it does not seem to be an image model.")
     statistics = {key: processor.get(f"image_{key}", default) for key, default in _IMAGENET.items()}
-    size = processor.get("crop_size") or processor.get("size") or _PAPERS_SIZE
+    if processor.get("do_normalize") is False:
+        statistics = {"mean": (0, 0, 0), "std": (1, 1, 1)}
+    if steps := [step for step in _STEPS_LEFT_OUT if processor.get(step)]:
+        log.warning(
+            "%s expects the preprocessing step %s, which is left out. Its features may be weak.", name, steps[0]
+        )
+    size = (
+        (processor.get("do_center_crop", True) and processor.get("crop_size")) or processor.get("size") or _PAPERS_SIZE
+    )
     size = size if isinstance(size, int) else min(filter(None, size.values()))
     vision = config.get("vision_config", config)
     if kind == "layers" and config.get("model_type", "").startswith(_RESIZABLE_TRANSFORMERS):

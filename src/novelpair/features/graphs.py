@@ -10,9 +10,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from novelpair.errors import NovelpairError
+from novelpair.errors import NovelpairError, first_line
 from novelpair.features.cache import cache_folder, read_checked, write_checked
-from novelpair.features.hub import first_line
 from novelpair.progress import log
 
 _OPSET = 20

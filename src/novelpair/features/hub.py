@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from novelpair.errors import NovelpairError, suggestion
+from novelpair.errors import NovelpairError, first_line, suggestion
 from novelpair.features.cache import digest_memo, file_identity
 from novelpair.progress import log
 
@@ -94,16 +94,21 @@ def weights_digest(folder: Path) -> str:
 
 
 def load_transformer(folder: Path) -> Any:
-    """In fp32 and for inference. Code that comes with a model is never run."""
+    """In fp32 and for inference. Code that comes with a model is never run.
+
+    transformers draws at random the weights that a checkpoint lacks. Here they are NaN, so that their use shows.
+    """
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        return transformers.AutoModel.from_pretrained(folder, dtype="float32", trust_remote_code=False).eval()
+        model, loading = transformers.AutoModel.from_pretrained(
+            folder, dtype="float32", trust_remote_code=False, output_loading_info=True
+        )
     except Exception as error:  # A damaged or foreign folder fails in many ways.
         raise NovelpairError(f"transformers cannot load {folder}: {first_line(error)}") from error
-
-
-def first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+    for name, weight in model.named_parameters():
+        if name in loading["missing_keys"] and weight.min() < weight.max():
+            weight.data.fill_(float("nan"))
+    return model.eval()

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from novelpair.data.dataset import some
-from novelpair.errors import NovelpairError
-from novelpair.features.hub import first_line, full_name, load_transformer, locate, read_json
+from novelpair.errors import NovelpairError, first_line
+from novelpair.features.hub import full_name, load_transformer, locate, read_json
 from novelpair.files import existing_path
 from novelpair.progress import log, progress
 
@@ -76,9 +76,12 @@ def _text_model(folder: Path) -> tuple[Any, Any]:
 
     model = load_transformer(folder)
     try:
-        return AutoTokenizer.from_pretrained(folder, trust_remote_code=False), model
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # As many types as there are tokenizers.
         raise NovelpairError(f"{folder} has no usable tokenizer: {first_line(error)}") from error
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):  # What transformers makes of missing files.
+        raise NovelpairError(f"{folder} has no tokenizer files. Download the whole model.")
+    return tokenizer, model
 
 
 def text_vectors(name: str, texts: Sequence[str]) -> NDArray[np.float32]:
@@ -89,15 +92,23 @@ def text_vectors(name: str, texts: Sequence[str]) -> NDArray[np.float32]:
     parts = []
     with torch.inference_mode(), progress("Encoding text", len(texts)) as advance:
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            batch = list(texts[start : start + _TEXTS_AT_ONCE])
-            if hasattr(model, "get_text_features"):
-                # SigLIP reads its last position, and was trained with every text padded to the full length.
-                length = model.config.text_config.max_position_embeddings
-                padding = "max_length" if model.config.model_type.startswith("siglip") else "longest"
-                tokens = tokenizer(batch, padding=padding, max_length=length, truncation=True, return_tensors="pt")
-                parts.append(model.get_text_features(tokens["input_ids"]).pooler_output)
-            else:
-                tokens = tokenizer(batch, padding=True, truncation=True, return_tensors="pt")
-                parts.append((model(**tokens).last_hidden_state * tokens["attention_mask"][:, :, None]).sum(1))
-            advance(len(batch))
-    return torch.nn.functional.normalize(torch.cat(parts)).numpy().copy()
+            try:
+                parts.append(_encode(tokenizer, model, list(texts[start : start + _TEXTS_AT_ONCE])))
+            except Exception as error:  # Whatever a model raises when it is given something it does not take.
+                raise NovelpairError(f"{name} does not work as a text encoder: {first_line(error)}") from error
+            advance(len(parts[-1]))
+    if not (vectors := torch.cat(parts)).isfinite().all():
+        raise NovelpairError(f"{name} lacks some of its text network's weights. Choose another model.")
+    return torch.nn.functional.normalize(vectors).numpy().copy()
+
+
+def _encode(tokenizer: Any, model: Any, texts: list[str]) -> Any:
+    if not hasattr(model, "get_text_features"):
+        tokens = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
+        return (model(**tokens).last_hidden_state * tokens["attention_mask"][:, :, None]).sum(1)
+    # SigLIP reads its last position, and was trained with every text padded to the full length, unmasked.
+    padded = model.config.model_type.startswith("siglip")
+    length, padding = model.config.text_config.max_position_embeddings, "max_length" if padded else "longest"
+    tokens = tokenizer(texts, padding=padding, max_length=length, truncation=True, return_tensors="pt")
+    mask = None if padded else tokens["attention_mask"]
+    return model.get_text_features(tokens["input_ids"], attention_mask=mask).pooler_output

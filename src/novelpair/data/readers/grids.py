@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from novelpair.errors import NovelpairError
+from novelpair.errors import NovelpairError, first_line
 
 SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson"})
 
@@ -75,7 +75,15 @@ def _delimited(path: Path, text: str, delimiter: str) -> Grid:
         ) from None
 
 
+class Nested(str):
+    """The text of a cell that holds a list or a record."""
+
+
 def _text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, list | dict):
+        return Nested(value)
     return "" if value is None else str(value)
 
 
@@ -88,7 +96,7 @@ def _sheets(path: Path, content: bytes) -> Iterator[Grid]:
             sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             yield enumerate(([_text(cell) for cell in row] for row in sheet.iter_rows()), 1)
     except fastexcel.FastExcelError as error:
-        raise NovelpairError(f"{path} is not a readable workbook ({str(error).splitlines()[0]}).") from None
+        raise NovelpairError(f"{path} is not a readable workbook ({first_line(error)}).") from None
 
 
 def _parquet(path: Path, content: bytes) -> Grid:
@@ -96,10 +104,10 @@ def _parquet(path: Path, content: bytes) -> Grid:
 
     try:
         frame = polars.read_parquet(io.BytesIO(content))
+        yield 0, frame.columns
+        yield from enumerate(([_text(cell) for cell in row] for row in frame.fill_nan(None).iter_rows()), 1)
     except (polars.exceptions.PolarsError, polars.exceptions.PanicException) as error:
         raise NovelpairError(f"{path} is not a readable Parquet file ({error}).") from None
-    yield 0, frame.columns
-    yield from enumerate(([_text(cell) for cell in row] for row in frame.fill_nan(None).iter_rows()), 1)
 
 
 def _json_lines(path: Path, text: str) -> Grid:

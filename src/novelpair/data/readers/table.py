@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from novelpair.data.readers.grids import Grid, readings
+from novelpair.data.readers.grids import Grid, Nested, readings
 from novelpair.errors import NovelpairError, suggestion
 
 # The first name of a role wins over the others; two of the others together are ambiguous.
@@ -98,6 +98,8 @@ def _body(path: Path, grid: Grid, header: list[str], roles: dict[str, int]) -> T
         header.pop()
     rows, overlong = [], []
     for number, raw in grid:
+        if role := next((role for role, i in roles.items() if i < len(raw) and isinstance(raw[i], Nested)), None):
+            raise NovelpairError(f"{path}, row {number}: the {role} is a list or a record. Give one plain value.")
         cells = [cell.strip() for cell in raw]
         if any(cells[len(header) :]):
             overlong.append(number)
