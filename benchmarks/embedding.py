@@ -20,7 +20,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")
 parser.add_argument(
     "--cases",
-    default="resnet18:pooled:320,resnet18:layers:320,dinov2-small:layers:256,siglip-base:layers:128",
+    default="resnet18:pooled:256,resnet18:layers:384,dinov2-small:layers:256,siglip-base:layers:128",
     help="BACKBONE:FEATURES:IMAGES,...",
 )
 parser.add_argument("--rerun", type=int, default=10_000, help="images for the cached rerun; 0 leaves it out")
@@ -63,7 +63,8 @@ def compare(backbone, kind, count):
     exact, rough = (choose_extractor(backbone, kind, precision, samples) for precision in ("fp32", "int8"))
     runs = {"plain": plain_loop(exact.spec, paths), "fp32": ours(exact, paths), "int8": ours(rough, paths)}
     vectors = {name: run() for name, run in runs.items()}  # Also the warm-up.
-    times = {name: seconds(run) for name, run in runs.items()}
+    # A shared machine's speed drifts, so the three take turns, and medians are taken.
+    times = dict(zip(runs, np.median([[*map(seconds, runs.values())] for _ in range(3)], axis=0), strict=True))
     for name in runs:
         cosine = torch.cosine_similarity(torch.tensor(vectors[name]), torch.tensor(vectors["plain"])).min()
         print(

@@ -59,4 +59,5 @@ else:
         share = f"{operations / took / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
         print(f"{name}, 23,000 rows: {took:.2f} s, {operations / 1e9:.0f} GFLOP, {share}")
         if name != "compcos":
-            print(f"{name}, 230,000 rows: {epoch(name, 230_000)[0] / took:.1f}x as long")
+            long, after = epoch(name, 230_000)[0], np.median([epoch(name, 23_000)[0] for _ in range(3)])
+            print(f"{name}, 230,000 rows: {2 * long / (took + after):.1f}x as long as before and after it")
