@@ -14,7 +14,7 @@ from novelpair.data.images import read_file
 from novelpair.experiments import benchmarking, tuning
 from novelpair.features.extractors import choose_extractor
 from novelpair.features.runtimes import extract
-from novelpair.records import claim_folder
+from novelpair.records import claim_folder, read_record, write_record
 from novelpair.reviewing.rating import score_answers
 
 STORED = Path(__file__).parent / "stored"
@@ -59,6 +59,19 @@ def test_a_benchmark_and_a_study_resume_without_training(data, tmp_path, monkeyp
         == EXPECTED["study"]
     )
     assert novelpair.train(data, method="visprod", recipe=str(FIRST / "study/best.toml")).summary.epochs[0] <= 2
+
+
+def test_a_study_of_the_first_auto_goes_on_with_that_method(data, tmp_path):
+    """Before noise, mixup, ridge and text were settings. The last figure is taken away, and must come back."""
+    folder = shutil.copytree(FIRST / "auto-study", tmp_path / "study")
+    record = read_record(folder / "study.json", "novelpair-study", 1)
+    expected = [list(trial["figures"]) for trial in record["trials"]]
+    record["trials"][0]["figures"].pop()
+    write_record(folder / "study.json", "novelpair-study", 1, record)
+    for _ in range(2):
+        result = novelpair.tune(data, method="auto", trials=2, settings={"epochs": 2}, out=folder)
+        assert [trial.figures for trial in result.trials] == [pytest.approx(row, abs=0.5) for row in expected]
+    assert result.settings["noise"] == 0
 
 
 def test_a_split_and_answers(data):

@@ -7,7 +7,10 @@ from samples import DEMO, contents
 
 import novelpair
 from novelpair.features.datasets import featured
+from novelpair.features.words import text_vectors
+from novelpair.methods import prompts
 from novelpair.methods.registry import method_named, methods, recipes, settings_for
+from novelpair.model import exporting
 from novelpair.training import scoring
 
 BUILT_IN = list(methods())
@@ -79,3 +82,27 @@ def test_every_recipe_trains(name, recipe, vectors):
         2 if getattr(settings_for(kind, recipe, {}), "schedule", "") == "alternating" else 1
     )
     assert np.isfinite(novelpair.evaluate(model, vectors).auc)
+
+
+def test_auto_adds_a_text_towers_centred_similarity(tmp_path, monkeypatch):
+    """On the images and prompts of zero-shot's contract, so that they are embedded once."""
+    data = novelpair.read_dataset(DEMO).take(np.arange(0, 600, 5))
+    model = novelpair.train(data, backbone="siglip-base", settings={"epochs": 5, "blend": 0.1, "text": 30})
+    method, train = model._learnt.method, featured(data.part("train"), model._embedder()).vectors
+    assert method.scoring_choices() == []
+    pairs = method.task.vocabulary.all_pairs()[[3, 7]]
+    texts = text_vectors("siglip-base", [f"a photo of {a} {o}." for a, o in method.task.vocabulary.decode(pairs)])
+    cosines = train[:, -768:] @ texts.T / np.linalg.norm(train[:, -768:], axis=1, keepdims=True)
+    scores = scoring.Scorer.of(method, train).matrix(pairs)
+
+    model.save(tmp_path / "model")
+    exporting.export(model._learnt, None, tmp_path / "head.onnx")
+    (exported,) = onnxruntime.InferenceSession(tmp_path / "head.onnx").run(None, {"features": train})
+    monkeypatch.setattr(prompts, "weights_folder", None)
+    predictions = novelpair.load(tmp_path / "model").predict(train)
+    assert predictions == model.predict(train)
+    np.testing.assert_allclose(exported.max(axis=1), [row.tags[0].confidence for row in predictions], atol=1e-4)
+
+    method.settings = method.settings.model_copy(update={"text": 0})
+    added = scores - scoring.Scorer.of(method, train).matrix(pairs)
+    np.testing.assert_allclose(added, 30 * (cosines - cosines.mean(axis=0)), atol=1e-2)

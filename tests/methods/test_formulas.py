@@ -272,7 +272,7 @@ def test_the_gaussian_against_explicit_means(build):
     design, everything = (np.hstack([np.eye(5)[rows[:, 0]], np.eye(5)[rows[:, 1]]]) for rows in (seen, pairs))
     n, means = np.bincount(y)[:, None], np.stack([x[y == pair].mean(axis=0) for pair in range(len(seen))])
     w = n / (n + 10)
-    effects = np.linalg.solve(design.T @ (w * design) + 0.01 * np.eye(10), design.T @ (w * means))
+    effects = np.linalg.solve(design.T @ (w * design) + 0.3 * np.eye(10), design.T @ (w * means))
     residuals = means - design @ effects
     covariance = (x - means[y]).T @ (x - means[y]) / len(x) + (w * residuals).T @ residuals / w.sum()
     covariance = 0.7 * covariance + (0.3 * covariance.diagonal().mean() + 1e-4) * np.eye(24)
@@ -283,6 +283,27 @@ def test_the_gaussian_against_explicit_means(build):
     gaussian = method.gaussian
     actual = gaussian.score(gaussian.encode_images(batch.features), gaussian.encode_pairs(torch.tensor(pairs))).numpy()
     np.testing.assert_allclose(actual - actual[:, :1], expected - expected[:, :1], atol=1e-2)
+
+
+def test_autos_loss_image_by_image(build):
+    method, batch = build("auto")
+    x, y = batch.examples.features, batch.examples.pairs
+    vars(batch.examples).pop("pair_means")  # Kept from before the features became float64.
+    torch.manual_seed(1)
+    actual = method.losses(batch)["pair"]
+    torch.manual_seed(1)
+    others, shares = torch.randint(len(x), (40,)), torch.distributions.Beta(0.3, 0.3).sample((40,)).double()
+    noisy = [
+        x[row] + 0.7 * (x[other] - x[y == y[other]].mean(0)) for row, other in zip(batch.rows, others, strict=True)
+    ]
+    pairs = torch.stack([method.labels[0][a] + method.labels[1][o] for a, o in method.seen])
+    expected = 0
+    for i, share in enumerate(shares):
+        logs = (
+            20 * F.cosine_similarity(method.image(share * noisy[i] + (1 - share) * noisy[i - 1]), pairs)
+        ).log_softmax(0)
+        expected -= (share * logs[batch.pairs[i]] + (1 - share) * logs[batch.pairs[i - 1]]) / 40
+    assert_same(actual, expected, method.parameters())
 
 
 def test_dropout_keeps_the_mean():

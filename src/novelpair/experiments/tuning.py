@@ -62,23 +62,27 @@ def tune(
     """`metric` is auc, hm, harmonic, closed or ausuc. `settings` are held fixed. The test split is never read."""
     import_extra("optuna", "tune")
     kind, fixed = method_named(method), {**(settings or {}), **({"select": metric} if metric else {})}
-    base = settings_for(kind, recipe, fixed).model_dump()
-    ranges = {name: span for name, span in kind.settings_type.ranges().items() if name not in fixed}
+    given, folder = settings_for(kind, recipe, fixed), claim_folder(out, _MARKER, _FORMAT)
+    stored = read_record(folder / _MARKER, _FORMAT, _VERSION) if (folder / _MARKER).exists() else None
+    # A study goes on with the method as it was when the study began.
+    earlier = given._defaults_behind(stored["study"]["settings"]) if stored else {}
+    added = earlier.keys() - stored["study"]["settings"].keys() - given.model_fields_set if stored else set()
+    base = given.model_dump() | earlier | given.model_dump(exclude_unset=True)
+    ranges = {name: span for name, span in given.ranges().items() if name not in {*fixed, *added}}
     if not ranges or trials < 1:
         raise NovelpairError(
             f"{method} has no setting left to search." if trials > 0 else "--trials must be at least 1."
         )
     check_seed(seed)
-    folder = claim_folder(out, _MARKER, _FORMAT)
     shared = _shared(as_dataset(data), FeatureChoice(backbone, features, precision, device, executor), method, seed)
     identity = {
         "method": method,
-        "settings": base,
+        "settings": {name: value for name, value in base.items() if name not in added},
         "searched": list(ranges),
         "seed": seed,
         **shared.identity(shared.images.data),
     }
-    history = _history(folder / _MARKER, identity)
+    history = _history(stored, identity, folder) if stored else []
 
     def save() -> None:
         write_record(folder / _MARKER, _FORMAT, _VERSION, {"study": identity, "trials": [*map(asdict, history)]})
@@ -125,10 +129,9 @@ def _shared(data: Dataset, choice: FeatureChoice, method: str, seed: int) -> Sha
     return Shared(images, spec_of(extractor), choice.device)
 
 
-def _history(path: Path, identity: dict[str, Any]) -> list[Trial]:
-    if not path.exists():
-        return []
-    record = read_record(path, _FORMAT, _VERSION)
+def _history(record: dict[str, Any], identity: dict[str, Any], folder: Path) -> list[Trial]:
     if differing := [key for key in identity if record["study"].get(key) != identity[key]]:
-        raise NovelpairError(f"{path} is another study (it differs in {differing[0]}). Choose another --out.")
+        raise NovelpairError(
+            f"{folder / _MARKER} is another study (it differs in {differing[0]}). Choose another --out."
+        )
     return [Trial(**trial) for trial in record["trials"]]

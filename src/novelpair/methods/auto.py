@@ -1,6 +1,10 @@
-"""auto: a small cosine network plus a closed-form Gaussian classifier, in both of which a pair is a sum of labels."""
+"""auto: a small cosine network plus a closed-form Gaussian classifier, in both of which a pair is a sum of labels.
 
-from typing import Annotated, Any, Literal
+A backbone with a text tower adds a third opinion.
+"""
+
+from itertools import product
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
@@ -11,10 +15,12 @@ from novelpair.methods.base import Encoded, Method, Stage, Task
 from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.gaussian import AdditiveGaussian
 from novelpair.methods.layers import Dropout, projector
+from novelpair.methods.prompts import CentredSimilarity, pair_prompts, prompt_shape
 from novelpair.methods.settings import DescentSettings, LogRange, OneOf, Share
 
 _BLENDS = 0.0, 0.01, 0.03, 0.06, 0.1, 0.2
-_USUAL_BLEND = 0.06
+_TEXT_WEIGHTS = 0.0, 20.0, 40.0
+_USUAL_BLEND, _USUAL_TEXT_WEIGHT = 0.06, 20.0
 
 
 class AutoSettings(DescentSettings):
@@ -26,13 +32,23 @@ class AutoSettings(DescentSettings):
     """The length of the one learning-rate cycle. By default about 20, and more for a small data set."""
     hidden_size: Annotated[PositiveInt, OneOf(256, 512, 1024)] = 512
     embedding_size: PositiveInt = 128
-    input_dropout: Annotated[Share, OneOf(0.0, 0.2, 0.4)] = 0.2
+    input_dropout: Annotated[Share, OneOf(0.0, 0.2, 0.4)] = 0.4
+    noise: Annotated[NonNegativeFloat, OneOf(0.0, 0.7, 1.2)] = 0.7
+    """Each image gets this much of what sets a random other image apart from its own pair's mean."""
+    mixup: Annotated[NonNegativeFloat, OneOf(0.0, 0.3, 1.0)] = 0.3
+    """Images and labels are mixed in twos, with shares from Beta(mixup, mixup)."""
     scale: Annotated[PositiveFloat, LogRange(10, 40)] = 20.0
     """Multiplies the cosine."""
     shrinkage: Annotated[Share, OneOf(0.1, 0.3, 0.7)] = 0.3
     """Of the Gaussian's covariance, toward a sphere."""
+    ridge: Annotated[PositiveFloat, LogRange(0.01, 1)] = 0.3
+    """Pulls each label's effect in the Gaussian toward none, with the weight of this many pairs."""
     blend: NonNegativeFloat | None = None
     """Weight of the Gaussian's log-likelihood. By default, chosen by cross-validation over held-out pairs."""
+    text: NonNegativeFloat | None = None
+    """Weight of the similarity to a text prompt, if the backbone has a text tower. By default, chosen with `blend`."""
+
+    _first_defaults: ClassVar = {"input_dropout": 0.2, "noise": 0.0, "mixup": 0.0, "ridge": 0.01, "text": 0.0}
 
 
 class Auto(Method):
@@ -51,9 +67,13 @@ class Auto(Method):
             0.1 * torch.randn(count, settings.embedding_size) for count in task.vocabulary.shape
         )
         self.gaussian = AdditiveGaussian(task)
+        self.text = CentredSimilarity()
 
     def prepare(self, examples: Examples) -> None:
-        self.gaussian.fit(examples, self.settings.shrinkage)
+        self.gaussian.fit(examples, self.settings.shrinkage, self.settings.ridge)
+        if self.settings.text != 0 and (shape := prompt_shape(self.task)):
+            own = slice(-shape[1], None)
+            self.text.fit(self.task, examples.features[:, own] * self.feature_scale[own] + self.feature_mean[own])
 
     def stages(self, examples: Examples) -> list[Stage]:
         per_epoch, epochs = max(1, round(len(examples) / self.settings.batch_size)), self.settings.epochs
@@ -61,23 +81,36 @@ class Auto(Method):
         return [Stage(steps=epochs * per_epoch if epochs else usual)]
 
     def scoring_choices(self) -> list[dict[str, Any]]:
-        return [{"blend": blend} for blend in _BLENDS] if self.settings.blend is None else []
+        open_ = {"blend": _BLENDS, "text": _TEXT_WEIGHTS} if self.text else {"blend": _BLENDS}
+        open_ = {name: values for name, values in open_.items() if getattr(self.settings, name) is None}
+        return [dict(zip(open_, values, strict=True)) for values in product(*open_.values())] if open_ else []
 
     def _compose(self, pairs: Tensor) -> Tensor:
         vectors = self.labels[0].index_select(0, pairs[:, 0]) + self.labels[1].index_select(0, pairs[:, 1])
         return self.settings.scale * F.normalize(vectors)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        return {
-            "pair": F.cross_entropy(F.normalize(self.image(batch.features)) @ self._compose(self.seen).T, batch.pairs)
-        }
+        features, examples, settings = batch.features, batch.examples, self.settings
+        truth = F.one_hot(batch.pairs, len(self.seen)).to(features.dtype)
+        if settings.noise:
+            others = examples.batch(torch.randint_like(batch.rows, len(examples)))
+            peculiar = others.features.sub_(examples.pair_means.index_select(0, others.pairs))
+            features = features.add(peculiar, alpha=settings.noise)
+        if settings.mixup:
+            shares = torch.distributions.Beta(settings.mixup, settings.mixup).sample((len(truth), 1)).to(truth)
+            features, truth = (values.roll(1, 0).lerp_(values, shares) for values in (features, truth))
+        return {"pair": F.cross_entropy(F.normalize(self.image(features)) @ self._compose(self.seen).T, truth)}
 
     def encode_images(self, features: Tensor) -> Encoded:
-        return F.normalize(self.image(features)), self.gaussian.encode_images(features)
+        text = [self.text.encode_images(features * self.feature_scale + self.feature_mean)] if self.text else []
+        return F.normalize(self.image(features)), self.gaussian.encode_images(features), *text
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
-        return self._compose(pairs), *self.gaussian.encode_pairs(pairs)
+        text = [pair_prompts(self.task, self.text.prompts, pairs)] if self.text else []
+        return self._compose(pairs), *self.gaussian.encode_pairs(pairs), *text
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
         blend = _USUAL_BLEND if self.settings.blend is None else self.settings.blend
-        return torch.addmm(self.gaussian.score(images[1], pairs[1:]), images[0], pairs[0].T, beta=blend)
+        scores = torch.addmm(self.gaussian.score(images[1], pairs[1:]), images[0], pairs[0].T, beta=blend)
+        weight = _USUAL_TEXT_WEIGHT if self.settings.text is None else self.settings.text
+        return torch.addmm(scores, images[-1], pairs[-1].T, alpha=weight) if self.text and weight else scores

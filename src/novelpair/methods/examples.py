@@ -61,6 +61,12 @@ class Examples:
         return Partners(self.seen, OBJECT)
 
     @cached_property
+    def pair_means(self) -> Tensor:
+        """[S, D]: each seen pair's mean features, or zero if it has no image."""
+        sums = self.features.new_zeros(len(self.seen), self.features.shape[1]).index_add_(0, self.pairs, self.features)
+        return sums / self.pairs.bincount(minlength=len(self.seen)).clamp(min=1)[:, None]
+
+    @cached_property
     def rarity(self) -> Tensor:
         """[N, 2]: one over the number of training images with each image's attribute, and with its object."""
         return torch.stack([1 / torch.bincount(column)[column] for column in self.labels.T], dim=1)

@@ -9,7 +9,6 @@ from novelpair.methods.examples import Examples
 _IMAGES_FOR_HALF_WEIGHT = 10  # In fitting the effects: beyond a few images, a pair's mean is no better a witness.
 _IMAGES_FOR_HALF_RESIDUAL = 100
 _MOST_RESIDUALS = 512
-_RIDGE = 1e-2
 _ROWS_AT_ONCE = 4096
 
 
@@ -34,13 +33,13 @@ class AdditiveGaussian(nn.Module):
         self.register_buffer("offsets", torch.zeros(self.shape))
         self.register_buffer("residual_of", torch.zeros(self.shape, dtype=torch.int16))
 
-    def fit(self, examples: Examples, shrinkage: float) -> None:
+    def fit(self, examples: Examples, shrinkage: float, ridge: float) -> None:
         features, pair_of, seen = examples.features.cpu(), examples.pairs.cpu(), examples.seen.cpu()
         attributes, labels = self.shape[0], sum(self.shape)
         counts = pair_of.bincount(minlength=len(seen)).float()[:, None]
-        means = torch.zeros(len(seen), features.shape[1]).index_add_(0, pair_of, features) / counts.clamp(min=1)
+        means = examples.pair_means.cpu()
         weights, members = counts / (counts + _IMAGES_FOR_HALF_WEIGHT), seen + torch.tensor([0, attributes])
-        effects = _additive_effects(means, weights, members, labels)
+        effects = _additive_effects(means, weights, members, labels, ridge)
         residuals = means - effects[members[:, 0]] - effects[members[:, 1]]
 
         covariance = (residuals * weights).T @ residuals / weights.sum()
@@ -78,9 +77,9 @@ class AdditiveGaussian(nn.Module):
         return attribute.add_(object_).add_(residual).add_(pairs[3])
 
 
-def _additive_effects(means: Tensor, weights: Tensor, members: Tensor, labels: int) -> Tensor:
+def _additive_effects(means: Tensor, weights: Tensor, members: Tensor, labels: int, ridge: float) -> Tensor:
     """Weighted ridge regression of the pairs' means [S, D] on their two labels, by the normal equations."""
-    gram, moments = _RIDGE * torch.eye(labels, dtype=torch.float64), torch.zeros(labels, means.shape[1])
+    gram, moments = ridge * torch.eye(labels, dtype=torch.float64), torch.zeros(labels, means.shape[1])
     for first in members.T:
         moments.index_add_(0, first, weights * means)
         for second in members.T:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
@@ -40,6 +40,9 @@ class Settings(BaseModel):
     select_balanced: bool = False
     """Average Causal's figures over pairs rather than images."""
 
+    _first_defaults: ClassVar[dict[str, Any]] = {}
+    """Where settings were added after a release: the values with which the method is the one released."""
+
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Check and convert values, which may be strings from a command line."""
@@ -57,6 +60,11 @@ class Settings(BaseModel):
             if first["type"] == "literal_error":
                 hint = suggestion(str(first["input"]), first["ctx"]["expected"].split("'")[1::2])
             raise NovelpairError(f'Setting {name} cannot be "{values[name]}": {reason.lower()}. {hint}') from None
+
+    @classmethod
+    def _defaults_behind(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults that were other than today's when a model or a study with these settings was made."""
+        return cls._first_defaults if cls._first_defaults.keys() - stored.keys() else {}
 
     @classmethod
     def ranges(cls) -> dict[str, LogRange | OneOf]:

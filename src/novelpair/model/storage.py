@@ -91,7 +91,7 @@ def load(folder: PathLike, backbone: str | None) -> tuple[Learnt, Extractor | No
     with torch.random.fork_rng(devices=[]):
         method = kind(
             Task(vocabulary, tensors["seen"], record["feature_size"], spec),
-            kind.settings_type.parse(record["settings"]),
+            kind.settings_type.parse(kind.settings_type._defaults_behind(record["settings"]) | record["settings"]),
         )
     try:
         method.load_state_dict({name[7:]: value for name, value in tensors.items() if name.startswith("method.")})
