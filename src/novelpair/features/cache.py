@@ -9,8 +9,8 @@ import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -159,3 +159,18 @@ def file_identity(path: str | Path, least_bytes: int = 0) -> bytes | None:
     return ascii(
         (os.path.abspath(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     ).encode()
+
+
+def kept(name: str, make: Callable[[], bytes]) -> bytes:
+    """The result of `make`, from the cache if it is there and intact. Of several processes, only one makes it."""
+    path = cache_folder("graphs") / name
+    with ExitStack() as stack:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(f"{path}.lock"))
+        except OSError:
+            log.debug("The cache is read-only, so %s is not locked.", name)
+        if (content := read_checked(path)) is None:
+            content = make()
+            write_checked(path, content)
+        return content

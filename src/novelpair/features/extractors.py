@@ -9,8 +9,9 @@ import numpy as np
 
 from novelpair.data.images import UnreadableImage, digest, read_file
 from novelpair.errors import NovelpairError, check_choice
+from novelpair.features.cache import kept
 from novelpair.features.describing import describe
-from novelpair.features.graphs import graph_digest, kept
+from novelpair.features.graphs import graph_digest
 from novelpair.features.runtimes import Extractor, fp32_graph
 from novelpair.features.spec import PRECISIONS
 from novelpair.progress import log

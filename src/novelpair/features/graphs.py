@@ -1,18 +1,13 @@
-"""Backbones as ONNX graphs: converted once, kept in the cache, and run by ONNX Runtime."""
+"""Networks as ONNX graphs, and the sessions of ONNX Runtime that run them."""
 
 import hashlib
 import io
 import logging
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack, redirect_stdout
+from contextlib import redirect_stdout
 from typing import Any
 
-from filelock import FileLock
-
 from novelpair.errors import NovelpairError, first_line
-from novelpair.features.cache import cache_folder, read_checked, write_checked
-from novelpair.progress import log
 
 _OPSET = 20
 
@@ -58,18 +53,3 @@ def open_session(graph: bytes) -> Any:
 
 def graph_digest(graph: bytes) -> str:
     return hashlib.sha256(graph).hexdigest()
-
-
-def kept(name: str, make: Callable[[], bytes]) -> bytes:
-    """The result of `make`, from the cache if it is there and intact. Of several processes, only one makes it."""
-    path = cache_folder("graphs") / name
-    with ExitStack() as stack:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(f"{path}.lock"))
-        except OSError:
-            log.debug("The cache is read-only, so %s is not locked.", name)
-        if (content := read_checked(path)) is None:
-            content = make()
-            write_checked(path, content)
-        return content

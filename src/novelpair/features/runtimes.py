@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from novelpair.data.images import Picture, UnreadableImage
 from novelpair.errors import NovelpairError
-from novelpair.features.cache import Vector
+from novelpair.features.cache import Vector, kept
 from novelpair.features.describing import weights_folder
-from novelpair.features.graphs import NotConvertible, kept, open_session, to_onnx
+from novelpair.features.graphs import NotConvertible, open_session, to_onnx
 from novelpair.features.spec import FeatureSpec
 from novelpair.progress import log
 

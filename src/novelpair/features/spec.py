@@ -35,7 +35,7 @@ class FeatureSpec(BaseModel):
     int8_graph: str | None = None
     """SHA-256 of the quantised network, which travels with the model. None is fp32."""
     version: Literal[1] = 1
-    """Of decoding and pooling. A change to either needs a new number, with the old behaviour kept for old models."""
+    """Of decoding and pooling. Any change but mending a misread needs a new number; old models keep the old way."""
 
     @property
     def precision(self) -> str:

@@ -3,21 +3,22 @@
 Above 2,000 pairs, which would take many minutes to encode, a pair is the sum of its two labels' prompts.
 """
 
-import functools
+import hashlib
 from itertools import product
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from novelpair.features.cache import kept
 from novelpair.features.describing import weights_folder
 from novelpair.features.words import as_words, joint_size, text_vectors
 from novelpair.methods.base import Task
 
 USUAL_PROMPT = "a photo of {pair}."
 _MOST_PROMPTS = 2000
-_cached_text_vectors = functools.lru_cache(maxsize=1)(text_vectors)
 
 
 def prompt_shape(task: Task) -> tuple[int, int] | None:
@@ -27,9 +28,11 @@ def prompt_shape(task: Task) -> tuple[int, int] | None:
 
 
 def encode_prompts(task: Task, prompt: str) -> Tensor:
-    assert task.features is not None
-    texts = tuple(prompt.replace("{pair}", as_words(name)) for name in _names(task))
-    return torch.tensor(_cached_text_vectors(str(weights_folder(task.features)), texts))
+    spec, texts = task.features, [prompt.replace("{pair}", as_words(name)) for name in _names(task)]
+    assert spec is not None
+    key = hashlib.sha256(ascii((spec.weights, texts)).encode()).hexdigest()[:32]
+    content = kept(f"{key}.prompts", lambda: text_vectors(str(weights_folder(spec)), texts).astype("<f4").tobytes())
+    return torch.tensor(np.frombuffer(content, "<f4")).view(len(texts), -1)
 
 
 def pair_prompts(task: Task, prompts: Tensor, pairs: Tensor) -> Tensor:
