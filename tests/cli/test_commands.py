@@ -1,5 +1,6 @@
 import csv
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -134,3 +135,15 @@ def test_wrong_paths_and_flags(cli, photos, model_folder):
     assert "is not a model" in cli("predict", photos.parent, photos, status=1)
     assert "does not exist" in cli("predict", model_folder, "no-such.jpg", "--json", status=1)
     assert "--strict" in cli("check", photos, "--strikt", status=2)
+
+
+@pytest.mark.parametrize("split", ["split", "unused"])
+def test_the_command_that_train_suggests_runs(cli, photos, tiny, tmp_path, monkeypatch, split):
+    monkeypatch.chdir(tmp_path)
+    body = photos.read_text().partition("\n")[2]
+    (tmp_path / "my stock.csv").write_text(f"SKU,Colour,Product Type,{split}\n{body}")
+    assert "Likewise --object-column" in cli("check", "my stock.csv", status=1)
+    columns = "--path-column", "SKU", "--attribute-column", "Colour", "--object-column", "Product Type"
+    options = "--images-root", photos.parent, "--backbone", tiny, "--set", "epochs=1", "--out", "model"
+    cli(*shlex.split(cli("train", "my stock.csv", *columns, *options).rpartition(": novelpair ")[2]))
+    assert (tmp_path / ("report.html" if split == "split" else "split.csv")).exists()

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import arrays, problem, touch_images, write_csv
 
+import novelpair
 from novelpair import NovelpairError, check, from_arrays, split_dataset
 
 
@@ -96,6 +97,7 @@ def test_the_audit_names_rows(tmp_path):
         "duplicate_with_other_label": "row 3 (1.png) = row 6 (4.png)",
         "untrained_attribute": "pink (rows 15). Short of luck, the ceiling on unseen accuracy is 50.0% in test",
         "unconnected_pairs": "gold ring (rows 14)",
+        "doubtful_labels": '"gold" (rows 14), "ring" (rows 14)',
         "few_images": "gold ring (rows 14)",
         "no_unseen_images": "val split",
         "no_seen_images": "test split",
@@ -103,6 +105,14 @@ def test_the_audit_names_rows(tmp_path):
     assert {found.kind for found in audit.problems} == set(expected)
     for kind, text in expected.items():
         assert text in problem(audit, kind)
+
+
+def test_a_misspelt_label_is_named_before_training(vectors, notes):
+    attributes, objects = map(list, zip(*vectors.vocabulary.decode(vectors.labels), strict=True))
+    objects = [{objects[0]: "Tshirts"}.get(name, name) for name in objects]
+    objects[:5] = ["Tshirt", *["T-shirts"] * 4]
+    novelpair.train(novelpair.from_arrays(vectors.features, attributes, objects), settings={"epochs": 1, "blend": 1})
+    assert '"T-shirts" (rows 1, 2, 3 and 1 more; did you mean "Tshirts"?), "Tshirt" (rows 0; did you' in notes.text
 
 
 def test_clean_data_has_no_problems(photos):

@@ -39,6 +39,33 @@ def test_a_benchmark_reports_means_and_resumes(tmp_path, monkeypatch):
     assert seeds == [2, 2]
 
 
+def test_results_of_a_method_that_was_edited_are_not_reused(vectors, tmp_path, monkeypatch, notes):
+    plugin = tmp_path / "edited.py"
+    plugin.write_text(
+        "import novelpair\nfrom novelpair.methods.visprod import VisProd\n"
+        "@novelpair.register_method\nclass Edited(VisProd):\n    name = 'edited'\n"
+    )
+    monkeypatch.setenv("NOVELPAIR_PLUGINS", str(plugin))
+    options = {"methods": ["visprod", "edited"], "seeds": 1, "settings": SMALL, "out": tmp_path / "results"}
+    study = {"method": "edited", "trials": 1, "settings": SMALL, "out": tmp_path / "study"}
+    novelpair.benchmark(vectors, **options)
+    novelpair.tune(vectors, **study)
+    plugin.write_text(plugin.read_text() + "    values_per_score = 5\n")
+    notes.clear()
+    novelpair.benchmark(vectors, **options)
+    assert "edited, seed 0" in notes.text and "visprod, seed 0" not in notes.text and "1 run(s) were in" in notes.text
+    with pytest.raises(NovelpairError, match="file has changed"):
+        novelpair.tune(vectors, **study)
+
+
+def test_a_table_says_when_the_features_differ(photos, tiny, tmp_path):
+    options = {"methods": ["auto", "visprod"], "seeds": 1, "settings": SMALL, "backbone": tiny, "out": tmp_path}
+    assert (
+        f"auto had layers features of {tiny}; visprod had pooled" in novelpair.benchmark(photos, **options).markdown()
+    )
+    assert "differ" not in novelpair.benchmark(photos, features="layers", **options).markdown()
+
+
 def test_a_failed_run_does_not_stop_the_others(vectors, tmp_path):
     (tmp_path / "plan.toml").write_text(
         'seeds = 1\nrows = [{method="labelembed", settings={learning_rate=1e30, epochs=9}}, {method="visprod"}]'

@@ -19,10 +19,15 @@ def test_the_report(page, cli, model, model_folder, photos, tmp_path):
     expect(page.locator(".tiles b").first).to_have_text(f"{result.calibrated.unseen:.0f}%")
     expect(page.locator(".map thead")).to_contain_text(HOSTILE)
     expect(page.locator(".map td.unseen")).to_have_count(2)
-    assert all_images_show(page) and page.locator("script").count() == 0
+    assert all_images_show(page) and page.locator("script, [role=note]").count() == 0
     page.keyboard.press("Tab")
     page.keyboard.press("Tab")
     expect(page.get_by_role("region", name="Accuracy")).to_be_focused()
+
+
+def test_a_report_on_training_photos_says_so(model, photos, tmp_path):
+    novelpair.write_report(model, replace(novelpair.read_dataset(photos), splits=None), tmp_path / "r.html")
+    assert f"was trained on {model.summary.images} of these photos" in (tmp_path / "r.html").read_text()
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from novelpair.cli.output import say, say_json, say_table, say_written
 @options.takes_data
 def train(
     data: Any,
+    data_words: list[str],
     out: Annotated[Path, Option(help="The model's folder.")],
     method: options.Method = "auto",
     recipe: options.Recipe = None,
@@ -54,8 +55,12 @@ def train(
         f"Trained {model.method} on {model.summary.images:,} images of {len(model.seen_pairs):,} pairs. Saved in {out}."
     )
     say(*model.summary.sentences())
-    split = ["--split", "val"] if data.splits is not None and "test" not in data.splits and "val" in data.splits else []
-    say(f"For a report: {shlex.join(['novelpair', 'report', str(out), data.source, *split, '--out', 'report.html'])}")
+    if held_out := [split for split in ("test", "val") if data.splits is not None and split in data.splits]:
+        words = ["report", str(out), *data_words, "--split", held_out[0], "--out", "report.html"]
+        say(f"For a report: novelpair {shlex.join(words)}")
+    else:
+        words = ["split", *data_words, *(["--group", group] if group else []), "--out", "split.csv"]
+        say(f"A fair report needs photos that were not trained on. For one, start with: novelpair {shlex.join(words)}")
 
 
 @options.takes_data

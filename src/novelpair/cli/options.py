@@ -69,15 +69,22 @@ def _read(
 
 
 def takes_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command DATA and the options for reading it. Its `data` parameter receives the data set."""
+    """Gives a command DATA and the options for reading it. Its `data` parameter receives the data set.
+
+    A `data_words` parameter receives the words that name the same data to another command.
+    """
     own, reading = inspect.signature(command).parameters, inspect.signature(_read).parameters
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
-        data = _read(**{name: values.pop(name) for name in reading})
+        given = {name: values.pop(name) for name in reading}
+        data = _read(**given)
+        if "data_words" in own:
+            flags = [(f"--{name.replace('_', '-')}", str(value)) for name, value in given.items() if value]
+            values["data_words"] = [flags[0][1], *(word for flag in flags[1:] for word in flag)]
         command(data=data, **values)
 
-    parameters = {**own, **reading}
+    parameters = {name: parameter for name, parameter in {**own, **reading}.items() if name != "data_words"}
     wrapper.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
     wrapper.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
     return wrapper

@@ -1,5 +1,7 @@
 """Problems that the labels and the split alone show. No file is opened."""
 
+import difflib
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,9 +9,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from novelpair.data.dataset import FEW_IMAGES, SPLITS, Dataset, Problem, part_or_all, some
-from novelpair.data.vocabulary import Codes, distinct_pairs, is_among, positions
+from novelpair.data.vocabulary import Codes, distinct_pairs, fold, is_among, positions
 
 FATAL = "no_training_images", "too_few_labels"
+_MOST_NAMED = 10
 
 
 def label_problems(data: Dataset) -> Iterator[Problem]:
@@ -22,6 +25,7 @@ def label_problems(data: Dataset) -> Iterator[Problem]:
         if len(np.unique(pairs[:, column])) < 2:
             yield Problem("too_few_labels", f"Training has only one {kind}. Add images of a second one.", True)
     yield from _untrained_labels(data, pairs)
+    yield from _doubtful_labels(train)
     yield from _unconnected(train, pairs)
     pair_of = positions(train.labels, pairs)
     if (thin := np.bincount(pair_of) < FEW_IMAGES).any():
@@ -66,6 +70,30 @@ def _untrained_labels(data: Dataset, pairs: Codes) -> Iterator[Problem]:
             if ceilings:
                 message += f" Short of luck, the ceiling on unseen accuracy is {' and '.join(ceilings)}."
             yield Problem(f"untrained_{kind}", f"{message} Move some of their images to train.", serious=bool(rows))
+
+
+def _doubtful_labels(train: Dataset) -> Iterator[Problem]:
+    """Labels with a photo or two, and those that differ from a commoner one only in punctuation."""
+    doubts: list[str] = []
+    for column, names in enumerate((train.vocabulary.attributes, train.vocabulary.objects)):
+        counts = np.bincount(train.labels[:, column], minlength=len(names))
+        commoner: dict[str, str] = {}
+        for index in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
+            letters = re.sub(r"[\s_'’.-](?!\d)", "", fold(names[index]))
+            if letters not in commoner and counts[index] >= FEW_IMAGES:
+                commoner[letters] = names[index]
+                continue
+            near = difflib.get_close_matches(letters, commoner, 1, 0.8) if len(doubts) < _MOST_NAMED else []
+            hint = f'; did you mean "{commoner[near[0]]}"?' if near else ""
+            doubts.append(
+                f'"{names[index]}" (rows {some(train.rows[train.labels[:, column] == index].tolist(), 3)}{hint})'
+            )
+    if doubts:
+        message = (
+            f"{len(doubts)} label(s) have fewer than {FEW_IMAGES} training images or repeat another, yet will be "
+            f"given as tags. Correct any that are misspelt: {some(doubts, _MOST_NAMED)}."
+        )
+        yield Problem("doubtful_labels", message)
 
 
 def _unconnected(train: Dataset, pairs: Codes) -> Iterator[Problem]:

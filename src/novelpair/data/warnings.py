@@ -19,7 +19,9 @@ class Warnings:
         for problem in problems:
             if problem.kind in FATAL or (self._strict and problem.skipped):
                 raise NovelpairError(f"{self._source}: {problem.message}")
-            if problem not in self._shown and (problem.serious or problem.kind == "merged_spellings"):
+            if problem not in self._shown and (
+                problem.serious or problem.kind in ("merged_spellings", "doubtful_labels")
+            ):
                 self._shown.add(problem)
                 log.warning("%s: %s", self._source, problem.message)
 

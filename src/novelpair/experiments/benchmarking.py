@@ -22,12 +22,13 @@ from novelpair.experiments.runs import Run, Shared, tested
 from novelpair.experiments.tables import Cell, Table, summarise
 from novelpair.features.runtimes import Extractor, spec_of
 from novelpair.files import PathLike
-from novelpair.methods.registry import method_named
+from novelpair.methods.registry import code_digest, method_named
 from novelpair.model.feature_choice import FeatureChoice
 from novelpair.progress import log
 from novelpair.records import mark_folder, read_record, write_record
 
 _MARKER, _FORMAT, _RUN_FORMAT, _VERSION = "benchmark.json", "novelpair-benchmark", "novelpair-run", 1
+_OWN_VECTORS = "the data's own vectors"
 
 
 def benchmark(
@@ -48,7 +49,8 @@ def benchmark(
 ) -> Table:
     """Compare methods on test splits, and write the tables and plots to the folder `out`.
 
-    `config` is a TOML file, or the name of one of the papers' tables. Runs that `out` already holds are not repeated.
+    `config` is a TOML file, or the name of one of the papers' tables. Runs that `out` already holds are not repeated,
+    unless their method is your own and its file has changed.
     """
     overrides = {"seeds": seeds, "recipe": recipe, "settings": settings and dict(settings), "world": world}
     plan = make_plan(
@@ -82,13 +84,17 @@ def _run_all(
     warnings, known = Warnings(data.source), recognise(data, resplit=bool(plan.splits))
     warnings.show(*data.problems, *(() if plan.splits else label_problems(data)))
     by_extractor: dict[Extractor | None, list[Row]] = {}
+    features = {}
     for row in plan.rows:
         own = replace(choice, backbone=row.backbone or choice.backbone, features=row.features or choice.features)
-        by_extractor.setdefault(own.extractor(data, method_named(row.method)), []).append(row)
+        by_extractor.setdefault(extractor := own.extractor(data, method_named(row.method)), []).append(row)
+        features[row.name] = (
+            f"{extractor.spec.kind} features of {extractor.spec.backbone}" if extractor else _OWN_VECTORS
+        )
     split_names = [split.name for split in plan.splits] or [""]
-    results: dict[Cell, list[dict[str, Any] | str]] = {
-        Cell(name, known, split, row.name): [] for split in split_names for row in plan.rows
-    }
+    cells = {(split, row): Cell(name, known, split, row, features[row]) for split in split_names for row in features}
+    results: dict[Cell, list[dict[str, Any] | str]] = {cell: [] for cell in cells.values()}
+    reused = 0
     for extractor, rows in by_extractor.items():
         shared = Shared(choice.featured(data, extractor), spec_of(extractor), choice.device, plan.world)
         warnings.show(*shared.images.data.problems)
@@ -99,11 +105,15 @@ def _run_all(
             what = ", ".join(filter(None, [name, split, row.name, f"seed {record['seed']}"]))
             if isinstance(outcome, str):
                 log.warning("%s failed. %s", what, outcome)
-            elif outcome:
+            elif not outcome:
+                reused += 1
+            else:
                 write_record(path, _RUN_FORMAT, _VERSION, {"data": name, "split": split, **record, **outcome})
                 log.info("Finished %s.", what)
             stored = outcome if isinstance(outcome, str) else read_record(path, _RUN_FORMAT, _VERSION)["evaluation"]
-            results[Cell(name, known, split, row.name)].append(stored)
+            results[cells[split, row.name]].append(stored)
+    if reused:
+        log.info("%s: %d run(s) were in %s already, and were not repeated.", name, reused, folder)
     return results
 
 
@@ -120,7 +130,9 @@ def _tasks(
             path = (
                 folder / "runs" / f"{hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]}.json"
             )
-            yield (split, row, record, path), None if path.exists() else Run(row.method, settings, seed, data)
+            record["code"] = code = code_digest(row.method)
+            done = path.exists() and read_record(path, _RUN_FORMAT, _VERSION).get("code", code) == code
+            yield (split, row, record, path), None if done else Run(row.method, settings, seed, data)
 
 
 def _splits(plan: Plan, shared: Shared) -> Iterator[tuple[str, Dataset]]:

@@ -23,6 +23,7 @@ class Cell(NamedTuple):
     benchmark: str | None
     split: str
     row: str
+    features: str
 
 
 Results = Mapping[Cell, list[dict[str, Any] | str]]
@@ -51,6 +52,8 @@ class Line:
     runs: int
     failures: list[str]
     figures: dict[str, Figure]
+    features: str = ""
+    """What the method was given, in words."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,12 @@ class Table:
 
     def _note(self) -> str:
         quotes = f" Quoted figures were not measured here: {'; '.join(self.sources)}." if self.sources else ""
-        return f"Test split; mean ± standard error over runs.{quotes}"
+        users: dict[str, dict[str, None]] = {}
+        for line in self.lines:
+            users.setdefault(line.features, {})[line.name] = None
+        given = "; ".join(f"{', '.join(names)} had {features}" for features, names in users.items())
+        unequal = f" The features differ: {given}." if len(users) > 1 else ""
+        return f"Test split; mean ± standard error over runs.{unequal}{quotes}"
 
     def markdown(self) -> str:
         grid = [[re.sub(r"([|<*\\])", r"\\\1", cell) for cell in cells] for cells in self._grid()]
@@ -118,5 +126,5 @@ def summarise(plan: Plan, results: Results) -> Table:
         figures = {name: Figure(*mean_and_error(runs, name), published.get(name, (None,))[0]) for name in plan.figures}
         sources += [published[name][1] for name in plan.figures if name in published]
         failures = [run for run in runs if isinstance(run, str)]
-        lines.append(Line(cell.data, cell.split, cell.row, len(runs) - len(failures), failures, figures))
+        lines.append(Line(cell.data, cell.split, cell.row, len(runs) - len(failures), failures, figures, cell.features))
     return Table(plan.title, lines, list(dict.fromkeys(sources)))

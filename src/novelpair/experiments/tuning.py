@@ -19,7 +19,7 @@ from novelpair.experiments.proposals import Trial, propose, succeeded
 from novelpair.experiments.runs import Run, Shared, validation_figure
 from novelpair.features.runtimes import spec_of
 from novelpair.files import PathLike, write_whole
-from novelpair.methods.registry import method_named, settings_for
+from novelpair.methods.registry import code_digest, method_named, settings_for
 from novelpair.model.feature_choice import FeatureChoice
 from novelpair.model.training import check_seed
 from novelpair.progress import log
@@ -85,7 +85,8 @@ def tune(
     history = _history(stored, identity, folder) if stored else []
 
     def save() -> None:
-        write_record(folder / _MARKER, _FORMAT, _VERSION, {"study": identity, "trials": [*map(asdict, history)]})
+        study = identity | {"code": code_digest(method)}
+        write_record(folder / _MARKER, _FORMAT, _VERSION, {"study": study, "trials": [*map(asdict, history)]})
 
     def complete(chosen: list[Trial], seeds: int) -> None:
         tasks = [
@@ -99,9 +100,8 @@ def tune(
             trial.figures.append(None if isinstance(outcome, str) else outcome)
             save()
             number = next(number for number, other in enumerate(history, 1) if other is trial)
-            log.info(
-                "Trial %d (%s): %s", number, trial.phase, outcome if isinstance(outcome, str) else f"{outcome:.1f}"
-            )
+            shown = outcome if isinstance(outcome, str) else f"{outcome:.1f}"
+            log.info("Trial %d (%s), seed %d: %s", number, trial.phase, seed + len(trial.figures) - 1, shown)
 
     complete(history, 1)
     while len(history) < trials:
@@ -134,4 +134,6 @@ def _history(record: dict[str, Any], identity: dict[str, Any], folder: Path) -> 
         raise NovelpairError(
             f"{folder / _MARKER} is another study (it differs in {differing[0]}). Choose another --out."
         )
+    if record["study"].get("code", code := code_digest(identity["method"])) != code:
+        raise NovelpairError(f"The method's file has changed since {folder} was begun. Choose another --out.")
     return [Trial(**trial) for trial in record["trials"]]

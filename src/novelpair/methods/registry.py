@@ -1,15 +1,17 @@
 """Methods by name, and their recipes."""
 
 import functools
+import hashlib
 import importlib.util
 import os
 import sys
 import tomllib
 from collections.abc import Mapping
 from importlib import resources
+from pathlib import Path
 from typing import Any, TypeVar
 
-from novelpair.errors import NovelpairError, check_choice
+from novelpair.errors import NovelpairError, check_choice, suggestion
 from novelpair.files import existing_path
 from novelpair.methods.attrop import AttrOp
 from novelpair.methods.auto import Auto
@@ -58,8 +60,20 @@ def methods() -> dict[str, type[Method]]:
 
 
 def method_named(name: str) -> type[Method]:
-    check_choice("method", name, methods())
+    if name not in (known := methods()):
+        raise NovelpairError(
+            f'Unknown method "{name}". {suggestion(name, known)} For your own, name its file in NOVELPAIR_PLUGINS.'
+        )
     return _METHODS[name]
+
+
+def code_digest(name: str) -> str | None:
+    """Of the files that define a user's own method. None for one that is built in, or typed in a notebook."""
+    own = (kind for kind in method_named(name).__mro__ if issubclass(kind, Method))
+    modules = (sys.modules.get(kind.__module__) for kind in own if not kind.__module__.startswith("novelpair."))
+    files = dict.fromkeys(Path(getattr(module, "__file__", None) or "") for module in modules)
+    contents = [file.read_bytes() for file in files if file.is_file()]
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:16] if contents else None
 
 
 def recipes(method: str) -> dict[str, dict[str, Any]]:

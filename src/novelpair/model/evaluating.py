@@ -48,11 +48,15 @@ def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = F
         data = data.named_part(split)
     images = featured(data, model._embedder())
     Warnings(data.source, strict).show(*images.data.problems)
-    if split != "train" and (trained := np.isin(marks_of(images), model._learnt.marks).sum()):
+    if split != "train" and (trained := count_trained(model, images)):
         log.warning(
             "%d of these %d images were also trained on, which flatters the figures.", trained, len(images.data)
         )
     return images
+
+
+def count_trained(model: Model, images: Featured) -> int:
+    return int(np.isin(marks_of(images), model._learnt.marks).sum())
 
 
 def evaluation_of(learnt: Learnt, images: Featured, world: str, top_k: int) -> Evaluation:

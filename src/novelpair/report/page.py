@@ -12,7 +12,7 @@ from novelpair.data.reading import as_dataset
 from novelpair.data.vocabulary import Pair
 from novelpair.features.datasets import Featured
 from novelpair.files import PathLike
-from novelpair.model.evaluating import evaluation_of, images_to_evaluate
+from novelpair.model.evaluating import count_trained, evaluation_of, images_to_evaluate
 from novelpair.model.model import Model
 from novelpair.report import charts
 from novelpair.report.html import write_page
@@ -42,6 +42,7 @@ def write_report(model: Model, data: Dataset | PathLike, out: PathLike, *, split
         model=model,
         features=learnt.method.task.features,
         result=result,
+        trained=count_trained(model, images),
         closed=evaluation_of(learnt, images, "closed", 1),
         curve=charts.curve(result) if result.curve else None,
         reliability=result.reliability and charts.reliability(result.reliability),

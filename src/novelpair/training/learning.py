@@ -60,7 +60,7 @@ def learn(
     scorer, layout = _open_world(method, divided.part("val"))
     calibration = calibrate(scorer, layout)
     held_out = measured = outcomes(scorer, layout, calibration)
-    _warn_at_chance(method, held_out, layout)
+    _warn_at_chance(f"{method.name} (seed {seed})", method, held_out, layout)
     if refit:
         if len((test := divided.part("test")).data):
             scorer, layout = _open_world(method, test)
@@ -123,7 +123,7 @@ def _open_world(method: Method, images: Featured) -> tuple[Scorer, Layout]:
     return Scorer.of(method, images.vectors), Layout(method.task, images.data, "open")
 
 
-def _warn_at_chance(method: Method, held_out: Outcomes, layout: Layout) -> None:
+def _warn_at_chance(run: str, method: Method, held_out: Outcomes, layout: Layout) -> None:
     """Chance is what guesses that ignore the image would score: the commonest label's share, give or take."""
     for level, column, kind in (1, 1, "object"), (2, 0, "attribute"):
         chance = np.bincount(layout.labels[:, column]).max() / len(layout.labels)
@@ -137,5 +137,5 @@ def _warn_at_chance(method: Method, held_out: Outcomes, layout: Layout) -> None:
             log.warning(
                 "%s is at chance on validation: %.0f%% of %ss are right. Check that the labels belong to the images, "
                 "or try another backbone or learning rate.",
-                *(method.name, 100 * right.mean(), kind),
+                *(run, 100 * right.mean(), kind),
             )

@@ -1,6 +1,6 @@
 """Chooses the settings that change only a method's score, by cross-validation over held-out pairs where it can."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from novelpair.data.dataset import Dataset
 from novelpair.data.splitting import spare_pairs
 from novelpair.data.vocabulary import Vocabulary, distinct_pairs, is_among
+from novelpair.errors import NovelpairError
 from novelpair.features.datasets import Featured
 from novelpair.features.spec import FeatureSpec
 from novelpair.methods.base import Method, Task
@@ -37,6 +38,10 @@ def settle(method: Method, validation: Validation, images: Featured, seed: int) 
     """Give the method the best of its `scoring_choices`. `images` are those of train and val."""
     if not (choices := method.scoring_choices()):
         return
+    if not all(isinstance(choice, Mapping) for choice in choices):
+        raise NovelpairError(
+            f'The scoring_choices of {method.name} must be a list such as [{{"mix": 1}}, {{"mix": 2}}].'
+        )
     totals = _figures(method, validation, choices)
     for drawn in _redrawn(images, seed) if method.cross_validated else ():
         train = drawn.part("train")

@@ -63,7 +63,8 @@ def _read_pair_list(path: Path) -> list[Pair]:
 def _read_czsl(lists: Path, source: str) -> Dataset:
     listed = {split: _read_pair_list(lists / f"{split}_pairs.txt") for split in SPLITS}
     known = {pair for pairs in listed.values() for pair in pairs}
-    metadata = existing_path(lists.parent / f"metadata_{lists.name}.t7")
+    if not (metadata := lists.parent / f"metadata_{lists.name}.t7").is_file():
+        raise NovelpairError(f"{metadata} is missing. It comes with the pair lists, and gives each image's labels.")
     entries: list[_Entry] = []
     with _expecting(metadata, "a list of records with image, attr, obj and set"):
         for record in load_plain(metadata):

@@ -56,12 +56,12 @@ def read_table(
     if quoting_error and closest[0][1] < 2:
         raise quoting_error
     columns = [cell.strip() for cell in closest[1] if cell.strip()]
-    role = next(role for role in needed if not _matches(columns, role, named))
+    role, *others = (role for role in needed if not _matches(columns, role, named))
     if role in named:
         raise NovelpairError(f'{path} has no column "{named[role]}". {suggestion(named[role], columns)}')
     raise NovelpairError(
         f'{path} has no {role} column; its columns are {", ".join(columns)[:400]}. Head one "{role}", '
-        f"or name it with --{role}-column."
+        f"or name it with --{role}-column." + "".join(f" Likewise --{other}-column." for other in others)
     )
 
 
