@@ -62,7 +62,7 @@ def test_a_benchmark_and_a_study_resume_without_training(data, tmp_path, monkeyp
 
 
 def test_a_study_of_the_first_auto_goes_on_with_that_method(data, tmp_path):
-    """Before noise, mixup, ridge and text were settings. The last figure is taken away, and must come back."""
+    """Before noise, ridge and text were settings. The last figure is taken away, and must come back."""
     folder = shutil.copytree(FIRST / "auto-study", tmp_path / "study")
     record = read_record(folder / "study.json", "novelpair-study", 1)
     expected = [list(trial["figures"]) for trial in record["trials"]]

@@ -292,17 +292,10 @@ def test_autos_loss_image_by_image(build):
     torch.manual_seed(1)
     actual = method.losses(batch)["pair"]
     torch.manual_seed(1)
-    others, shares = torch.randint(len(x), (40,)), torch.distributions.Beta(0.3, 0.3).sample((40,)).double()
-    noisy = [
-        x[row] + 0.7 * (x[other] - x[y == y[other]].mean(0)) for row, other in zip(batch.rows, others, strict=True)
-    ]
-    pairs = torch.stack([method.labels[0][a] + method.labels[1][o] for a, o in method.seen])
-    expected = 0
-    for i, share in enumerate(shares):
-        logs = (
-            20 * F.cosine_similarity(method.image(share * noisy[i] + (1 - share) * noisy[i - 1]), pairs)
-        ).log_softmax(0)
-        expected -= (share * logs[batch.pairs[i]] + (1 - share) * logs[batch.pairs[i - 1]]) / 40
+    pairs, expected = torch.stack([method.labels[0][a] + method.labels[1][o] for a, o in method.seen]), 0
+    for row, other in zip(batch.rows, torch.randint(len(x), (40,)), strict=True):
+        noisy = x[row] + x[other] - x[y == y[other]].mean(0)
+        expected -= (20 * F.cosine_similarity(method.image(noisy), pairs)).log_softmax(0)[y[row]] / 40
     assert_same(actual, expected, method.parameters())
 
 

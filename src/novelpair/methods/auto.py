@@ -19,6 +19,7 @@ from novelpair.methods.prompts import CentredSimilarity, pair_prompts, prompt_sh
 from novelpair.methods.settings import DescentSettings, LogRange, OneOf, Share
 
 _BLENDS = 0.0, 0.01, 0.03, 0.06, 0.1, 0.2
+_STEPS_TIMES_FEATURES = 600_000
 _TEXT_WEIGHTS = 0.0, 20.0, 40.0
 _USUAL_BLEND, _USUAL_TEXT_WEIGHT = 0.06, 20.0
 
@@ -29,14 +30,12 @@ class AutoSettings(DescentSettings):
     learning_rate: Annotated[PositiveFloat, LogRange(3e-4, 1e-2)] = 2e-3
     weight_decay: Annotated[NonNegativeFloat, LogRange(1e-3, 0.5)] = 0.05
     epochs: PositiveInt | None = None
-    """The length of the one learning-rate cycle. By default about 20, and more for a small data set."""
+    """The length of the one learning-rate cycle. By default 40 (20 without noise), and more for a small data set."""
     hidden_size: Annotated[PositiveInt, OneOf(256, 512, 1024)] = 512
     embedding_size: PositiveInt = 128
     input_dropout: Annotated[Share, OneOf(0.0, 0.2, 0.4)] = 0.4
-    noise: Annotated[NonNegativeFloat, OneOf(0.0, 0.7, 1.2)] = 0.7
+    noise: Annotated[NonNegativeFloat, OneOf(0.0, 0.5, 1.0, 1.5)] = 1.0
     """Each image gets this much of what sets a random other image apart from its own pair's mean."""
-    mixup: Annotated[NonNegativeFloat, OneOf(0.0, 0.3, 1.0)] = 0.3
-    """Images and labels are mixed in twos, with shares from Beta(mixup, mixup)."""
     scale: Annotated[PositiveFloat, LogRange(10, 40)] = 20.0
     """Multiplies the cosine."""
     shrinkage: Annotated[Share, OneOf(0.1, 0.3, 0.7)] = 0.3
@@ -48,7 +47,7 @@ class AutoSettings(DescentSettings):
     text: NonNegativeFloat | None = None
     """Weight of the similarity to a text prompt, if the backbone has a text tower. By default, chosen with `blend`."""
 
-    _first_defaults: ClassVar = {"input_dropout": 0.2, "noise": 0.0, "mixup": 0.0, "ridge": 0.01, "text": 0.0}
+    _first_defaults: ClassVar = {"input_dropout": 0.2, "noise": 0.0, "ridge": 0.01, "text": 0.0}
 
 
 class Auto(Method):
@@ -78,6 +77,8 @@ class Auto(Method):
     def stages(self, examples: Examples) -> list[Stage]:
         per_epoch, epochs = max(1, round(len(examples) / self.settings.batch_size)), self.settings.epochs
         usual = max(20 * per_epoch, min(400, 100 + 50 * per_epoch))
+        if self.settings.noise:  # Which makes longer training pay, and narrow features make it cheap.
+            usual = max(usual, 40 * per_epoch, min(_STEPS_TIMES_FEATURES // self.task.feature_size, 100 * per_epoch))
         return [Stage(steps=epochs * per_epoch if epochs else usual)]
 
     def scoring_choices(self) -> list[dict[str, Any]]:
@@ -90,16 +91,12 @@ class Auto(Method):
         return self.settings.scale * F.normalize(vectors)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        features, examples, settings = batch.features, batch.examples, self.settings
-        truth = F.one_hot(batch.pairs, len(self.seen)).to(features.dtype)
-        if settings.noise:
+        features, examples = batch.features, batch.examples
+        if self.settings.noise:
             others = examples.batch(torch.randint_like(batch.rows, len(examples)))
             peculiar = others.features.sub_(examples.pair_means.index_select(0, others.pairs))
-            features = features.add(peculiar, alpha=settings.noise)
-        if settings.mixup:
-            shares = torch.distributions.Beta(settings.mixup, settings.mixup).sample((len(truth), 1)).to(truth)
-            features, truth = (values.roll(1, 0).lerp_(values, shares) for values in (features, truth))
-        return {"pair": F.cross_entropy(F.normalize(self.image(features)) @ self._compose(self.seen).T, truth)}
+            features = features.add(peculiar, alpha=self.settings.noise)
+        return {"pair": F.cross_entropy(F.normalize(self.image(features)) @ self._compose(self.seen).T, batch.pairs)}
 
     def encode_images(self, features: Tensor) -> Encoded:
         text = [self.text.encode_images(features * self.feature_scale + self.feature_mean)] if self.text else []

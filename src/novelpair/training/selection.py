@@ -17,7 +17,7 @@ from novelpair.methods.base import Method, Task
 from novelpair.training.trainer import fit
 from novelpair.training.validation import Validation
 
-_DRAWS = 3
+_MOST_DRAWS = 3
 _ENOUGH_UNSEEN_PAIRS = 100
 
 
@@ -62,7 +62,7 @@ def _figures(method: Method, validation: Validation, choices: Sequence[dict[str,
 
 
 def _redrawn(images: Featured, seed: int) -> Iterator[Featured]:
-    """Splits that hold out as many pairs as validation does, but others.
+    """Splits that hold out as many pairs as validation does, but others, until enough have been held out in all.
 
     Images of seen pairs keep their split, so a grouping that the user made still holds.
     """
@@ -71,7 +71,7 @@ def _redrawn(images: Featured, seed: int) -> Iterator[Featured]:
     seen = data.pairs("train")
     count = int((~is_among(pairs, seen)).sum())
     times_held = (~is_among(pairs, seen)).astype(float)
-    for _ in range(_DRAWS if count < _ENOUGH_UNSEEN_PAIRS else 0):
+    for _ in range(min(_MOST_DRAWS, (_ENOUGH_UNSEEN_PAIRS - 1) // count)):
         held = spare_pairs(pairs, np.argsort(times_held + random.random(len(pairs))))[0][:count]
         times_held[held] += 1
         checked = is_among(data.labels, pairs[held]) | ((data.splits == "val") & is_among(data.labels, seen))
