@@ -66,6 +66,11 @@ def test_a_table_says_when_the_features_differ(photos, tiny, tmp_path):
     assert "differ" not in novelpair.benchmark(photos, features="layers", **options).markdown()
 
 
+def test_a_tables_flags_still_work_for_a_row_that_they_do_not_concern():
+    plan = make_plan("causal-table-s2", ["auto"], ["5:5"], {"recipe": "small", "settings": {"patience": 100}})
+    assert [plan.settings_of(row).noise for row in plan.rows] == [1]
+
+
 def test_a_failed_run_does_not_stop_the_others(vectors, tmp_path):
     (tmp_path / "plan.toml").write_text(
         'seeds = 1\nrows = [{method="labelembed", settings={learning_rate=1e30, epochs=9}}, {method="visprod"}]'

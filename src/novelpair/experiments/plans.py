@@ -85,6 +85,7 @@ def make_plan(
         raise NovelpairError(f"{config or 'The benchmark'}: {place}: {first['msg'].lower()}.") from None
     for row in plan.rows:
         row.name = row.name or row.method
+    _check_names(plan, given)  # Against every row, so that one command line serves whichever rows are picked.
     if config and methods:
         for method in methods:
             check_choice("row", method, [row.name for row in plan.rows])
@@ -92,7 +93,8 @@ def make_plan(
     for name in splits:
         check_choice("split", name, [split.name for split in plan.splits])
     plan.splits = [split for split in plan.splits if split.name in splits or not splits]
-    _check(plan, given)
+    for row in plan.rows:
+        plan.settings_of(row)  # A wrong value is refused before any time is spent.
     return plan
 
 
@@ -109,8 +111,7 @@ def _read(config: PathLike) -> dict[str, Any]:
     return values
 
 
-def _check(plan: Plan, given: Mapping[str, Any]) -> None:
-    """Before any time is spent."""
+def _check_names(plan: Plan, given: Mapping[str, Any]) -> None:
     if not plan.rows:
         raise NovelpairError("Say what to compare, with --methods causal,ivr or with --config.")
     for names in [row.name for row in plan.rows], [split.name for split in plan.splits]:
@@ -121,5 +122,3 @@ def _check(plan: Plan, given: Mapping[str, Any]) -> None:
         check_choice("setting", name, [setting for kind in kinds for setting in kind.settings_type.model_fields])
     if (recipe := given.get("recipe")) and not recipe.endswith(".toml"):
         check_choice("recipe", recipe, [DEFAULTS, *(name for kind in kinds for name in recipes(kind.name))])
-    for row in plan.rows:
-        plan.settings_of(row)
