@@ -67,7 +67,7 @@ def area(points):
 
 @given(problems(), st.sampled_from(["closed", "open"]), st.integers(1, 3), st.sampled_from([-1.0, 0.0, 0.25]))
 def test_the_sweep_against_brute_force(monkeypatch, problem, world, k, bias):
-    monkeypatch.setattr(matrix, "_TILE_VALUES", 20)
+    monkeypatch.setattr(matrix, "TILE_VALUES", 20)
     scores, truth, seen, unseen = problem
     candidates, result = (
         range(9) if world == "open" else seen + unseen,

@@ -76,7 +76,7 @@ def test_search(model, data):
 
 def test_a_label_that_was_never_trained_counts_as_wrong(vectors, notes):
     data = replace(vectors, splits=np.where(vectors.labels[:, 0] == 0, "test", vectors.splits))
-    model = novelpair.train(data, settings={"blend": 0.1})
+    model = novelpair.train(data, settings={"blend": 0.1, "ridge": 0.01})  # Nearly flawless on exact sums.
     result, test = novelpair.evaluate(model, data, world="open"), data.part("test")
     unseen = [pair for pair in test.vocabulary.decode(test.labels) if pair not in model.seen_pairs]
     assert "a0" not in model.attributes and result.candidates == 25 and "never trained" in notes.text
