@@ -116,11 +116,13 @@ def test_exposure_without_a_token_draws_a_warning(model, monkeypatch, notes, tok
 
 def test_the_page_by_keyboard(page, address, model, paths):
     new = next(row for row in model.predict(paths) if not row.tags[0].seen)
+    page.on("filechooser", lambda _: None)  # Playwright starts to intercept in the background; a key could beat it.
     page.goto(address)
     expect(page.locator("#token")).to_be_focused()
     page.keyboard.type("secret\n")
     expect(page.locator("#drop")).to_be_visible()
     page.keyboard.press("Tab")
+    expect(page.locator("#files")).to_be_focused()
     with page.expect_file_chooser() as chooser:
         page.keyboard.press("Space")
     broken = {"name": "<img src=x onerror=alert(1)>.png", "mimeType": "image/png", "buffer": b"no"}
