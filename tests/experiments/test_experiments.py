@@ -71,6 +71,13 @@ def test_a_tables_flags_still_work_for_a_row_that_they_do_not_concern():
     assert [plan.settings_of(row).noise for row in plan.rows] == [1]
 
 
+def test_a_row_that_is_not_picked_needs_no_plugin(tmp_path):
+    (tmp_path / "plan.toml").write_text('rows = [{method="visprod"}, {method="absent"}]')
+    assert [row.name for row in make_plan(tmp_path / "plan.toml", ["visprod"], [], {}).rows] == ["visprod"]
+    with pytest.raises(NovelpairError, match='Unknown method "absent"'):
+        make_plan(tmp_path / "plan.toml", [], [], {})
+
+
 def test_a_failed_run_does_not_stop_the_others(vectors, tmp_path):
     (tmp_path / "plan.toml").write_text(
         'seeds = 1\nrows = [{method="labelembed", settings={learning_rate=1e30, epochs=9}}, {method="visprod"}]'

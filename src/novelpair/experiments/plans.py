@@ -10,7 +10,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.files import PathLike, existing_path
-from novelpair.methods.registry import method_named, recipes, settings_for
+from novelpair.methods.registry import method_named, methods, recipes, settings_for
 from novelpair.methods.settings import Settings
 
 DEFAULTS = "defaults"
@@ -85,7 +85,7 @@ def make_plan(
         raise NovelpairError(f"{config or 'The benchmark'}: {place}: {first['msg'].lower()}.") from None
     for row in plan.rows:
         row.name = row.name or row.method
-    _check_names(plan, given)  # Against every row, so that one command line serves whichever rows are picked.
+    every_row = plan.rows
     if config and methods:
         for method in methods:
             check_choice("row", method, [row.name for row in plan.rows])
@@ -93,6 +93,7 @@ def make_plan(
     for name in splits:
         check_choice("split", name, [split.name for split in plan.splits])
     plan.splits = [split for split in plan.splits if split.name in splits or not splits]
+    _check_names(plan, given, every_row)
     for row in plan.rows:
         plan.settings_of(row)  # A wrong value is refused before any time is spent.
     return plan
@@ -111,13 +112,14 @@ def _read(config: PathLike) -> dict[str, Any]:
     return values
 
 
-def _check_names(plan: Plan, given: Mapping[str, Any]) -> None:
+def _check_names(plan: Plan, given: Mapping[str, Any], every_row: list[Row]) -> None:
+    """A setting or recipe may concern a row that was not picked. Such a row's method need not be registered."""
     if not plan.rows:
         raise NovelpairError("Say what to compare, with --methods causal,ivr or with --config.")
     for names in [row.name for row in plan.rows], [split.name for split in plan.splits]:
         if len(set(names)) < len(names):
             raise NovelpairError(f'The name "{max(names, key=names.count)}" is used twice. Give each its own name.')
-    kinds = [method_named(row.method) for row in plan.rows]
+    kinds = [method_named(row.method) for row in every_row if row in plan.rows or row.method in methods()]
     for name in plan.settings:
         check_choice("setting", name, [setting for kind in kinds for setting in kind.settings_type.model_fields])
     if (recipe := given.get("recipe")) and not recipe.endswith(".toml"):

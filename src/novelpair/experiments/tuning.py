@@ -82,10 +82,10 @@ def tune(
         "seed": seed,
         **shared.identity(shared.images.data),
     }
-    history = _history(stored, identity, folder) if stored else []
+    study = identity | {"code": code_digest(method)}
+    history = _history(stored, identity, study["code"], folder) if stored else []
 
     def save() -> None:
-        study = identity | {"code": code_digest(method)}
         write_record(folder / _MARKER, _FORMAT, _VERSION, {"study": study, "trials": [*map(asdict, history)]})
 
     def complete(chosen: list[Trial], seeds: int) -> None:
@@ -129,11 +129,11 @@ def _shared(data: Dataset, choice: FeatureChoice, method: str, seed: int) -> Sha
     return Shared(images, spec_of(extractor), choice.device)
 
 
-def _history(record: dict[str, Any], identity: dict[str, Any], folder: Path) -> list[Trial]:
+def _history(record: dict[str, Any], identity: dict[str, Any], code: object, folder: Path) -> list[Trial]:
     if differing := [key for key in identity if record["study"].get(key) != identity[key]]:
         raise NovelpairError(
             f"{folder / _MARKER} is another study (it differs in {differing[0]}). Choose another --out."
         )
-    if record["study"].get("code", code := code_digest(identity["method"])) != code:
+    if record["study"].get("code", code) != code:
         raise NovelpairError(f"The method's file has changed since {folder} was begun. Choose another --out.")
     return [Trial(**trial) for trial in record["trials"]]

@@ -60,7 +60,7 @@ def learn(
     scorer, layout = _open_world(method, divided.part("val"))
     calibration = calibrate(scorer, layout)
     held_out = measured = outcomes(scorer, layout, calibration)
-    _warn_at_chance(f"{method.name} (seed {seed})", method, held_out, layout)
+    _warn_at_chance(method, seed, held_out, layout)
     if refit:
         if len((test := divided.part("test")).data):
             scorer, layout = _open_world(method, test)
@@ -123,7 +123,7 @@ def _open_world(method: Method, images: Featured) -> tuple[Scorer, Layout]:
     return Scorer.of(method, images.vectors), Layout(method.task, images.data, "open")
 
 
-def _warn_at_chance(run: str, method: Method, held_out: Outcomes, layout: Layout) -> None:
+def _warn_at_chance(method: Method, seed: int, held_out: Outcomes, layout: Layout) -> None:
     """Chance is what guesses that ignore the image would score: the commonest label's share, give or take."""
     for level, column, kind in (1, 1, "object"), (2, 0, "attribute"):
         chance = np.bincount(layout.labels[:, column]).max() / len(layout.labels)
@@ -135,7 +135,7 @@ def _warn_at_chance(run: str, method: Method, held_out: Outcomes, layout: Layout
         noise = 2 * np.sqrt(uniform * (1 - uniform) / len(right))
         if right.mean() <= chance + noise and by_label <= uniform + noise:
             log.warning(
-                "%s is at chance on validation: %.0f%% of %ss are right. Check that the labels belong to the images, "
-                "or try another backbone or learning rate.",
-                *(run, 100 * right.mean(), kind),
+                "%s (seed %d) is at chance on validation: %.0f%% of %ss are right. Check that the labels belong to "
+                "the images, or try another backbone or learning rate.",
+                *(method.name, seed, 100 * right.mean(), kind),
             )
