@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from novelpair.features.datasets import featured
 from novelpair.methods import compcos, ivr, layers
 from novelpair.methods.examples import Batch, Partners
-from novelpair.methods.losses import conditional_hsic
+from novelpair.methods.hsic import conditional_hsic, conditional_hsic_with_labels
 from novelpair.methods.registry import method_named
 from novelpair.training.selection import task_of
 from novelpair.training.trainer import examples_for
@@ -66,6 +66,9 @@ def test_hsic(sizes):
     groups = torch.repeat_interleave(torch.tensor(sizes))[torch.randperm(sum(sizes))]
     u, v = (torch.randn(sum(sizes), width, dtype=torch.float64, requires_grad=True) for width in (4, 6))
     assert_same(conditional_hsic(u, v, groups, len(sizes)), naive_hsic(u, v, groups, len(sizes)), [u, v])
+    labels = torch.randint(3, groups.shape)
+    expected = naive_hsic(u, F.one_hot(labels).double(), groups, len(sizes))
+    assert_same(conditional_hsic_with_labels(u, labels, groups, len(sizes)), expected, [u])
 
 
 @pytest.mark.parametrize(("projected", "balanced"), [(True, False), (False, True)])

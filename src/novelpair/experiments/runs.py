@@ -59,10 +59,10 @@ class Run:
 def validation_figure(shared: Shared, run: Run) -> float | str:
     """The figure that the run selects by, or why it failed."""
     try:
-        method, validation, _ = fit_and_select(*run.arguments(shared))
+        fitted, validation = fit_and_select(*run.arguments(shared))
     except NovelpairError as error:
         return str(error)
-    return validation.figure(method)
+    return validation.figure(fitted.method)
 
 
 def tested(shared: Shared, run: Run) -> dict[str, Any] | str:

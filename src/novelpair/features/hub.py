@@ -13,6 +13,7 @@ from novelpair.progress import log
 
 ALIASES = {
     "resnet18": "timm/resnet18.a1_in1k",
+    "resnet18-papers": "microsoft/resnet-18",
     "dinov2-small": "facebook/dinov2-small",
     "siglip-base": "google/siglip-base-patch16-224",
 }

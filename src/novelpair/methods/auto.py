@@ -47,7 +47,8 @@ class AutoSettings(DescentSettings):
     text: NonNegativeFloat | None = None
     """Weight of the similarity to a text prompt, if the backbone has a text tower. By default, chosen with `blend`."""
 
-    _first_defaults: ClassVar = {"input_dropout": 0.2, "noise": 0.0, "ridge": 0.01, "text": 0.0}
+    _before_added: ClassVar = {"noise": 0.0, "ridge": 0.01, "text": 0.0}
+    _former_defaults: ClassVar = {"input_dropout": 0.2}
 
 
 class Auto(Method):

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Literal
 
-import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from novelpair.methods.base import Method, Stage, Task
 from novelpair.methods.examples import ATTRIBUTE, OBJECT, Batch, Examples
-from novelpair.methods.losses import conditional_hsic, weighted_mean
+from novelpair.methods.hsic import conditional_hsic, conditional_hsic_with_labels
+from novelpair.methods.losses import weighted_mean
 from novelpair.methods.settings import LogRange, OneOf, TrainedSettings
 
 
@@ -67,22 +67,24 @@ class IndependentEncoders(Method):
 
     def independence_losses(self, cores: tuple[Tensor, Tensor], batch: Batch) -> dict[str, Tensor]:
         """Eqs. S.20 to S.22, halved as in the released code so that its weights carry over."""
-        attributes, objects = (batch.attributes, self.task.attributes), (batch.objects, self.task.objects)
+        settings = self.settings
+        attribute_core, object_core = cores
+        given_attribute = batch.attributes, self.task.attributes
+        given_object = batch.objects, self.task.objects
         losses = {}
-        if self.settings.lambda_oh:
-            losses["one_hot_independence"] = (self.settings.lambda_oh / 2) * (
-                conditional_hsic(cores[ATTRIBUTE], F.one_hot(*objects).to(cores[0].dtype), *attributes)
-                + conditional_hsic(cores[OBJECT], F.one_hot(*attributes).to(cores[0].dtype), *objects)
-            )
-        if self.settings.lambda_rep and OBJECT in self.learning:
-            losses["representation_independence"] = (self.settings.lambda_rep / 2) * (
-                conditional_hsic(*cores, *attributes) + conditional_hsic(*cores, *objects)
-            )
+        if settings.lambda_oh:
+            attribute_term = conditional_hsic_with_labels(attribute_core, batch.objects, *given_attribute)
+            object_term = conditional_hsic_with_labels(object_core, batch.attributes, *given_object)
+            losses["one_hot_independence"] = settings.lambda_oh / 2 * (attribute_term + object_term)
+        if settings.lambda_rep and OBJECT in self.learning:
+            attribute_term = conditional_hsic(attribute_core, object_core, *given_attribute)
+            object_term = conditional_hsic(attribute_core, object_core, *given_object)
+            losses["representation_independence"] = settings.lambda_rep / 2 * (attribute_term + object_term)
         return losses
 
 
 def _encoder(inputs: int, size: int, blocks: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for block in range(blocks):
-        layers += [nn.Linear(size if block else inputs, size), nn.BatchNorm1d(size), nn.LeakyReLU(0.01)]
+        layers += [nn.Linear(size if block else inputs, size), nn.BatchNorm1d(size), nn.LeakyReLU(0.01, inplace=True)]
     return nn.Sequential(*layers)

@@ -1,7 +1,7 @@
 """IVR: treat objects as domains when learning attributes, and the reverse, and keep what is invariant."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import torch
 import torch.nn.functional as F
@@ -37,6 +37,12 @@ class IVRSettings(WordSettings):
     """Weight of the gradient penalty."""
     distance: Annotated[Distance, OneOf("squared", "euclidean", "cosine")] = "squared"
     """Between the two domains' gradients."""
+    similarity: Literal["cosine", "across_pairs"] = "cosine"
+    """The paper has a cosine. The authors' code scales each coordinate of the pair vectors across the seen pairs."""
+    same_start: bool = False
+    """Start a label's two classifiers from the same weights, so that the mask reflects only what they learn."""
+
+    _before_added: ClassVar = {"similarity": "cosine", "same_start": False}
 
     @model_validator(mode="after")
     def _something_is_learnt(self) -> Self:
@@ -108,6 +114,9 @@ class IVR(Method):
 
     def prepare(self, examples: Examples) -> None:
         self.words.initialize()
+        if self.settings.same_start:
+            for branch in self.attribute, self.object:
+                branch.auxiliary.load_state_dict(branch.main.state_dict())
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         settings = self.settings
@@ -148,7 +157,10 @@ class IVR(Method):
         return *labels, F.normalize(vectors)
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
-        return pairs, F.normalize(self.words.through(self.composer, pairs))
+        vectors = self.words.through(self.composer, pairs)
+        if self.settings.similarity == "cosine":
+            return pairs, F.normalize(vectors)
+        return pairs, vectors / self.words.through(self.composer, self.seen).norm(dim=0)
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
         if not (self.settings.lambda_cls or self.settings.lambda_rep):

@@ -1,6 +1,7 @@
 """Building blocks that several methods share."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -40,7 +41,9 @@ def projector(inputs: int, hidden: int, outputs: int, dropout: float = 0.5) -> n
 
 def relu_stack(*sizes: int) -> nn.Sequential:
     """Linear layers through these sizes, each followed by a ReLU."""
-    layers = (layer for i in range(len(sizes) - 1) for layer in (nn.Linear(sizes[i], sizes[i + 1]), nn.ReLU()))
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers)
 
 

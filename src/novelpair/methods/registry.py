@@ -1,17 +1,14 @@
-"""Methods by name, and their recipes."""
+"""Methods by name."""
 
 import functools
 import hashlib
 import importlib.util
 import os
 import sys
-import tomllib
-from collections.abc import Mapping
-from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
 
-from novelpair.errors import NovelpairError, check_choice, suggestion
+from novelpair.errors import NovelpairError, suggestion
 from novelpair.files import existing_path
 from novelpair.methods.attrop import AttrOp
 from novelpair.methods.auto import Auto
@@ -20,7 +17,7 @@ from novelpair.methods.causal import Causal
 from novelpair.methods.compcos import CompCos
 from novelpair.methods.ivr import IVR
 from novelpair.methods.labelembed import LabelEmbed
-from novelpair.methods.settings import Settings
+from novelpair.methods.recipes import named_recipes
 from novelpair.methods.symnet import SymNet
 from novelpair.methods.tmn import TMN
 from novelpair.methods.visprod import VisProd
@@ -29,6 +26,7 @@ from novelpair.methods.zero_shot import ZeroShot
 
 _BUILT_IN = Auto, Causal, IVR, VisProd, VisProdCI, LabelEmbed, AttrOp, TMN, SymNet, CompCos, ZeroShot
 _METHODS: dict[str, type[Method]] = {kind.name: kind for kind in _BUILT_IN}
+_CODE_DIGESTS: dict[type[Method], str | None] = {}
 Kind = TypeVar("Kind", bound=type[Method])
 
 
@@ -39,6 +37,7 @@ def register_method(kind: Kind) -> Kind:
     if _METHODS.get(kind.name) in _BUILT_IN:
         raise NovelpairError(f'A method named "{kind.name}" is built in. Give yours another name.')
     _METHODS[kind.name] = kind
+    _CODE_DIGESTS[kind] = _digest_of_files(kind)
     return kind
 
 
@@ -67,39 +66,22 @@ def method_named(name: str) -> type[Method]:
     return _METHODS[name]
 
 
-def code_digest(name: str) -> str | None:
-    """Of the files that define a user's own method. None for one that is built in, or typed in a notebook."""
-    own = (kind for kind in method_named(name).__mro__ if issubclass(kind, Method))
-    modules = (sys.modules.get(kind.__module__) for kind in own if not kind.__module__.startswith("novelpair."))
-    files = dict.fromkeys(Path(getattr(module, "__file__", None) or "") for module in modules)
-    contents = [file.read_bytes() for file in files if file.is_file()]
+def code_digest(kind: type[Method]) -> str | None:
+    """Of a user's own method's files, as they were when it was registered.
+
+    None for a method that is built in, or typed in a notebook.
+    """
+    return _CODE_DIGESTS.get(kind)
+
+
+def _digest_of_files(kind: type[Method]) -> str | None:
+    files = []
+    for ancestor in kind.__mro__:
+        if issubclass(ancestor, Method) and not ancestor.__module__.startswith("novelpair."):
+            module = sys.modules.get(ancestor.__module__)
+            files.append(Path(getattr(module, "__file__", None) or ""))
+    contents = [file.read_bytes() for file in dict.fromkeys(files) if file.is_file()]
     return hashlib.sha256(b"".join(contents)).hexdigest()[:16] if contents else None
-
-
-def recipes(method: str) -> dict[str, dict[str, Any]]:
-    """Each has a `source` and `settings`."""
-    return dict(tomllib.loads(resources.files(__package__).joinpath("recipes.toml").read_text("utf-8")).get(method, {}))
-
-
-def settings_for(kind: type[Method], recipe: str | None, values: Mapping[str, Any] | None) -> Settings:
-    """Defaults, under the recipe, under `values`. A recipe is a name, or a TOML file such as `tune` writes."""
-    base: dict[str, Any] = {}
-    if recipe and recipe.endswith(".toml"):
-        try:
-            stored = tomllib.loads(existing_path(recipe).read_text("utf-8-sig"))
-            base = dict(stored["settings"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise NovelpairError(
-                f"{recipe} is not a recipe, which is TOML with a [settings] table ({error})."
-            ) from None
-        if stored.get("method", kind.name) != kind.name:
-            raise NovelpairError(f"{recipe} is a recipe for {stored['method']}. Add --method {stored['method']}.")
-    elif recipe:
-        if not (known := recipes(kind.name)):
-            raise NovelpairError(f"{kind.name} has no recipes. Leave --recipe out, or choose a --method.")
-        check_choice("recipe", recipe, known)
-        base = known[recipe]["settings"]
-    return kind.settings_type.parse({**base, **(values or {})})
 
 
 def describe(name: str) -> dict[str, Any]:
@@ -113,4 +95,4 @@ def describe(name: str) -> dict[str, Any]:
         }
         for setting, field in kind.settings_type.model_fields.items()
     }
-    return {"name": name, "paper": kind.paper, "settings": settings, "recipes": recipes(name)}
+    return {"name": name, "paper": kind.paper, "settings": settings, "recipes": named_recipes(kind)}

@@ -40,8 +40,10 @@ class Settings(BaseModel):
     select_balanced: bool = False
     """Average Causal's figures over pairs rather than images."""
 
-    _first_defaults: ClassVar[dict[str, Any]] = {}
-    """Where settings were added after a release: the values with which the method is the one released."""
+    _before_added: ClassVar[dict[str, Any]] = {}
+    """For each setting that came after a release, the value with which the method behaves as it did before."""
+    _former_defaults: ClassVar[dict[str, Any]] = {}
+    """The defaults that a later release changed. A study that began with one goes on with it."""
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -60,11 +62,6 @@ class Settings(BaseModel):
             if first["type"] == "literal_error":
                 hint = suggestion(str(first["input"]), first["ctx"]["expected"].split("'")[1::2])
             raise NovelpairError(f'Setting {name} cannot be "{values[name]}": {reason.lower()}. {hint}') from None
-
-    @classmethod
-    def _defaults_behind(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """The defaults that were other than today's when a model or a study with these settings was made."""
-        return cls._first_defaults if cls._first_defaults.keys() - stored.keys() else {}
 
     @classmethod
     def ranges(cls) -> dict[str, LogRange | OneOf]:

@@ -1,6 +1,6 @@
 """TMN: a pair rewires a modular network, which then scores the image. It cannot factorise: every pair costs a pass."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
@@ -26,6 +26,10 @@ class TMNSettings(WordSettings):
     concept_dropout: Annotated[Share, OneOf(0.0, 0.05, 0.1, 0.2)] = 0.05
     """Share of seen pairs left out of each epoch, with their images."""
     train_words: bool = True
+    word_rate: Literal["main", "gater"] = "main"
+    """Whose learning rate the word vectors take. The field's code gives them the main one."""
+
+    _before_added: ClassVar = {"word_rate": "gater"}
 
 
 class ModuleLayer(nn.Module):
@@ -69,7 +73,8 @@ class TMN(Method):
 
     def stages(self, examples: Examples) -> list[Stage]:
         factor = self.settings.gater_learning_rate / self.settings.learning_rate
-        return [Stage(relative_rates={"gater": factor, "words": factor})]
+        word_factor = factor if self.settings.word_rate == "gater" else 1.0
+        return [Stage(relative_rates={"gater": factor, "words": word_factor})]
 
     def begin_epoch(self, stage: int, epoch: int) -> Tensor:
         count = len(self.seen)

@@ -1,6 +1,6 @@
 """Which vectors a method gets for a data set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from novelpair.data.dataset import Dataset, part_or_all
 from novelpair.features.datasets import Featured, featured
@@ -8,6 +8,7 @@ from novelpair.features.embedding import Embedder
 from novelpair.features.extractors import choose_extractor
 from novelpair.features.runtimes import Extractor
 from novelpair.methods.base import Method
+from novelpair.methods.recipes import Recipe
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,16 @@ class FeatureChoice:
     precision: str = "fp32"
     device: str = "auto"
     executor: str = "local"
+
+    def under(self, recipe: Recipe) -> "FeatureChoice":
+        """With the features that a recipe was tuned on, wherever this choice leaves them open."""
+        tuned = recipe.feature_choice
+        return replace(
+            self,
+            backbone=self.backbone or tuned.get("backbone"),
+            features=self.features or tuned.get("features"),
+            precision=tuned.get("precision", "fp32") if self.precision == "fp32" else self.precision,
+        )
 
     def extractor(self, data: Dataset, kind: type[Method]) -> Extractor | None:
         """None where the data brings its own vectors and nothing else was asked for."""

@@ -20,6 +20,7 @@ from novelpair.model import storage
 from novelpair.model.results import Matches, Prediction, Predictions
 from novelpair.model.searching import Index, parse_query
 from novelpair.model.tagging import Pairs, Tagger
+from novelpair.training.history import Epoch
 from novelpair.training.learning import Learnt
 from novelpair.training.summary import Summary
 
@@ -60,6 +61,11 @@ class Model:
     def summary(self) -> Summary:
         """The accuracy and coverage to expect."""
         return self._learnt.summary
+
+    @property
+    def history(self) -> list[Epoch]:
+        """The losses and the validation figure of each epoch. Empty for a model saved in format version 1."""
+        return self._learnt.history
 
     def predict(
         self,

@@ -22,6 +22,7 @@ from novelpair.methods.base import Task
 from novelpair.methods.registry import method_named, methods
 from novelpair.records import claim_folder, read_record, write_record
 from novelpair.training.calibration import Outcomes
+from novelpair.training.history import Epoch
 from novelpair.training.learning import Learnt
 from novelpair.training.posterior import Calibration
 from novelpair.training.summary import Summary
@@ -64,6 +65,7 @@ def save(learnt: Learnt, extractor: Extractor | None, folder: PathLike) -> None:
         "features": extractor and extractor.spec.model_dump(),
         "calibration": learnt.calibration.model_dump(),
         "summary": learnt.summary.model_dump(),
+        "history": [epoch.model_dump() for epoch in learnt.history],
         "tensors": {"file": name, "sha256": digest},
     }
     write_record(folder / _RECORD, _FORMAT, _VERSION, record)
@@ -91,7 +93,7 @@ def load(folder: PathLike, backbone: str | None) -> tuple[Learnt, Extractor | No
     with torch.random.fork_rng(devices=[]):
         method = kind(
             Task(vocabulary, tensors["seen"], record["feature_size"], spec),
-            kind.settings_type.parse(kind.settings_type._defaults_behind(record["settings"]) | record["settings"]),
+            kind.settings_type.parse(kind.settings_type._before_added | record["settings"]),
         )
     try:
         method.load_state_dict({name[7:]: value for name, value in tensors.items() if name.startswith("method.")})
@@ -107,6 +109,7 @@ def load(folder: PathLike, backbone: str | None) -> tuple[Learnt, Extractor | No
         Summary.model_validate(record["summary"]),
         tensors["counts"].numpy(),
         tensors["marks"].numpy(),
+        [Epoch.model_validate(epoch) for epoch in record.get("history", [])],
     )
     graph = tensors["int8_graph"].numpy().tobytes() if "int8_graph" in tensors else None
     return learnt, Extractor(spec, graph) if spec else None

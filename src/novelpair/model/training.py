@@ -12,7 +12,8 @@ from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.features.runtimes import spec_of
 from novelpair.files import PathLike
-from novelpair.methods.registry import method_named, settings_for
+from novelpair.methods.recipes import recipe_for, settings_for
+from novelpair.methods.registry import method_named
 from novelpair.model.feature_choice import FeatureChoice
 from novelpair.model.model import Model
 from novelpair.training.learning import learn
@@ -51,7 +52,7 @@ def train(
         check_choice("column", group, data.columns)
     warnings = Warnings(data.source, strict)
     warnings.show(*data.problems, *label_problems(data))
-    choice = FeatureChoice(backbone, features, precision, device, executor)
+    choice = FeatureChoice(backbone, features, precision, device, executor).under(recipe_for(kind, recipe))
     extractor = choice.extractor(data, kind)
     images = choice.featured(part_or_all(data, "train", "val"), extractor)
     warnings.show(*images.data.problems, *duplicate_problems(images.data, images.digests))

@@ -15,11 +15,12 @@ from novelpair.features.cache import cache_folder, read_checked, write_checked
 from novelpair.progress import log
 
 SECONDS_BETWEEN = 30.0
+_SNAPSHOT_VERSION = 2
 
 
 class Checkpoint:
     def __init__(self, identity: object, arrays: Sequence[np.ndarray]) -> None:
-        key = hashlib.sha256(ascii((__version__, identity)).encode())
+        key = hashlib.sha256(ascii((__version__, _SNAPSHOT_VERSION, identity)).encode())
         for array in arrays:
             key.update(np.ascontiguousarray(array).data)
         self._path, self._saved_at = cache_folder("training") / key.hexdigest()[:32], time.monotonic()

@@ -1,6 +1,7 @@
 """From labelled vectors to a calibrated method: fit, select, calibrate, measure and, where needed, refit."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +13,13 @@ from novelpair.methods.base import Method
 from novelpair.methods.settings import Settings
 from novelpair.progress import log
 from novelpair.training.calibration import Outcomes, calibrate, outcomes
+from novelpair.training.history import Epoch
 from novelpair.training.layout import Layout, seen_positions
 from novelpair.training.posterior import Calibration
 from novelpair.training.scoring import Scorer
 from novelpair.training.selection import is_judgeable, settle, task_of
 from novelpair.training.summary import Summary, coverage, estimates
-from novelpair.training.trainer import fit
+from novelpair.training.trainer import Fitted, Weights, fit
 from novelpair.training.validation import Validation
 
 _HELD_OUT_PAIRS = 0.25
@@ -35,6 +37,9 @@ class Learnt:
     """[S] training images of each seen pair."""
     marks: NDArray[np.int64]
     """Of the training images, to notice when they are evaluated."""
+    history: list[Epoch] = field(default_factory=list)
+    checkpoints: dict[str, Weights] = field(default_factory=dict)
+    """The best weights by each metric that was asked for. They are not stored."""
 
 
 def marks_of(images: Featured) -> NDArray[np.int64]:
@@ -49,13 +54,16 @@ def learn(
     seed: int,
     device: str = "cpu",
     group: str | None = None,
+    also_select: Sequence[str] = (),
 ) -> Learnt:
     """Uses only the train and val rows, or all of them where there is no split."""
     images = without_test(images)
     whole = images.part("train")
     refit = not is_judgeable(images.data)
     divided = held_out_split(whole, seed, group) if refit else images
-    method, validation, epochs = fit_and_select(kind, settings, without_test(divided), features, seed, device)
+    fitted, validation = fit_and_select(kind, settings, without_test(divided), features, seed, device, also_select)
+    method = fitted.method
+    epochs = fitted.epochs
     figure = validation.figure(method)
     scorer, layout = _open_world(method, divided.part("val"))
     calibration = calibrate(scorer, layout)
@@ -66,7 +74,7 @@ def learn(
             scorer, layout = _open_world(method, test)
             measured = outcomes(scorer, layout, calibration)
         log.info("Refitting on all %s training images.", f"{len(whole.data):,}")
-        method, _ = fit(kind, method.settings, task_of(whole, features), whole, None, seed, device, epochs)
+        method = fit(kind, method.settings, task_of(whole, features), whole, None, seed, device, epochs).method
         method.scoring_choices()  # The choice stands, but a method may ready its score here.
     seen, unseen = estimates(measured, layout)
     summary = Summary(
@@ -79,18 +87,28 @@ def learn(
         coverage=coverage(held_out, measured),
     )
     counts = np.bincount(seen_positions(method.task, whole.data), minlength=len(method.task.seen))
-    return Learnt(method, seed, calibration, held_out, summary, counts, np.unique(marks_of(whole)))
+    checkpoints = (
+        {} if refit else {name: weights for name, weights in fitted.checkpoints.items() if name in also_select}
+    )
+    marks = np.unique(marks_of(whole))
+    return Learnt(method, seed, calibration, held_out, summary, counts, marks, fitted.history, checkpoints)
 
 
 def fit_and_select(
-    kind: type[Method], settings: Settings, images: Featured, features: FeatureSpec | None, seed: int, device: str
-) -> tuple[Method, Validation, list[int]]:
+    kind: type[Method],
+    settings: Settings,
+    images: Featured,
+    features: FeatureSpec | None,
+    seed: int,
+    device: str,
+    also_select: Sequence[str] = (),
+) -> tuple[Fitted, Validation]:
     train = images.part("train")
     task = task_of(train, features)
-    validation = Validation(task, images.part("val"), settings)
-    method, epochs = fit(kind, settings, task, train, validation, seed, device)
-    settle(method, validation, images, seed)
-    return method, validation, epochs
+    validation = Validation(task, images.part("val"), settings, also_select)
+    fitted = fit(kind, settings, task, train, validation, seed, device)
+    settle(fitted.method, validation, images, seed)
+    return fitted, validation
 
 
 def without_test(images: Featured) -> Featured:

@@ -47,8 +47,8 @@ def settle(method: Method, validation: Validation, images: Featured, seed: int) 
         train = drawn.part("train")
         task = task_of(train, method.task.features)
         judge = Validation(task, drawn.part("val"), method.settings)
-        fitted, _ = fit(type(method), method.settings, task, train, judge, seed, str(method.seen.device))
-        totals += _figures(fitted, judge, choices)
+        fitted = fit(type(method), method.settings, task, train, judge, seed, str(method.seen.device))
+        totals += _figures(fitted.method, judge, choices)
     method.settings = method.settings.model_copy(update=choices[int(totals.argmax())])
 
 

@@ -1,6 +1,7 @@
 """The one trainer: seeds, batches, optimisers, stages, early stopping and checkpoints."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,9 +14,11 @@ from novelpair.errors import NovelpairError
 from novelpair.features.datasets import Featured
 from novelpair.methods.base import Method, Stage, Task
 from novelpair.methods.examples import Examples
+from novelpair.methods.registry import code_digest
 from novelpair.methods.settings import Settings
 from novelpair.progress import progress
 from novelpair.training.checkpoints import Checkpoint
+from novelpair.training.history import Epoch
 from novelpair.training.layout import seen_positions
 from novelpair.training.validation import Validation
 
@@ -23,18 +26,33 @@ _STEPS_BETWEEN_VALIDATIONS = 30
 _LEAST_EPOCHS_OF_PATIENCE, _LEAST_EPOCHS_ALLOWED = 5, 15
 _WARM_UP = 0.15
 
+Weights = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    method: Method
+    epochs: list[int]
+    """The epoch whose weights each stage kept."""
+    history: list[Epoch]
+    checkpoints: dict[str, Weights]
+    """The last stage's best weights by each of the validation's metrics."""
+
 
 @dataclass
-class Position:
-    """How far a stage has come, and its best so far."""
+class _Progress:
+    """How far training has come. It holds plain values only, so that a snapshot can keep it."""
 
+    kept_epochs: list[int] = field(default_factory=list)
+    """Of the finished stages."""
+    history: list[dict[str, Any]] = field(default_factory=list)
     epoch: int = 0
     step: int = 0
     validated_at: int = 0
-    best_figure: float = -math.inf
     best_epoch: int = 0
     best_step: int = 0
-    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    best_figures: dict[str, float] = field(default_factory=dict)
+    best_weights: dict[str, Weights] = field(default_factory=dict)
 
 
 def fit(
@@ -46,25 +64,35 @@ def fit(
     seed: int,
     device: str = "cpu",
     epochs: Sequence[int] = (),
-) -> tuple[Method, list[int]]:
-    """The trained method, and the epochs that each stage kept. Without validation, `epochs` says how long to train."""
+) -> Fitted:
+    """Train a method through all its stages. Without validation, `epochs` says how long each stage lasts."""
     with _seeded(seed, device):
         method = kind(task, settings).to(device)
         examples = examples_for(method, images)
         with torch.no_grad():
             method.prepare(examples)
-        judged = validation and (validation.vectors, validation.layout.truth, validation.layout.columns.pairs)
-        identity = kind.name, settings.model_dump(), seed, device, list(epochs), task.vocabulary
-        checkpoint = Checkpoint(identity, [images.vectors, images.data.labels, task.seen.numpy(), *(judged or ())])
-        saved = checkpoint.load()
-        kept: list[int] = saved["kept"] if saved else []
-        for index, stage in enumerate(method.stages(examples)):
-            if index >= len(kept):
-                run = _StageRun(method, examples, stage, validation, epochs[index] if epochs else None)
-                kept.append(run.train(kept, checkpoint, saved))
+
+        identity = [kind.name, code_digest(kind), settings.model_dump(), seed, device, list(epochs), task.vocabulary]
+        arrays = [images.vectors, images.data.labels, task.seen.numpy()]
+        if validation:
+            identity.append(validation.metrics)
+            arrays += [validation.vectors, validation.layout.truth, validation.layout.columns.pairs]
+        snapshots = Checkpoint(identity, arrays)
+        saved = snapshots.load()
+
+        at = _Progress(**saved["progress"]) if saved else _Progress()
+        checkpoints: dict[str, Weights] = {}
+        for stage in method.stages(examples)[len(at.kept_epochs) :]:
+            stage_epochs = epochs[len(at.kept_epochs)] if epochs else None
+            run = _StageRun(method, examples, stage, validation, stage_epochs, at)
+            if saved:
+                run.restore(saved)
                 saved = None
-        checkpoint.discard()
-    return method.eval(), kept
+            kept_epoch = run.train(snapshots)
+            checkpoints = at.best_weights
+            at = _Progress([*at.kept_epochs, kept_epoch], at.history)
+        snapshots.discard()
+    return Fitted(method.eval(), at.kept_epochs, [Epoch(**epoch) for epoch in at.history], checkpoints)
 
 
 @contextmanager
@@ -105,53 +133,67 @@ def optimizer_for(method: Method, stage: Stage) -> torch.optim.Optimizer:
     return kinds.get(settings.optimizer, torch.optim.SGD)(parameters, **options)
 
 
-def train_step(method: Method, examples: Examples, rows: Tensor, optimizer: torch.optim.Optimizer) -> None:
+def train_step(method: Method, examples: Examples, rows: Tensor, optimizer: torch.optim.Optimizer) -> dict[str, float]:
+    """Returns the batch's losses."""
     losses = method.losses(examples.batch(rows))
-    total = torch.stack(list(losses.values())).sum()
-    if not total.isfinite():
-        name = next((name for name, loss in losses.items() if not loss.isfinite()), "total")
-        raise NovelpairError(
-            f'Training {method.name} diverged: the "{name}" loss is no longer finite. Lower learning_rate, or that '
-            "term's weight, with --set."
-        )
+    terms = torch.stack(list(losses.values()))
+    values = dict(zip(losses, terms.tolist(), strict=True))
+    for name, value in values.items():
+        if not math.isfinite(value):
+            raise NovelpairError(
+                f'Training {method.name} diverged: the "{name}" loss is no longer finite. Lower learning_rate, or '
+                "that term's weight, with --set."
+            )
     optimizer.zero_grad()
-    total.backward()
+    terms.sum().backward()
     optimizer.step()
+    return values
 
 
 class _StageRun:
     def __init__(
-        self, method: Method, examples: Examples, stage: Stage, validation: Validation | None, epochs: int | None
+        self,
+        method: Method,
+        examples: Examples,
+        stage: Stage,
+        validation: Validation | None,
+        epochs: int | None,
+        at: _Progress,
     ) -> None:
-        self.method, self.examples, self.stage = method, examples, stage
+        self.method = method
+        self.examples = examples
+        self.stage = stage
+        self.at = at
         self.validation = None if stage.steps else validation
         self.epochs = None if stage.steps else epochs or stage.epochs or method.settings.epochs
-        self.optimizer, self.position = optimizer_for(method, stage), Position()
+        self.optimizer = optimizer_for(method, stage)
 
-    def train(self, earlier: list[int], checkpoint: Checkpoint, saved: dict[str, Any] | None) -> int:
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.method.load_state_dict(saved["weights"])
+        self.optimizer.load_state_dict(saved["optimizer"])
+        torch.set_rng_state(saved["random"])
+
+    def train(self, snapshots: Checkpoint) -> int:
         """Returns the epoch whose weights the method ends with."""
-        if saved:
-            self.method.load_state_dict(saved["weights"])
-            self.optimizer.load_state_dict(saved["optimizer"])
-            self.position = Position(**saved["position"])
-            torch.set_rng_state(saved["random"])
-        at = self.position
+        at = self.at
         with progress(f"Training {self.method.name}, epochs", self.epochs) as advance:
             while not self._is_over():
-                self._epoch(len(earlier))
+                losses = self._epoch()
                 due = self.epochs or at.step - at.validated_at >= _STEPS_BETWEEN_VALIDATIONS or self._is_over()
-                if self.validation and due:
-                    self._validate(self.validation)
-                if checkpoint.is_due:
+                figure = self._validate(self.validation) if self.validation and due else None
+                stage_number = len(at.kept_epochs) + 1
+                at.history.append({"stage": stage_number, "epoch": at.epoch, "losses": losses, "validation": figure})
+                if snapshots.is_due:
                     state = {"weights": self.method.state_dict(), "optimizer": self.optimizer.state_dict()}
-                    checkpoint.save(state | {"position": vars(at), "random": torch.get_rng_state(), "kept": earlier})
+                    snapshots.save(state | {"progress": vars(at), "random": torch.get_rng_state()})
                 advance(1)
-        if at.best_weights:
-            self.method.load_state_dict(at.best_weights)
+        if self.validation and at.best_weights:
+            self.method.load_state_dict(at.best_weights[self.validation.metric])
         return at.best_epoch or at.epoch
 
     def _is_over(self) -> bool:
-        at, settings = self.position, self.method.settings
+        at = self.at
+        settings = self.method.settings
         if self.stage.steps:
             return at.step >= self.stage.steps
         if self.epochs:
@@ -160,30 +202,45 @@ class _StageRun:
         stalled = waited and at.epoch - at.best_epoch >= _LEAST_EPOCHS_OF_PATIENCE
         return stalled or (at.step >= settings.max_steps and at.epoch >= _LEAST_EPOCHS_ALLOWED)
 
-    def _epoch(self, stage_index: int) -> None:
-        at, examples = self.position, self.examples
-        in_play = self.method.train().begin_epoch(stage_index, at.epoch)
+    def _epoch(self) -> dict[str, float]:
+        """Returns each loss's mean over the batches."""
+        at = self.at
+        examples = self.examples
+        in_play = self.method.train().begin_epoch(len(at.kept_epochs), at.epoch)
         order = torch.randperm(len(examples)).to(examples.pairs.device)
         if in_play is not None and in_play[examples.pairs].sum() > 1:
             order = order[in_play[examples.pairs[order]]]
         # Batches of nearly equal size: a last one of a single image would break batch normalisation.
-        for rows in order.tensor_split(max(1, round(len(order) / self.method.settings.batch_size - 0.01))):
+        batches = order.tensor_split(max(1, round(len(order) / self.method.settings.batch_size - 0.01)))
+        if self.stage.steps:
+            batches = batches[: self.stage.steps - at.step]
+        means: dict[str, float] = defaultdict(float)
+        for rows in batches:
             if self.stage.steps:
-                if at.step == self.stage.steps:
-                    break
                 for group in self.optimizer.param_groups:
                     group["lr"] = group["peak"] * _one_cycle((at.step + 0.5) / self.stage.steps)
-            train_step(self.method, examples, rows, self.optimizer)
+            for name, loss in train_step(self.method, examples, rows, self.optimizer).items():
+                means[name] += loss / len(batches)
             at.step += 1
         at.epoch += 1
+        return dict(means)
 
-    def _validate(self, validation: Validation) -> None:
-        at, criterion = self.position, self.stage.criterion
-        figure = validation.on_unseen(self.method, criterion) if criterion else validation.figure(self.method)
+    def _validate(self, validation: Validation) -> float:
+        """Keeps the weights for each metric by which they are the best so far. Returns the figure that selects."""
+        at = self.at
+        if self.stage.criterion:
+            figures = {validation.metric: validation.on_unseen(self.method, self.stage.criterion)}
+        else:
+            figures = validation.figures(self.method)
         at.validated_at = at.step
-        if figure > at.best_figure:
-            at.best_figure, at.best_epoch, at.best_step = figure, at.epoch, at.step
-            at.best_weights = {name: value.clone() for name, value in self.method.state_dict().items()}
+        for metric, figure in figures.items():
+            if figure > at.best_figures.get(metric, -math.inf):
+                at.best_figures[metric] = figure
+                at.best_weights[metric] = {name: value.clone() for name, value in self.method.state_dict().items()}
+                if metric == validation.metric:
+                    at.best_epoch = at.epoch
+                    at.best_step = at.step
+        return float(figures[validation.metric])
 
 
 def _one_cycle(share: float) -> float:
