@@ -130,7 +130,7 @@ def _tasks(
             path = (
                 folder / "runs" / f"{hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]}.json"
             )
-            record["code"] = code = code_digest(row.method)
+            record["code"] = code = code_digest(method_named(row.method))
             done = path.exists() and read_record(path, _RUN_FORMAT, _VERSION).get("code", code) == code
             yield (split, row, record, path), None if done else Run(row.method, settings, seed, data)
 

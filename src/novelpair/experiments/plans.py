@@ -10,7 +10,8 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.files import PathLike, existing_path
-from novelpair.methods.registry import method_named, methods, recipes, settings_for
+from novelpair.methods.recipes import named_recipes, settings_for
+from novelpair.methods.registry import method_named, methods
 from novelpair.methods.settings import Settings
 
 DEFAULTS = "defaults"
@@ -60,7 +61,7 @@ class Plan(BaseModel, extra="forbid"):
     def settings_of(self, row: Row) -> Settings:
         kind = method_named(row.method)
         shared = {name: value for name, value in self.settings.items() if name in kind.settings_type.model_fields}
-        applies = self.recipe and (self.recipe in recipes(row.method) or self.recipe.endswith(".toml"))
+        applies = self.recipe and (self.recipe in named_recipes(kind) or self.recipe.endswith(".toml"))
         return settings_for(kind, row.recipe or (self.recipe if applies else None), shared | row.settings)
 
 
@@ -123,4 +124,4 @@ def _check_names(plan: Plan, given: Mapping[str, Any], every_row: list[Row]) -> 
     for name in plan.settings:
         check_choice("setting", name, [setting for kind in kinds for setting in kind.settings_type.model_fields])
     if (recipe := given.get("recipe")) and not recipe.endswith(".toml"):
-        check_choice("recipe", recipe, [DEFAULTS, *(name for kind in kinds for name in recipes(kind.name))])
+        check_choice("recipe", recipe, [DEFAULTS, *(name for kind in kinds for name in named_recipes(kind))])

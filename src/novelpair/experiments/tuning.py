@@ -19,7 +19,8 @@ from novelpair.experiments.proposals import Trial, propose, succeeded
 from novelpair.experiments.runs import Run, Shared, validation_figure
 from novelpair.features.runtimes import spec_of
 from novelpair.files import PathLike, write_whole
-from novelpair.methods.registry import code_digest, method_named, settings_for
+from novelpair.methods.recipes import settings_for
+from novelpair.methods.registry import code_digest, method_named
 from novelpair.model.feature_choice import FeatureChoice
 from novelpair.model.training import check_seed
 from novelpair.progress import log
@@ -65,7 +66,7 @@ def tune(
     given, folder = settings_for(kind, recipe, fixed), claim_folder(out, _MARKER, _FORMAT)
     stored = read_record(folder / _MARKER, _FORMAT, _VERSION) if (folder / _MARKER).exists() else None
     # A study goes on with the method as it was when the study began.
-    earlier = given._defaults_behind(stored["study"]["settings"]) if stored else {}
+    earlier = given._before_added if stored else {}
     added = earlier.keys() - stored["study"]["settings"].keys() - given.model_fields_set if stored else set()
     base = given.model_dump() | earlier | given.model_dump(exclude_unset=True)
     ranges = {name: span for name, span in given.ranges().items() if name not in {*fixed, *added}}
@@ -82,7 +83,7 @@ def tune(
         "seed": seed,
         **shared.identity(shared.images.data),
     }
-    study = identity | {"code": code_digest(method)}
+    study = identity | {"code": code_digest(kind)}
     history = _history(stored, identity, study["code"], folder) if stored else []
 
     def save() -> None:

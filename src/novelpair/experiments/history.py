@@ -1,0 +1,70 @@
+"""Loss and validation by epoch, as a table or a picture."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from novelpair.data.writing import write_table
+from novelpair.errors import check_choice
+from novelpair.experiments.pictures import line_style, panels, save
+from novelpair.files import PathLike
+from novelpair.training.history import Epoch
+
+_PICTURES = (".pdf", ".png", ".svg")
+_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+
+
+def write_history(histories: Mapping[str, list[Epoch]], file: PathLike) -> None:
+    """Write the histories of some training runs.
+
+    Args:
+        histories: Each run's epochs, under the run's name.
+        file: Its suffix chooses a picture (.pdf, .png, .svg) or a table (.csv, .tsv, .jsonl, .parquet, .xlsx).
+    """
+    path = Path(file)
+    suffix = path.suffix.lower()
+    check_choice("history format", suffix, _PICTURES + _TABLES)
+    if suffix in _PICTURES:
+        save(_picture(histories), path)
+    else:
+        _write_table(histories, path)
+
+
+def _write_table(histories: Mapping[str, list[Epoch]], path: Path) -> None:
+    terms: list[str] = []
+    for history in histories.values():
+        for epoch in history:
+            terms += [term for term in epoch.losses if term not in terms]
+    rows = []
+    for name, history in histories.items():
+        for epoch in history:
+            total = sum(epoch.losses.values())
+            losses = [epoch.losses.get(term) for term in terms]
+            rows.append([name, epoch.stage, epoch.epoch, epoch.validation, total, *losses])
+    header = ["run", "stage", "epoch", "validation", "loss", *(f"loss.{term}" for term in terms)]
+    write_table(path, header, rows)
+
+
+def _picture(histories: Mapping[str, list[Epoch]]) -> Figure:
+    """A second stage continues the first one's count of epochs, after a break in the line."""
+    figure, axes = panels(["Training loss", "Validation (%)"])
+    loss_panel, validation_panel = axes
+    for panel in axes:
+        panel.set_xlabel("epoch")
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for number, (name, history) in enumerate(histories.items()):
+        style = line_style(number) | {"marker": ".", "markersize": 3}
+        for stage in sorted({epoch.stage for epoch in history}):
+            losses = {}
+            figures = {}
+            for count, epoch in enumerate(history, 1):
+                if epoch.stage != stage:
+                    continue
+                losses[count] = sum(epoch.losses.values())
+                if epoch.validation is not None:
+                    figures[count] = epoch.validation
+            loss_panel.plot(list(losses), list(losses.values()), label=name, **style)
+            validation_panel.plot(list(figures), list(figures.values()), **style)
+    return figure
