@@ -88,7 +88,8 @@ def evaluate(
 def say_evaluation(result: Any) -> None:
     say(
         f"{result.images:,} {result.split or 'labelled'} images, "
-        f"{result.candidates:,} candidates ({result.world} world), top {result.top_k}."
+        f"{result.candidates:,} candidates ({result.world} world), top {result.top_k}. "
+        f"Split fingerprint {result.split_fingerprint}."
     )
     calibrated, causal, retrieval = result.calibrated, result.causal_protocol, result.retrieval
     say_table(

@@ -11,10 +11,16 @@ from novelpair.errors import check_choice
 from novelpair.evaluation.diagnostics import analyse_errors
 from novelpair.evaluation.ranking import NO_COLUMN, Best, Indices, Tiles, check_top_k
 from novelpair.evaluation.results import Calibrated, CausalProtocol, Evaluation, flatten
-from novelpair.evaluation.sweep import Floats, Sweep, harmonic
+from novelpair.evaluation.sweep import _FIELD_POINTS, _MARGIN, Floats, Sweep, harmonic
 
 WORLDS = ("closed", "open")
 Mask = NDArray[np.bool_]
+
+
+def ausuc_is_defined(seen: Floats, unseen: Floats) -> bool:
+    """Whether each accuracy falls to 1% or less at its end of Causal's sweep."""
+    # The rounding makes exactly 1% count, however it was summed.
+    return bool(round(max(seen.min(), unseen.min()), 12) <= 0.01)
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,34 @@ class Ranked:
     def sweep(self) -> Sweep:
         return Sweep.of(self.seen, self.unseen, self.truth, self.is_seen)
 
+    @cached_property
+    def causal_sweep(self) -> Sweep:
+        """Top-1, among the seen pairs and the split's."""
+        return Sweep.of(self.seen.first(), self.evaluated.first(), self.truth, self.is_seen)
+
+    def field_biases(self) -> Floats:
+        """The biases of the sweep's `field_curve`, with the largest float for infinity."""
+        gaps = np.sort(self.sweep.field_gaps)
+        biases = np.minimum(gaps - _MARGIN, np.nextafter(gaps, -np.inf))
+        step = max(len(gaps) // _FIELD_POINTS, 1)
+        limits = np.finfo(float)
+        return np.clip(np.append(biases[::step], np.inf), limits.min, limits.max)
+
+    def ausuc_biases(self) -> Floats:
+        """Causal's 100 biases, descending. Both kinds of image must be present."""
+        gaps = self.evaluated.scores[:, 0] - self.seen.scores[:, 0]
+        steps = (1 + abs(gaps.min()) + abs(gaps.max())) ** (np.arange(50) / 49) - 1
+        limits = np.finfo(float)
+        return np.clip(np.concatenate([steps[::-1], -steps]), limits.min, limits.max)
+
+    def label_hits(self) -> Mask:
+        """[N, 4]: whether the attribute and the object are right without bias, then with unseen pairs preferred."""
+        pairs = self.columns.pairs
+        hits = []
+        for predicted in self.seen.merge(self.unseen).columns, self._unseen_first():
+            hits.append((pairs[predicted] == pairs[self.truth][:, None]).any(axis=1))
+        return np.hstack(hits)
+
     def figure(self, name: str, balanced: bool) -> float:
         """One figure to select by, in percent. Both kinds of image must be present."""
         if name in ("auc", "hm"):
@@ -79,6 +113,8 @@ class Ranked:
         else:
             best_unseen = 100 * float(self.sweep.hits(np.inf).mean())
         ones = np.ones(len(self.truth))
+        label_accuracies = 100 * self.label_hits().mean(axis=0)
+        attribute, object_, attribute_at_max_bias, object_at_max_bias = label_accuracies.tolist()
         result = Evaluation(
             split,
             self.world,
@@ -89,13 +125,15 @@ class Ranked:
             best_hm,
             best_seen,
             best_unseen,
-            *self._label_accuracies(self.seen.merge(self.unseen).columns),
-            *self._label_accuracies(self._unseen_first()),
+            attribute,
+            object_,
+            attribute_at_max_bias,
+            object_at_max_bias,
             exact_auc,
             Calibrated(bias, *self._by_kind(self.sweep.hits(bias), ones)),
             self._causal(balanced=False),
             self._causal(balanced=True),
-            analyse_errors(self.columns.pairs, self.columns.seen, self.truth, self._unbiased_best()),
+            analyse_errors(self.columns.pairs, self.columns.seen, self.truth, self.unbiased_best()),
             curve,
         )
         return replace(result, undefined=self._reasons(result))
@@ -105,11 +143,6 @@ class Ranked:
         order = np.argsort(columns == NO_COLUMN, axis=1, kind="stable")
         return np.take_along_axis(columns, order[:, : self.seen.columns.shape[1]], 1)
 
-    def _label_accuracies(self, predicted: Indices) -> tuple[float, float]:
-        pairs = self.columns.pairs
-        attribute, object_ = 100 * (pairs[predicted] == pairs[self.truth][:, None]).any(axis=1).mean(axis=0)
-        return float(attribute), float(object_)
-
     def _by_kind(self, hits: Mask, weights: Floats) -> tuple[float | None, float | None, float | None]:
         """Seen accuracy, unseen accuracy and their harmonic mean."""
         seen, unseen = (
@@ -118,27 +151,26 @@ class Ranked:
         )
         return seen, unseen, None if seen is None or unseen is None else float(harmonic(seen, unseen))
 
-    def _unbiased_best(self) -> Indices:
+    def unbiased_best(self) -> Indices:
         return self.seen.merge(self.listed).columns[:, 0]
 
     def _causal(self, balanced: bool) -> CausalProtocol:
         weights = 1 / np.bincount(self.truth)[self.truth] if balanced else np.ones(len(self.truth))
-        seen, unseen, mean = self._by_kind(self._unbiased_best() == self.truth, weights)
+        seen, unseen, mean = self._by_kind(self.unbiased_best() == self.truth, weights)
         closed = self._by_kind(self.evaluated.columns[:, 0] == self.truth, weights)[1]
         return CausalProtocol(unseen, seen, mean, closed, self._ausuc(weights) if self.has_both_kinds else None)
 
     def _ausuc(self, weights: Floats) -> float | None:
-        gaps = self.evaluated.scores[:, 0] - self.seen.scores[:, 0]
-        steps = (1 + abs(gaps.min()) + abs(gaps.max())) ** (np.arange(50) / 49) - 1
-        sweep = Sweep.of(self.seen.first(), self.evaluated.first(), self.truth, self.is_seen)
-        seen, unseen = sweep.accuracies(np.concatenate([steps[::-1], -steps]), weights)
-        if max(seen.min(), unseen.min()) > 0.01:
+        seen, unseen = self.causal_sweep.accuracies(self.ausuc_biases(), weights)
+        if not ausuc_is_defined(seen, unseen):
             return None
         return 100 * float(np.trapezoid([unseen[0], *unseen, 0], [0, *seen, seen[-1]]))
 
     def _reasons(self, result: Evaluation) -> dict[str, str]:
         reasons = {}
-        for name in (name for name, value in flatten(result.to_dict()).items() if value is None and name != "split"):
+        for name, value in flatten(result.to_dict()).items():
+            if value is not None or name in ("split", "split_fingerprint"):
+                continue
             if name in ("retrieval", "reliability", "pida"):
                 reasons[name] = "needs a model, not only its scores"
             elif name == "errors" and not self.is_seen.all():

@@ -99,6 +99,8 @@ class Evaluation:
     skipped: list[str] = field(default_factory=list)
     undefined: dict[str, str] = field(default_factory=dict)
     """Why each None is None, by its dotted name."""
+    split_fingerprint: str | None = None
+    """Identifies the labels and the split of the whole data set. None where only scores were given."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

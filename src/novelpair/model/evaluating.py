@@ -7,10 +7,12 @@ import numpy as np
 import torch
 
 from novelpair.data.dataset import Dataset, skipped_rows
+from novelpair.data.fingerprint import fingerprint
 from novelpair.data.reading import as_dataset
 from novelpair.data.warnings import Warnings
 from novelpair.errors import check_choice
 from novelpair.evaluation.diagnostics import pida, reliability, retrieval_quality
+from novelpair.evaluation.paired import PairOutcomes, outcomes_of
 from novelpair.evaluation.protocols import WORLDS, Ranked
 from novelpair.evaluation.ranking import RULED_OUT, TILE_VALUES, Indices, Tile, check_top_k
 from novelpair.evaluation.results import Evaluation, Pida, Retrieval
@@ -37,8 +39,10 @@ def evaluate(
     """Evaluate on one split, or on every row of data that has none."""
     check_choice("world", world, WORLDS)
     check_top_k(top_k)
-    images = images_to_evaluate(model, as_dataset(data), split, strict)
-    return evaluation_of(model._learnt, images, world, top_k)
+    data = as_dataset(data)
+    images = images_to_evaluate(model, data, split, strict)
+    result = evaluation_of(model._learnt, images, world, top_k)
+    return replace(result, split_fingerprint=fingerprint(data))
 
 
 def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = False) -> Featured:
@@ -60,6 +64,19 @@ def count_trained(model: Model, images: Featured) -> int:
 
 
 def evaluation_of(learnt: Learnt, images: Featured, world: str, top_k: int) -> Evaluation:
+    return evaluation_and_ranking(learnt, images, world, top_k)[0]
+
+
+def evaluation_and_outcomes(
+    learnt: Learnt, images: Featured, world: str, top_k: int
+) -> tuple[Evaluation, PairOutcomes]:
+    """The figures, and the counts from which `paired_difference` resamples them."""
+    result, ranked = evaluation_and_ranking(learnt, images, world, top_k)
+    labels = images.data.vocabulary.decode(images.data.labels)
+    return result, outcomes_of(ranked, labels, learnt.calibration.bias)
+
+
+def evaluation_and_ranking(learnt: Learnt, images: Featured, world: str, top_k: int) -> tuple[Evaluation, Ranked]:
     method, calibration, data = learnt.method, learnt.calibration, images.data
     layout, scorer = Layout(method.task, data, world), Scorer.of(method, images.vectors)
     if unknown := int((~layout.known[layout.truth]).sum()):
@@ -99,7 +116,7 @@ def evaluation_of(learnt: Learnt, images: Featured, world: str, top_k: int) -> E
         for name, value in vars(retrieval).items()
         if value is None
     }
-    return replace(
+    result = replace(
         result,
         retrieval=retrieval,
         reliability=reliability(confidences, best.columns[:, 0] == layout.truth),
@@ -108,6 +125,7 @@ def evaluation_of(learnt: Learnt, images: Featured, world: str, top_k: int) -> E
         undefined=reasons
         | ({} if disagreement else {"pida": f"{method.name} does not represent the two labels apart"}),
     )
+    return result, ranked
 
 
 def _retrieval(quality: np.ndarray, seen: np.ndarray) -> Retrieval:
