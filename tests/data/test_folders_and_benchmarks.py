@@ -1,12 +1,14 @@
 import os
 import pickle
+import shutil
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import problem, rows_of, touch_images
+from samples import problem, rows_of, touch_images, write_csv
+from scipy.io import savemat
 
 from novelpair import NovelpairError, check, read_dataset
 
@@ -76,6 +78,110 @@ def test_feature_files_are_joined_by_path(tmp_path, name):
     )
     data = read_dataset(tmp_path)
     assert (rows_of(data), data.features[:, 0].tolist()) == (EXPECTED, [1, 2, 3])
+
+
+@pytest.mark.parametrize("on_disk", [" ", "_"])
+@pytest.mark.parametrize("in_metadata", [" ", "_"])
+def test_spaces_and_underscores_name_the_same_folder(tmp_path, on_disk, in_metadata):
+    czsl(tmp_path)
+    (tmp_path / "compositional-split-natural/train_pairs.txt").write_text("melted ice_cream\n")
+    image = "melted ice cream/1.jpg"
+    record = {"image": image.replace(" ", in_metadata), "attr": "melted", "obj": f"ice{in_metadata}cream"}
+    torch.save([record | {"set": "train"}], tmp_path / "metadata_compositional-split-natural.t7")
+    touch_images(tmp_path / "images", image.replace(" ", on_disk), "other/1.jpg")
+    data = read_dataset(tmp_path)
+    assert rows_of(data) == [("1.jpg", "melted", "ice_cream", "train")]
+    assert data.paths[0] == str(tmp_path / "images" / image.replace(" ", on_disk))
+
+
+ZAPPOS_HEADER = ["CID", "Category", "SubCategory", "HeelHeight", "Material"]
+ZAPPOS_ROWS = [
+    *([f"{20 - number}-7", "Boots", "Mid-Calf", "", "Full-grain leather"] for number in range(6)),
+    ["1-1", "Sandals", "Flat", "Flat", "Faux Fur"],
+    ["1-2", "Shoes", "Boat Shoes", "", "Suede"],
+    ["2-1", "Shoes", "Boat Shoes", "", "Faux;Fur"],
+    ["3-1", "Shoes", "Boat Shoes", "", ""],
+    ["4-1", "Shoes", "Heels", "", "Suede"],
+]
+ZAPPOS_SPLIT = [
+    *((f"{20 - number}.7.jpg", "Full.grain.leather", "Boots.Mid-Calf", "train") for number in range(5)),
+    ("15.7.jpg", "Full.grain.leather", "Boots.Mid-Calf", "val"),
+    ("1.1.jpg", "Faux.Fur", "Sandals", "val"),
+    ("1.2.jpg", "Suede", "Shoes.Boat.Shoes", "test"),
+]
+
+
+def zappos(root, lists="compositional-split-natural", images="ut-zap50k-images"):
+    (root / lists).mkdir(exist_ok=True)
+    (root / lists / "train_pairs.txt").write_text("Full.grain.leather Boots.Mid-Calf\nFaux.Fur Shoes.Boat.Shoes\n")
+    (root / lists / "val_pairs.txt").write_text("Full.grain.leather Boots.Mid-Calf\nFaux.Fur Sandals\n")
+    (root / lists / "test_pairs.txt").write_text("Suede Shoes.Boat.Shoes\n")
+    names = [f"{row[1]}/{row[2]}/L.A.M.B%2E Co./{row[0].replace('-', '.')}.jpg" for row in ZAPPOS_ROWS]
+    touch_images(root / images, *names)
+    (root / "ut-zap50k-data").mkdir()
+    return write_csv(root / "ut-zap50k-data/meta-data.csv", [ZAPPOS_HEADER, *ZAPPOS_ROWS])
+
+
+@pytest.mark.parametrize("lists", [".", "compositional-split-natural"])
+@pytest.mark.parametrize("images", ["ut-zap50k-images", "ut-zap50k-images-square"])
+def test_zappos_as_downloaded(tmp_path, lists, images):
+    zappos(tmp_path, lists, images)
+    data = read_dataset(tmp_path)
+    assert rows_of(data) == rows_of(read_dataset(tmp_path / lists)) == ZAPPOS_SPLIT
+    assert data.columns["product"].tolist()[-3:] == ["15", "1", "1"]
+    assert data.problems == ()
+
+
+def test_a_lost_zappos_photo_moves_no_other(tmp_path):
+    zappos(tmp_path)
+    next(tmp_path.rglob("15.7.jpg")).unlink()
+    data = read_dataset(tmp_path)
+    assert rows_of(data) == ZAPPOS_SPLIT[:5] + ZAPPOS_SPLIT[6:]
+    assert "15.7" in problem(data, "missing_file")
+
+
+@pytest.mark.parametrize("form", ["header row", "header apart", "struct of columns", "struct for each photo"])
+def test_zappos_metadata_from_matlab(tmp_path, form):
+    table = zappos(tmp_path)
+    table.unlink()
+    cells = np.array(ZAPPOS_ROWS, dtype=object)
+    header = np.array(ZAPPOS_HEADER, dtype=object)
+    forms = {
+        "header row": {"table": np.vstack([header, cells])},
+        "header apart": {"data": cells, "names": header},
+        "struct of columns": {"meta": dict(zip(header, cells.T, strict=True))},
+        "struct for each photo": {"meta": np.rec.fromarrays(cells.T, names=ZAPPOS_HEADER)},
+    }
+    savemat(table.with_suffix(".mat"), forms[form])
+    assert rows_of(read_dataset(tmp_path)) == ZAPPOS_SPLIT
+
+
+def test_unusable_zappos_metadata(tmp_path):
+    table = zappos(tmp_path)
+    write_csv(table, [["CID", "Category.Shoes"], ["1-1", "1"]])
+    with pytest.raises(NovelpairError, match="no table with the columns CID"):
+        read_dataset(tmp_path)
+    table.rename(table.with_suffix(".mat"))
+    with pytest.raises(NovelpairError, match=r"Cannot read .*meta-data\.mat"):
+        read_dataset(tmp_path)
+
+
+def test_zappos_lists_that_share_a_pair_are_refused(tmp_path):
+    zappos(tmp_path, lists=".")
+    shutil.copy(tmp_path / "val_pairs.txt", tmp_path / "test_pairs.txt")
+    with pytest.raises(NovelpairError, match="is in both"):
+        read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("layout", [czsl, zappos])
+def test_missing_pair_lists_are_named(tmp_path, layout):
+    layout(tmp_path)
+    touch_images(tmp_path, "images/red_dress/1.jpg")
+    shutil.rmtree(tmp_path / "compositional-split-natural")
+    with pytest.raises(NovelpairError, match=r"train_pairs.*val_pairs.*test_pairs.*compositional-split-natural"):
+        read_dataset(tmp_path)
+    write_csv(tmp_path / "labels.csv", [["path", "attribute", "object"], ["images/red_dress/1.jpg", "red", "dress"]])
+    assert rows_of(read_dataset(tmp_path)) == [("1.jpg", "red", "dress", None)]
 
 
 def ao_clevr(root, **extra):

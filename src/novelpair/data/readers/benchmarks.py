@@ -12,8 +12,9 @@ import numpy as np
 from novelpair.data.dataset import SPLITS, Dataset
 from novelpair.data.locating import walk_images
 from novelpair.data.readers.assembly import Assembly, Row
-from novelpair.data.readers.grids import decode_text
+from novelpair.data.readers.grids import SUFFIXES, decode_text
 from novelpair.data.readers.pickles import load_plain
+from novelpair.data.readers.zappos import find_metadata, read_zappos
 from novelpair.data.vocabulary import Pair
 from novelpair.errors import NovelpairError
 from novelpair.files import existing_path
@@ -38,8 +39,28 @@ def read_benchmark(path: Path) -> Dataset | None:
         raise NovelpairError(f"{path} holds {len(splits)} AO-CLEVr splits. Give the file of one, such as {example}.")
     for lists in path / "compositional-split-natural", path / "compositional-split", path:
         if (lists / "train_pairs.txt").is_file():
-            return _read_czsl(Path(os.path.abspath(lists)), str(path))
+            return _read_listed(Path(os.path.abspath(lists)), str(path))
+    _refuse_missing_lists(path)
     return None
+
+
+def _refuse_missing_lists(root: Path) -> None:
+    """A benchmark without its pair lists must not be taken for a tree of labelled folders."""
+    if any(table.suffix in SUFFIXES for table in root.glob("labels.*")):
+        return
+    metadata = sorted(root.glob("metadata_compositional-split*.t7"))
+    if metadata:
+        folder = root / metadata[0].stem.removeprefix("metadata_")
+    elif (root / "ut-zap50k-data").is_dir():
+        folder = root / "compositional-split-natural"
+    else:
+        return
+    if (folder / "train_pairs.txt").is_file():
+        raise NovelpairError(f"{root} has no standard split. Give the folder of a split, such as {folder}.")
+    raise NovelpairError(
+        f"{root} holds a benchmark without its pair lists. Put train_pairs.txt, val_pairs.txt and test_pairs.txt "
+        f"into {folder}."
+    )
 
 
 @contextmanager
@@ -60,20 +81,40 @@ def _read_pair_list(path: Path) -> list[Pair]:
     return pairs
 
 
-def _read_czsl(lists: Path, source: str) -> Dataset:
+def _read_listed(lists: Path, source: str) -> Dataset:
+    """The benchmark whose pair lists are in the folder `lists`."""
     listed = {split: _read_pair_list(lists / f"{split}_pairs.txt") for split in SPLITS}
+    metadata = lists.parent / f"metadata_{lists.name}.t7"
+    if metadata.is_file():
+        return _read_czsl(metadata, listed, source)
+    for root in lists, lists.parent:
+        table = find_metadata(root)
+        if table:
+            return read_zappos(root, table, listed, source)
+    raise NovelpairError(
+        f"{metadata} is missing. It comes with the pair lists, and gives each image's labels. "
+        "For UT-Zappos50K, ut-zap50k-data/meta-data.csv will do instead."
+    )
+
+
+def _underscored(name: str) -> str:
+    """MIT-States has spaces in its names where the field's files have underscores."""
+    return name.replace(" ", "_")
+
+
+def _read_czsl(metadata: Path, listed: dict[str, list[Pair]], source: str) -> Dataset:
     known = {pair for pairs in listed.values() for pair in pairs}
-    if not (metadata := lists.parent / f"metadata_{lists.name}.t7").is_file():
-        raise NovelpairError(f"{metadata} is missing. It comes with the pair lists, and gives each image's labels.")
     entries: list[_Entry] = []
     with _expecting(metadata, "a list of records with image, attr, obj and set"):
         for record in load_plain(metadata):
-            attribute, object_, split = (str(record[key]) for key in ("attr", "obj", "set"))
+            attribute = _underscored(str(record["attr"]))
+            object_ = _underscored(str(record["obj"]))
+            split = str(record["set"])
             # These rows are outside the benchmark by its own definition, so they are not problems.
             if "NA" not in (attribute, split) and (attribute, object_) in known:
                 names = [str(record["image"]), str(record.get("_image", record["image"]))]
                 entries.append((names, attribute, object_, split if split in SPLITS else "test"))
-    return _assemble(lists.parent, source, entries, listed)
+    return _assemble(metadata.parent, source, entries, listed)
 
 
 def _read_ao_clevr(path: Path) -> Dataset:
@@ -91,11 +132,13 @@ def _read_ao_clevr(path: Path) -> Dataset:
 
 def _assemble(root: Path, source: str, entries: list[_Entry], listed: dict[str, list[Pair]]) -> Dataset:
     files = _index_images(root)
+    files = {_underscored(name): path for name, path in files.items()} | files
     feature_file = next((root / name for name in _FEATURE_FILES if (root / name).is_file()), None)
     vectors, vector_rows = _read_features(feature_file) if feature_file else (None, {})
     assembly, kept = Assembly(source), []
     for number, (names, attribute, object_, split) in enumerate(entries, 1):
-        path = next((files[name] for name in names if name in files), None)
+        spellings = names + [_underscored(name) for name in names]
+        path = next((files[name] for name in spellings if name in files), None)
         if feature_file and names[0] not in vector_rows:
             assembly.skip("missing_features", f"not in {feature_file.name} (rebuild or remove that file)", names[0])
         elif not feature_file and not path:
