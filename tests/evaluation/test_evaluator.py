@@ -109,6 +109,29 @@ def test_causals_protocol_against_brute_force(problem, balanced):
         assert result.ausuc == pytest.approx(area([point[::-1] for point in points]))
 
 
+@given(problems(), st.sampled_from([9, 10, 999]), st.sampled_from(["closed", "open"]))
+def test_a_top_k_that_holds_every_candidate_gives_the_whole_area(problem, k, world):
+    result = evaluate(problem, top_k=k, world=world)
+    assert [result.auc, result.exact_auc, result.best_hm] == pytest.approx([100, 100, 100])
+
+
+@given(problems(), st.integers(1, 3))
+def test_a_top_k_above_the_seen_pairs_against_brute_force(problem, excess):
+    scores, truth, seen, unseen = problem
+    k = len(seen) + excess
+    turns = []
+    for row, true in zip(scores, truth, strict=True):
+        if true in unseen:
+            room = k - 1 - sorted(unseen, key=lambda column: (-row[column], column)).index(true)
+            rivals = sorted(row[seen], reverse=True)
+            turns.append(rivals[room] - row[true] - 1e-4 if room < len(seen) else -1000)
+    biases = [*sorted(turns)[:: max(len(turns) // 20, 1)], 1000]
+    points = [accuracies(problem, seen + unseen, bias, k) for bias in biases]
+    result = evaluate(problem, top_k=k)
+    assert result.auc == pytest.approx(area([(points[0][0], 0), *points]))
+    assert result.auc > 0
+
+
 def test_error_analysis_worked_by_hand():
     # Four images of the unseen a-y: right, taken for a-x (seen), for b-y (unseen) and for c-z (seen).
     errors = evaluate((np.eye(9)[[1, 0, 4, 8]], np.array([1, 1, 1, 1]), [0, 8], [1, 4])).errors

@@ -27,7 +27,10 @@ class Sweep:
     """[N]: a seen image is right below this bias, an unseen one above it. ±inf for always and never."""
     wins_tie: NDArray[np.bool_]
     field_gaps: Floats
-    """For the unseen images that can be right: the k-th seen score less the true one."""
+    """For the unseen images that can be right: the k-th seen score less the true one.
+
+    With fewer than k seen pairs there is no such score, and the image's own turning point stands in.
+    """
 
     @classmethod
     def of(cls, seen: Best, unseen: Best, truth: Indices, is_seen: NDArray[np.bool_]) -> "Sweep":
@@ -43,8 +46,9 @@ class Sweep:
         rival_columns = choose(unseen.columns, seen.columns)[rows, k - 1 - rank]
         lead = np.where(possible, true_scores - rival_scores, -np.inf)
         wins_tie = possible & ((truth < rival_columns) | (rival_columns == NO_COLUMN))
-        field_gaps = (seen.scores[:, -1] - true_scores)[possible & ~is_seen]
-        return cls(is_seen, np.where(is_seen, lead, -lead), wins_tie, field_gaps)
+        turns = np.where(is_seen, lead, -lead)
+        gaps = np.where(seen.columns[:, -1] == NO_COLUMN, turns, seen.scores[:, -1] - true_scores)
+        return cls(is_seen, turns, wins_tie, gaps[possible & ~is_seen])
 
     def hits(self, bias: float) -> NDArray[np.bool_]:
         return np.where(self.turns == bias, self.wins_tie, (bias < self.turns) == self.is_seen)
@@ -67,7 +71,13 @@ class Sweep:
         """About 20 points chosen as TMN, czsl and IVR choose them, then the end point at an infinite bias."""
         gaps = np.sort(self.field_gaps)
         biases = np.minimum(gaps - _MARGIN, np.nextafter(gaps, -np.inf))
-        return self.accuracies(np.append(biases[:: max(len(gaps) // _FIELD_POINTS, 1)], np.inf))
+        step = max(len(gaps) // _FIELD_POINTS, 1)
+        seen, unseen = self.accuracies(np.append(biases[::step], np.inf))
+        if unseen[0] > 0:
+            # With fewer than k seen pairs, some unseen images are right at any bias. The area still begins at zero.
+            seen = np.insert(seen, 0, seen[0])
+            unseen = np.insert(unseen, 0, 0.0)
+        return seen, unseen
 
     def every_bias(self) -> Floats:
         """One bias inside each interval between turning points, ascending."""
