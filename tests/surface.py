@@ -10,6 +10,8 @@ import typer
 
 import novelpair
 from novelpair.cli.main import app
+from novelpair.methods.base import Stage, Task
+from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.registry import methods
 from novelpair.server.app import create_app
 
@@ -39,6 +41,8 @@ def surface():
     lines = {f"novelpair.{name}" for name in novelpair.__all__}
     for name in novelpair.__all__:
         _members(getattr(novelpair, name), name, lines)
+    for kind in Task, Stage, Batch, Examples:  # What a user's own method receives and returns.
+        _members(kind, kind.__name__, lines)
     for verb, command in typer.main.get_command(app).commands.items():
         lines |= {f"$ {verb} {parameter.opts[0]}" for parameter in command.params}
     built_in = (kind for kind in methods().values() if kind.__module__.startswith("novelpair.methods"))
