@@ -28,11 +28,14 @@ if TYPE_CHECKING:
     from novelpair.methods.settings import LogRange as LogRange
     from novelpair.methods.settings import OneOf as OneOf
     from novelpair.methods.settings import TrainedSettings as TrainedSettings
+    from novelpair.model.comparing import compare as compare
     from novelpair.model.embedding import embed as embed
     from novelpair.model.evaluating import evaluate as evaluate
     from novelpair.model.model import Model as Model
     from novelpair.model.model import load as load
+    from novelpair.model.score_export import write_scores as write_scores
     from novelpair.model.training import train as train
+    from novelpair.report.comparison import write_comparison as write_comparison
     from novelpair.report.page import write_report as write_report
     from novelpair.reviewing.suspects import review as review
     from novelpair.scenes.rendering import render as render
@@ -50,10 +53,13 @@ _EXPORTS = {
     "methods.base": ["Method"],
     "methods.registry": ["register_method"],
     "methods.settings": ["LogRange", "OneOf", "TrainedSettings"],
+    "model.comparing": ["compare"],
     "model.embedding": ["embed"],
     "model.evaluating": ["evaluate"],
     "model.model": ["Model", "load"],
+    "model.score_export": ["write_scores"],
     "model.training": ["train"],
+    "report.comparison": ["write_comparison"],
     "report.page": ["write_report"],
     "reviewing.suspects": ["review"],
     "scenes.rendering": ["render"],

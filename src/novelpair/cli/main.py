@@ -17,7 +17,8 @@ from novelpair.progress import log
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (
-    *(demo.demo, data.check, data.split, data.embed, models.train, models.evaluate, using.predict, using.search),
+    *(demo.demo, data.check, data.split, data.embed, models.train, models.evaluate, models.compare),
+    *(using.predict, using.search),
     *(models.report, labels.review, using.serve, models.export, experiments.tune, experiments.benchmark),
     *(data.render, experiments.methods),
 ):

@@ -4,11 +4,14 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import novelpair
 from novelpair.cli import options
 from novelpair.cli.output import say, say_json, say_table, say_written
+
+World = Annotated[str, Option(help="closed: the seen pairs and the split's. open: every pair.")]
+_PAIRS_SHOWN = 3
 
 
 @options.takes_data
@@ -27,11 +30,19 @@ def train(
     device: options.Device = "auto",
     executor: options.Executor = "local",
     strict: options.Strict = False,
+    history: Annotated[
+        Path | None, Option(help="Write each epoch's losses and validation figure: .csv for data, .pdf for a plot.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Train a model, and say what to expect of it."""
+    from novelpair.data.outputs import check_output
     from novelpair.model.storage import claim
 
+    if history:
+        from novelpair.experiments.history import _PICTURES, _TABLES, write_history
+
+        check_output(history, _TABLES + _PICTURES, data)
     claim(out)  # Better refused now than after the wait.
     model = novelpair.train(
         data,
@@ -48,8 +59,11 @@ def train(
         strict=strict,
     )
     model.save(out)
+    if history:
+        write_history({model.method: model.history}, history)
     if json:
-        say_json({"model": str(out), "method": model.method, **model.summary.model_dump()})
+        epochs = [epoch.model_dump() for epoch in model.history]
+        say_json({"model": str(out), "method": model.method, **model.summary.model_dump(), "history": epochs})
         return
     say(
         f"Trained {model.method} on {model.summary.images:,} images of {len(model.seen_pairs):,} pairs. Saved in {out}."
@@ -68,21 +82,29 @@ def evaluate(
     model: options.ModelFolder,
     data: Any,
     split: options.Split = "test",
-    world: Annotated[str, Option(help="closed: the seen pairs and the split's. open: every pair.")] = "closed",
+    world: World = "closed",
     top_k: Annotated[int, Option(help="A hit is the true pair among this many.")] = 1,
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
     strict: options.Strict = False,
+    scores: Annotated[Path | None, Option(help="Also write the matrix of scores to this .npz file.")] = None,
     json: options.Json = False,
 ) -> None:
     """Score a model on labelled images."""
+    from novelpair.model.score_export import evaluate_and_write_scores
+
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
-    result = novelpair.evaluate(loaded, data, split, world, top_k, strict=strict)
+    if scores:
+        result = evaluate_and_write_scores(loaded, data, scores, split, world, top_k, strict)
+    else:
+        result = novelpair.evaluate(loaded, data, split, world, top_k, strict=strict)
     if json:
         say_json(result)
-    else:
-        say_evaluation(result)
+        return
+    say_evaluation(result)
+    if scores:
+        say(f"Wrote {scores}.")
 
 
 def say_evaluation(result: Any) -> None:
@@ -115,6 +137,84 @@ def say_evaluation(result: Any) -> None:
         say(f"PIDA: attribute {result.pida.attribute:.3f}, object {result.pida.object:.3f}.")
     if result.auc is None:
         say(f"n/a: {result.undefined['auc']}.")
+
+
+@options.takes_data
+def compare(
+    model_a: Annotated[Path, Argument(metavar="MODEL_A", help="A folder written by train.")],
+    model_b: Annotated[Path, Argument(metavar="MODEL_B", help="The model to compare it with.")],
+    data: Any,
+    out: Annotated[Path | None, Option(help="An HTML file for the curves and photos of wins and losses.")] = None,
+    split: options.Split = "test",
+    world: World = "closed",
+    device: options.Device = "auto",
+    strict: options.Strict = False,
+    json: options.Json = False,
+) -> None:
+    """Say which of two models is better, how surely, and on which pairs."""
+    from novelpair.data.outputs import check_output
+    from novelpair.report.comparison import PAGE_SUFFIXES
+
+    if out:
+        check_output(out, PAGE_SUFFIXES, data)
+    a = novelpair.load(model_a, device=device)
+    b = novelpair.load(model_b, device=device)
+    result = novelpair.compare(a, b, data, split, world, strict=strict)
+    if out:
+        novelpair.write_comparison(result, out)
+    if json:
+        say_json(result)
+        return
+    say(f"A is {model_a} ({a.method}). B is {model_b} ({b.method}).")
+    _say_comparison(result)
+    if out:
+        say(f"Wrote {out}.")
+
+
+def _say_comparison(result: Any) -> None:
+    from novelpair.model.comparing import HEADLINES
+
+    say(
+        f"{result.images:,} {result.split or 'labelled'} images of {len(result.pairs):,} pairs "
+        f"({result.world} world). Split fingerprint {result.split_fingerprint}."
+    )
+    rows: list[list[object]] = [["percent", "A", "B", "A − B", "95% interval", "excludes zero"]]
+    reasons = set()
+    for name, heading in HEADLINES.items():
+        found = result.figure(name)
+        if found is None:
+            rows.append([heading, None, None, "", "", ""])
+            reasons.add(f"n/a: {result.undefined[name]}.")
+            continue
+        interval = f"{found.low:+.1f} to {found.high:+.1f}"
+        rows.append(
+            [heading, found.a, found.b, f"{found.difference:+.1f}", interval, "yes" if found.excludes_zero else "no"]
+        )
+    say_table(rows)
+    say(*sorted(reasons), result.verdict())
+
+    wins = result.wins()
+    losses = result.losses()
+    say(f"A errs less on {len(wins):,} of the pairs, and B on {len(losses):,}.")
+    if wins or losses:
+        rows = [["pair", "images", "A's errors", "B's errors"]]
+        for pair in wins[:_PAIRS_SHOWN] + losses[:_PAIRS_SHOWN]:
+            rows.append([f"{pair.attribute} {pair.object}", pair.images, _errors_cell(pair.a), _errors_cell(pair.b)])
+        say_table(rows)
+    for name, side in ("A", result.a), ("B", result.b):
+        if side.errors:
+            ratio = "" if side.error_ratio is None else f": a ratio of {side.error_ratio:.1f}"
+            say(
+                f"Without bias, {name} takes {side.errors.unseen_as_seen:.0f}% of unseen images for a seen pair "
+                f"and {side.errors.unseen_as_unseen:.0f}% for another unseen one{ratio}."
+            )
+
+
+def _errors_cell(errors: Any) -> str:
+    cell = f"{errors.error_rate:.0f}% ({'seen' if errors.seen else 'unseen'})"
+    if errors.mistaken_for:
+        cell += f", most as {' '.join(errors.mistaken_for)}"
+    return cell
 
 
 @options.takes_data

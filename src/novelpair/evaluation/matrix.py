@@ -67,4 +67,4 @@ def evaluate_scores(
             yield Tile(slice(start, start + step), slice(None), np.maximum(block, RULED_OUT, out=block))
 
     layout = Columns(Vocabulary.of(pairs).encode(pairs), seen, evaluated, listed)
-    return Ranked(tiles, labels.astype(np.int64), layout, world, top_k).evaluation(bias)
+    return Ranked(tiles, labels.astype(np.int64), layout, world, top_k).evaluation(float(bias))

@@ -192,7 +192,8 @@ def weighted_figure(outcomes: PairOutcomes, figure: str, weights: Floats) -> Flo
     seen = accuracy(hits, is_seen)
     unseen = accuracy(hits, ~is_seen)
     if name == "auc":
-        return 100 * np.asarray(np.trapezoid(seen, unseen))
+        # Under a large top-k some unseen images are right at any bias. The area still begins at zero.
+        return 100 * (np.trapezoid(seen, unseen) + seen[:, 0] * unseen[:, 0])
     if name == "ausuc":
         if not ausuc_is_defined(seen[0], unseen[0]):
             return None

@@ -1,0 +1,41 @@
+"""The page that compares two models."""
+
+import numpy as np
+
+from novelpair.data.outputs import check_suffix
+from novelpair.files import PathLike
+from novelpair.model.comparing import HEADLINES, Comparison
+from novelpair.report.charts import _LINE, _MARK, _png, _square
+from novelpair.report.html import write_page
+
+PAGE_SUFFIXES = (".html", ".htm")
+_PAIRS_SHOWN = 6
+
+
+def write_comparison(comparison: Comparison, out: PathLike) -> None:
+    """Write one self-contained page with the figures, both curves, and photos of the biggest wins and losses.
+
+    Args:
+        comparison: What `compare` returned.
+        out: The .html file to write.
+    """
+    check_suffix(out, PAGE_SUFFIXES)
+    write_page(
+        "comparison.html",
+        out,
+        title=f"{comparison.a.method} (A) against {comparison.b.method} (B)",
+        result=comparison,
+        headlines=HEADLINES,
+        curves=_curves(comparison) if comparison.auc else None,
+        most=_PAIRS_SHOWN,
+    )
+
+
+def _curves(comparison: Comparison) -> bytes:
+    figure, axes = _square("Right on new pairs (%)", "Right on seen pairs (%)")
+    seen, unseen = np.array(comparison.a.curve).T
+    axes.plot(unseen, seen, color=_LINE, label="A")
+    seen, unseen = np.array(comparison.b.curve).T
+    axes.plot(unseen, seen, "--", color=_MARK, label="B")
+    axes.legend(loc="lower left", frameon=False)
+    return _png(figure)
