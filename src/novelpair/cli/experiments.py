@@ -1,5 +1,6 @@
 """Commands for comparing methods."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,7 +50,16 @@ def tune(
         say_json(result)
     else:
         say(f"Best validation {result.metric}: {result.figure:.1f}, the mean of three seeds.")
-        say(f"Train with: --method {method} --recipe {result.recipe}")
+        say(f"Train with: {_training_flags(method, result.recipe)}")
+
+
+def _training_flags(method: str, recipe: str) -> str:
+    from novelpair.methods.recipes import read_recipe
+
+    flags = ["--method", method, "--recipe", recipe]
+    for name, value in read_recipe(recipe).feature_choice.items():
+        flags += [f"--{name}", value]
+    return shlex.join(flags)
 
 
 def benchmark(
@@ -61,7 +71,8 @@ def benchmark(
     config: Annotated[str | None, Option(help="A TOML file, or a paper's table: see novelpair methods.")] = None,
     splits: Annotated[str | None, Option(help="A,B,...: the splits of --config to keep.")] = None,
     out: Annotated[Path, Option(help="The folder for results. A rerun resumes.")] = Path("results"),
-    world: Annotated[str | None, Option(help="closed (the default) or open.")] = None,
+    world: Annotated[str | None, Option(help="closed (the default), open, or both side by side.")] = None,
+    baseline: Annotated[str | None, Option(help="The row to compare the others with; by default the first.")] = None,
     recipe: options.Recipe = None,
     settings: options.Set = None,
     backbone: options.Backbone = None,
@@ -85,6 +96,7 @@ def benchmark(
         features=features,
         precision=precision,
         world=world,
+        baseline=baseline,
         device=device,
         executor=executor,
     )

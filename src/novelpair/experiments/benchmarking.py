@@ -1,9 +1,7 @@
 """Runs a plan. Every finished run is a file of its own, so an interrupted benchmark resumes."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,22 +11,26 @@ from novelpair.data.dataset import Dataset
 from novelpair.data.label_problems import label_problems
 from novelpair.data.reading import as_dataset
 from novelpair.data.warnings import Warnings
-from novelpair.errors import NovelpairError, check_choice
-from novelpair.evaluation.results import figure_names
-from novelpair.experiments.plans import Plan, Row, make_plan
+from novelpair.errors import NovelpairError
+from novelpair.experiments.plans import DEFAULTS, Plan, Row, make_plan
 from novelpair.experiments.plots import write_plots
 from novelpair.experiments.published import recognise
+from novelpair.experiments.results import Cell, Finished
+from novelpair.experiments.run_files import Record, find_run, save_run
 from novelpair.experiments.runs import Run, Shared, tested
-from novelpair.experiments.tables import Cell, Table, summarise
+from novelpair.experiments.summarising import summarise
+from novelpair.experiments.tables import Table
 from novelpair.features.runtimes import Extractor, spec_of
 from novelpair.files import PathLike
-from novelpair.methods.registry import code_digest, method_named
+from novelpair.methods.recipes import recipe_for
+from novelpair.methods.registry import method_named
 from novelpair.model.feature_choice import FeatureChoice
 from novelpair.progress import log
-from novelpair.records import mark_folder, read_record, write_record
+from novelpair.records import mark_folder, write_record
 
-_MARKER, _FORMAT, _RUN_FORMAT, _VERSION = "benchmark.json", "novelpair-benchmark", "novelpair-run", 1
-_OWN_VECTORS = "the data's own vectors"
+_MARKER = "benchmark.json"
+_FORMAT = "novelpair-benchmark"
+_VERSION = 1
 
 
 def benchmark(
@@ -44,33 +46,86 @@ def benchmark(
     features: str | None = None,
     precision: str | None = None,
     world: str | None = None,
+    baseline: str | None = None,
     device: str = "auto",
     executor: str = "local",
 ) -> Table:
-    """Compare methods on test splits, and write the tables and plots to the folder `out`.
+    """Compare methods on test splits, and write the tables and plots to a folder.
 
-    `config` is a TOML file, or the name of one of the papers' tables. Runs that `out` already holds are not repeated,
-    unless their method is your own and its file has changed.
+    Runs that the folder already holds are not repeated, unless their method is your own and its file has changed.
+    Several processes may share the folder. Its tables are those of the last one to finish.
+
+    Args:
+        *data: Data sets, or their paths. By default, those that `config` names.
+        out: The folder for the results.
+        config: A plan: a TOML file, or the name of one of the papers' tables. The other arguments override it.
+        methods: The methods to compare. With `config`, the rows to keep.
+        splits: The splits of `config` to keep.
+        seeds: How many runs each row has on each split. By default, 3.
+        recipe: A name or a TOML file. Rows that it does not suit run with their defaults.
+        settings: Values for every row whose method has the setting.
+        backbone: The image network. By default, each row's recipe or method chooses.
+        features: "pooled" or "layers". By default, each row's recipe or method chooses.
+        precision: "fp32" or "int8", for the backbone.
+        world: "closed" (the default), "open", or "both" side by side.
+        baseline: The row that the others are compared with. By default, the first.
+        device: "auto", "cpu" or "cuda".
+        executor: "local" or "ray".
+
+    Returns:
+        The table, with one line for each data set, split and row.
     """
-    overrides = {"seeds": seeds, "recipe": recipe, "settings": settings and dict(settings), "world": world}
-    plan = make_plan(
-        config, methods, splits, overrides | {"backbone": backbone, "features": features, "precision": precision}
-    )
-    for name in plan.figures:
-        check_choice("figure", name, figure_names())
-    if not (datasets := [as_dataset(source) for source in data or plan.data]):
+    overrides = {
+        "seeds": seeds,
+        "recipe": recipe,
+        "settings": settings and dict(settings),
+        "backbone": backbone,
+        "features": features,
+        "precision": precision,
+        "world": world,
+        "baseline": baseline,
+    }
+    plan = make_plan(config, methods, splits, overrides)
+    datasets = [as_dataset(source) for source in data or plan.data]
+    if not datasets:
         raise NovelpairError("Give at least one data set.")
     folder, _ = mark_folder(out, _MARKER, _FORMAT, _VERSION)
+    _say_who_lacks_the_recipe(plan)
+
     choice = FeatureChoice(plan.backbone, plan.features, plan.precision, device, executor)
-    names = [_short_name(dataset) for dataset in datasets]
-    results: dict[Cell, list[dict[str, Any] | str]] = {}
-    for dataset, name in zip(datasets, names, strict=True):
-        results |= _run_all(plan, dataset, dataset.source if names.count(name) > 1 else name, choice, folder)
-    table = summarise(plan, results)
+    short_names = [_short_name(dataset) for dataset in datasets]
+    cells = []
+    for dataset, short_name in zip(datasets, short_names, strict=True):
+        name = dataset.source if short_names.count(short_name) > 1 else short_name
+        cells += _run_all(plan, dataset, name, choice, folder)
+
+    table = summarise(plan, cells)
     table.write(folder)
-    write_plots(plan, results, folder)
+    write_plots(plan, cells, folder)
     write_record(folder / _MARKER, _FORMAT, _VERSION, {"plan": plan.model_dump(), **table.to_dict()})
     return table
+
+
+@dataclass(frozen=True)
+class _Job:
+    """One run, and its place in the table."""
+
+    cell: Cell
+    draw: int
+    seed: int
+    label: str
+    identities: dict[str, Record]
+    """What decides the result, in each world."""
+    stored: dict[str, Record]
+    """The records that the folder held already, by world."""
+
+
+def _say_who_lacks_the_recipe(plan: Plan) -> None:
+    if plan.recipe in (None, DEFAULTS):
+        return
+    lacking = [row.name for row in plan.rows if not row.recipe and not plan.recipe_of(row)]
+    if lacking:
+        log.info("The recipe %s is not for these rows, which run with defaults: %s.", plan.recipe, ", ".join(lacking))
 
 
 def _short_name(data: Dataset) -> str:
@@ -78,70 +133,109 @@ def _short_name(data: Dataset) -> str:
     return path.parent.name if path.stem == "labels" else path.stem
 
 
-def _run_all(
-    plan: Plan, data: Dataset, name: str, choice: FeatureChoice, folder: Path
-) -> dict[Cell, list[dict[str, Any] | str]]:
-    warnings, known = Warnings(data.source), recognise(data, resplit=bool(plan.splits))
+def _run_all(plan: Plan, data: Dataset, name: str, choice: FeatureChoice, folder: Path) -> list[Cell]:
+    warnings = Warnings(data.source)
     warnings.show(*data.problems, *(() if plan.splits else label_problems(data)))
-    by_extractor: dict[Extractor | None, list[Row]] = {}
-    features = {}
-    for row in plan.rows:
-        own = replace(choice, backbone=row.backbone or choice.backbone, features=row.features or choice.features)
-        by_extractor.setdefault(extractor := own.extractor(data, method_named(row.method)), []).append(row)
-        features[row.name] = (
-            f"{extractor.spec.kind} features of {extractor.spec.backbone}" if extractor else _OWN_VECTORS
-        )
+    extractors = {row.name: _extractor(plan, row, data, choice) for row in plan.rows}
+    public_name = recognise(data, resplit=bool(plan.splits))
+
     split_names = [split.name for split in plan.splits] or [""]
-    cells = {(split, row): Cell(name, known, split, row, features[row]) for split in split_names for row in features}
-    results: dict[Cell, list[dict[str, Any] | str]] = {cell: [] for cell in cells.values()}
+    cells = []
+    for split, row in product(split_names, plan.rows):
+        features = _in_words(extractors[row.name])
+        cells.append(Cell(name, public_name, split, row.name, features, plan.recipe_of(row) or DEFAULTS))
+
     reused = 0
-    for extractor, rows in by_extractor.items():
-        shared = Shared(choice.featured(data, extractor), spec_of(extractor), choice.device, plan.world)
+    for extractor in dict.fromkeys(extractors.values()):
+        shared = Shared(choice.featured(data, extractor), spec_of(extractor), choice.device, plan.worlds)
         warnings.show(*shared.images.data.problems)
-        tasks = _tasks(plan, rows, shared, folder)
-        for (split, row, record, path), outcome in run_tasks(
-            tested, shared, tasks, choice.executor, gpu=choice.device == "cuda"
-        ):
-            what = ", ".join(filter(None, [name, split, row.name, f"seed {record['seed']}"]))
+        own_cells = [cell for cell in cells if extractors[cell.row] == extractor]
+        jobs = _jobs(plan, own_cells, shared, folder)
+        for job, outcome in run_tasks(tested, shared, jobs, choice.executor, gpu=choice.device == "cuda"):
             if isinstance(outcome, str):
-                log.warning("%s failed. %s", what, outcome)
-            elif not outcome:
+                log.warning("%s failed. %s", job.label, outcome)
+                job.cell.failures.append(outcome)
+                continue
+            if outcome is None:
+                records = job.stored
                 reused += 1
             else:
-                write_record(path, _RUN_FORMAT, _VERSION, {"data": name, "split": split, **record, **outcome})
-                log.info("Finished %s.", what)
-            stored = outcome if isinstance(outcome, str) else read_record(path, _RUN_FORMAT, _VERSION)["evaluation"]
-            results[cells[split, row.name]].append(stored)
+                records = _save(job, outcome, folder)
+                log.info("Finished %s.", job.label)
+            job.cell.runs[job.draw, job.seed] = Finished(job.label, records)
     if reused:
         log.info("%s: %d run(s) were in %s already, and were not repeated.", name, reused, folder)
-    return results
+    return cells
 
 
-def _tasks(
-    plan: Plan, rows: list[Row], shared: Shared, folder: Path
-) -> Iterator[tuple[tuple[str, Row, dict[str, Any], Path], Run | None]]:
-    for split, data in _splits(plan, shared):
+def _extractor(plan: Plan, row: Row, data: Dataset, choice: FeatureChoice) -> Extractor | None:
+    """The row's choice of features comes first, then the plan's, the recipe's and the method's."""
+    kind = method_named(row.method)
+    own = replace(choice, backbone=row.backbone or choice.backbone, features=row.features or choice.features)
+    own = own.under(recipe_for(kind, plan.recipe_of(row)))
+    if "precision" in plan.model_fields_set:
+        own = replace(own, precision=plan.precision)
+    return own.extractor(data, kind)
+
+
+def _in_words(extractor: Extractor | None) -> str:
+    if extractor is None:
+        return "the data's own vectors"
+    words = f"{extractor.spec.kind} features of {extractor.spec.backbone}"
+    return f"{words} in int8" if extractor.spec.precision == "int8" else words
+
+
+def _jobs(plan: Plan, cells: list[Cell], shared: Shared, folder: Path) -> Iterator[tuple[_Job, Run | None]]:
+    """A job that the folder holds has no run. Each is looked up as its turn comes: another process may have done it."""
+    rows = {row.name: row for row in plan.rows}
+    for split, draw, data in _splits(plan, shared):
         if not len(data.part("test")):
             raise NovelpairError(f"{data.source} has no test images. Add some, or run novelpair split.")
-        identity = shared.identity(data)
-        for row, seed in product(rows, range(plan.seeds)):
+        data_identity = shared.identity(data)
+        own_cells = [cell for cell in cells if cell.split == split]
+        for cell, seed in product(own_cells, range(plan.seeds)):
+            row = rows[cell.row]
             settings = plan.settings_of(row).model_dump()
-            record = {"method": row.method, "settings": settings, "seed": seed, "world": plan.world, **identity}
-            path = (
-                folder / "runs" / f"{hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]}.json"
-            )
-            record["code"] = code = code_digest(method_named(row.method))
-            done = path.exists() and read_record(path, _RUN_FORMAT, _VERSION).get("code", code) == code
-            yield (split, row, record, path), None if done else Run(row.method, settings, seed, data)
+            identity = {"method": row.method, "settings": settings, "seed": seed, **data_identity}
+            identities = {world: identity | {"world": world} for world in plan.worlds}
+            needed = {metric for metric in plan.checkpoints.values() if metric != settings["select"]}
+
+            stored = {}
+            also_select: set[str] = set(needed)
+            for world in plan.worlds:
+                record = find_run(folder, identities[world])
+                if record is None:
+                    continue
+                kept = record.get("checkpoints", {})
+                also_select.update(kept)  # A run that is repeated keeps the checkpoints that other tables need.
+                if needed.issubset(kept):
+                    stored[world] = record
+
+            place = f"{cell.data}, {split}, draw {draw}" if split else cell.data
+            job = _Job(cell, draw, seed, f"{place}, {row.name}, seed {seed}", identities, stored)
+            if len(stored) == len(plan.worlds):
+                yield job, None
+            else:
+                yield job, Run(row.method, settings, seed, data, tuple(sorted(also_select)))
 
 
-def _splits(plan: Plan, shared: Shared) -> Iterator[tuple[str, Dataset]]:
+def _save(job: _Job, results: dict[str, Record], folder: Path) -> dict[str, Record]:
+    records = {}
+    for world, result in results.items():
+        content = {"data": job.cell.data, "split": job.cell.split, **result}
+        records[world] = save_run(folder, job.identities[world], content)
+    return records
+
+
+def _splits(plan: Plan, shared: Shared) -> Iterator[tuple[str, int, Dataset]]:
+    """Each split's name, the number of the draw, and the data so divided."""
     data = replace(shared.images.data, features=None)
     if not plan.splits and data.splits is None:
         log.info("%s has no split, so the default one is made.", data.source)
-        yield "", shared.images.split().data
+        yield "", 0, shared.images.split().data
     elif not plan.splits:
-        yield "", data
+        yield "", 0, data
     for split in plan.splits:
+        arguments = split.model_dump(exclude={"name", "draws"})
         for draw in range(split.draws):
-            yield split.name, shared.images.split(seed=draw, **split.model_dump(exclude={"name", "draws"})).data
+            yield split.name, draw, shared.images.split(seed=draw, **arguments).data

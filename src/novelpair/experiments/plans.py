@@ -9,10 +9,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from novelpair.errors import NovelpairError, check_choice
+from novelpair.evaluation.results import figure_names
 from novelpair.files import PathLike, existing_path
-from novelpair.methods.recipes import named_recipes, settings_for
+from novelpair.methods.recipes import is_file, named_recipes, read_recipe, settings_for
 from novelpair.methods.registry import method_named, methods
-from novelpair.methods.settings import Settings
+from novelpair.methods.settings import Metric, Settings
 
 DEFAULTS = "defaults"
 """The recipe that changes nothing."""
@@ -48,21 +49,43 @@ class Plan(BaseModel, extra="forbid"):
     rows: list[Row] = []
     seeds: PositiveInt = 3
     recipe: str | None = None
-    """For every row whose method has a recipe of this name."""
+    """For every row that it suits. The other rows run with their defaults."""
     settings: dict[str, Any] = {}
     """For every row whose method has the setting."""
     backbone: str | None = None
     features: str | None = None
     precision: str = "fp32"
-    world: Literal["closed", "open"] = "closed"
+    world: Literal["closed", "open", "both"] = "closed"
     figures: list[str] = ["best_seen", "best_unseen", "best_hm", "auc"]
     """The table's columns: keys of an evaluation, with dots between levels."""
+    checkpoints: dict[str, Metric] = {}
+    """For a figure, the validation metric whose best checkpoint gives it. Others follow the setting `select`."""
+    baseline: str | None = None
+    """The row that the others are compared with. By default, the first."""
+
+    @property
+    def worlds(self) -> tuple[str, ...]:
+        return ("closed", "open") if self.world == "both" else (self.world,)
+
+    def recipe_of(self, row: Row) -> str | None:
+        """A name or a file. None means the method's defaults."""
+        if row.recipe:
+            return None if row.recipe == DEFAULTS else row.recipe
+        if self.recipe and _suits(self.recipe, row.method):
+            return self.recipe
+        return None
 
     def settings_of(self, row: Row) -> Settings:
         kind = method_named(row.method)
         shared = {name: value for name, value in self.settings.items() if name in kind.settings_type.model_fields}
-        applies = self.recipe and (self.recipe in named_recipes(kind) or self.recipe.endswith(".toml"))
-        return settings_for(kind, row.recipe or (self.recipe if applies else None), shared | row.settings)
+        return settings_for(kind, self.recipe_of(row), shared | row.settings)
+
+
+def _suits(recipe: str, method: str) -> bool:
+    kind = method_named(method)
+    if is_file(recipe):
+        return read_recipe(recipe).suits(kind)
+    return recipe in named_recipes(kind)
 
 
 def shipped() -> dict[str, Path]:
@@ -95,6 +118,10 @@ def make_plan(
         check_choice("split", name, [split.name for split in plan.splits])
     plan.splits = [split for split in plan.splits if split.name in splits or not splits]
     _check_names(plan, given, every_row)
+    _check_figures(plan)
+    if plan.baseline:
+        candidates = plan.rows if "baseline" in given else every_row
+        check_choice("baseline", plan.baseline, [row.name for row in candidates])
     for row in plan.rows:
         plan.settings_of(row)  # A wrong value is refused before any time is spent.
     return plan
@@ -110,7 +137,28 @@ def _read(config: PathLike) -> dict[str, Any]:
         raise NovelpairError(f"{path} is not valid TOML: {error}.") from None
     if isinstance(values.get("data"), list):
         values["data"] = [str(path.parent / Path(str(entry)).expanduser()) for entry in values["data"]]
+    rows = values.get("rows")
+    for table in [values, *rows] if isinstance(rows, list) else [values]:
+        if isinstance(table, dict) and is_file(str(table.get("recipe"))):
+            table["recipe"] = _recipe_path(str(table["recipe"]), path.parent)
     return values
+
+
+def _recipe_path(recipe: str, folder: Path) -> str:
+    """Relative to the plan's folder. Older plans named it from the working folder, which still works."""
+    beside = folder / Path(recipe).expanduser()
+    if not beside.exists() and Path(recipe).exists():
+        return recipe
+    return str(beside)
+
+
+def _check_figures(plan: Plan) -> None:
+    if not plan.figures:
+        raise NovelpairError('The plan has no figures. Name at least one, as in figures = ["auc"].')
+    for name in plan.figures:
+        check_choice("figure", name, figure_names())
+    for name in plan.checkpoints:
+        check_choice("figure", name, plan.figures)
 
 
 def _check_names(plan: Plan, given: Mapping[str, Any], every_row: list[Row]) -> None:
@@ -123,5 +171,16 @@ def _check_names(plan: Plan, given: Mapping[str, Any], every_row: list[Row]) -> 
     kinds = [method_named(row.method) for row in every_row if row in plan.rows or row.method in methods()]
     for name in plan.settings:
         check_choice("setting", name, [setting for kind in kinds for setting in kind.settings_type.model_fields])
-    if (recipe := given.get("recipe")) and not recipe.endswith(".toml"):
-        check_choice("recipe", recipe, [DEFAULTS, *(name for kind in kinds for name in named_recipes(kind))])
+    recipe = given.get("recipe")
+    if not recipe:
+        return
+    if not is_file(recipe):
+        known = [DEFAULTS]
+        for kind in kinds:
+            known += named_recipes(kind)
+        check_choice("recipe", recipe, known)
+    elif not any(_suits(recipe, kind.name) for kind in kinds):
+        raise NovelpairError(
+            f"{recipe} is a recipe for {read_recipe(recipe).method}, which is not among the methods compared. "
+            "Add it to --methods or to the rows of --config, or leave --recipe out."
+        )

@@ -1,68 +1,74 @@
-"""A benchmark's pictures: seen-unseen curves, and each figure against the share of unseen pairs."""
+"""A benchmark's pictures: seen-unseen curves, each figure against the share of unseen pairs, and training."""
 
-from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
+from novelpair.experiments.history import write_history
+from novelpair.experiments.pictures import line_style, panels, save
 from novelpair.experiments.plans import Plan
-from novelpair.experiments.tables import Results, mean_and_error
-from novelpair.files import replacing
-
-_ACROSS = 4
+from novelpair.experiments.results import Cell, columns_of
+from novelpair.training.history import Epoch
 
 
-def write_plots(plan: Plan, results: Results, folder: Path) -> None:
-    figure, axes = _panels(
-        list(dict.fromkeys((cell.data, cell.split) for cell in results)), "unseen accuracy (%)", "seen accuracy (%)"
-    )
-    styles = {
-        row.name: {"color": f"C{i % 10}", "linestyle": ("-", "--", ":")[i // 10 % 3]} for i, row in enumerate(plan.rows)
-    }
-    for cell, runs in results.items():
-        curves = [np.array(run["curve"]) for run in runs if not isinstance(run, str) and run["curve"]]
-        for number, curve in enumerate(curves):
-            label = None if number else cell.row
-            axes[cell.data, cell.split].plot(
-                curve[:, 1], curve[:, 0], alpha=0.3 if number else 1, label=label, **styles[cell.row]
-            )
-    _save(figure, folder / "curves.png")
-    if len(plan.splits) < 2:
-        (folder / "ratios.png").unlink(missing_ok=True)
-        return
-    datasets = list(dict.fromkeys(cell.data for cell in results))
-    figure, axes = _panels([(data, name) for data in datasets for name in plan.figures], "pairs held out (%)", "%")
+def write_plots(plan: Plan, cells: list[Cell], folder: Path) -> None:
+    _write_curves(plan, cells, [folder / "curves.png", folder / "curves.pdf"])
+    _write_histories(plan, cells, folder)
+    ratio_files = [folder / "ratios.png", folder / "ratios.pdf"]
+    if len(plan.splits) > 1:
+        _write_ratios(plan, cells, ratio_files)
+    else:
+        for file in ratio_files:
+            file.unlink(missing_ok=True)
+
+
+def _write_curves(plan: Plan, cells: list[Cell], files: list[Path]) -> None:
+    def title(cell: Cell, world: str) -> str:
+        place = f"{cell.data} {cell.split}".strip()
+        return f"{place}, {world} world" if plan.world == "both" else place
+
+    titles = list(dict.fromkeys(title(cell, world) for cell, world in product(cells, plan.worlds)))
+    figure, axes = panels(titles)
+    for panel in axes:
+        panel.set(xlabel="unseen accuracy (%)", ylabel="seen accuracy (%)")
+    rows = [row.name for row in plan.rows]
+    for cell, world in product(cells, plan.worlds):
+        panel = axes[titles.index(title(cell, world))]
+        style = line_style(rows.index(cell.row))
+        curves = [run.records[world]["evaluation"]["curve"] for run in cell.runs.values()]
+        for number, curve in enumerate(filter(None, curves)):
+            seen, unseen = np.array(curve).T
+            panel.plot(unseen, seen, alpha=0.3 if number else 1, label=None if number else cell.row, **style)
+    save(figure, *files)
+
+
+def _write_ratios(plan: Plan, cells: list[Cell], files: list[Path]) -> None:
     shares = {split.name: 100 * split.unseen for split in plan.splits}
-    for (data, name), panel in axes.items():
-        for row in plan.rows:
-            own = {cell.split: runs for cell, runs in results.items() if (cell.data, cell.row) == (data, row.name)}
-            points = np.array(
-                [(shares[split], *mean_and_error(runs, name)) for split, runs in own.items()], dtype=float
-            )
-            panel.errorbar(*points[points[:, 0].argsort()].T, marker="o", capsize=2, label=row.name, **styles[row.name])
-    _save(figure, folder / "ratios.png")
+    by_share = sorted(cells, key=lambda cell: shares[cell.split])
+    datasets = dict.fromkeys(cell.data for cell in cells)
+    subjects = list(product(datasets, columns_of(plan)))
+    figure, axes = panels([f"{data} {column.name}" for data, column in subjects])
+    for panel, (data, column) in zip(axes, subjects, strict=True):
+        panel.set(xlabel="pairs held out (%)", ylabel="%")
+        for number, row in enumerate(plan.rows):
+            own = [cell for cell in by_share if cell.data == data and cell.row == row.name]
+            held_out = [shares[cell.split] for cell in own]
+            means, errors = np.array([cell.mean_and_error(column) for cell in own], dtype=float).T
+            panel.errorbar(held_out, means, errors, marker="o", capsize=2, label=row.name, **line_style(number))
+    save(figure, *files)
 
 
-def _panels(keys: Sequence[tuple[str, str]], across: str, up: str) -> tuple[Figure, dict[tuple[str, str], Any]]:
-    columns, rows = min(len(keys), _ACROSS), -(-len(keys) // _ACROSS)
-    figure = Figure((4 * columns + 2, 3.6 * rows), layout="constrained")
-    axes = {
-        key: figure.add_subplot(rows, columns, place, xlabel=across, ylabel=up) for place, key in enumerate(keys, 1)
-    }
-    for key, panel in axes.items():
-        panel.set_title(" ".join(key), fontsize="medium", parse_math=False)
-        panel.grid(alpha=0.3)
-    return figure, axes
-
-
-def _save(figure: Figure, path: Path) -> None:
-    handles = {
-        label: handle for panel in figure.axes for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
-    }
-    if handles:
-        for text in figure.legend(handles.values(), handles, loc="outside right upper", fontsize="small").get_texts():
-            text.set_parse_math(False)
-    with replacing(path) as temporary:
-        figure.savefig(temporary, dpi=120)
+def _write_histories(plan: Plan, cells: list[Cell], folder: Path) -> None:
+    """The table has every run. The picture has each row's first, so that it stays legible."""
+    every_run = {}
+    first_runs: dict[str, list[Epoch]] = {}
+    for cell in cells:
+        for run in cell.runs.values():
+            history = [Epoch(**epoch) for epoch in run.records[plan.worlds[0]].get("history", [])]
+            if history:
+                every_run[run.label] = history
+                first_runs.setdefault(cell.row, history)
+    write_history(every_run, folder / "history.csv")
+    write_history(first_runs, folder / "history.png")
+    write_history(first_runs, folder / "history.pdf")

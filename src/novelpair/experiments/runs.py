@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+import time
 from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
@@ -16,8 +17,8 @@ from novelpair.features.spec import FeatureSpec
 from novelpair.methods.base import Method
 from novelpair.methods.registry import method_named
 from novelpair.methods.settings import Settings
-from novelpair.model.evaluating import evaluation_of
-from novelpair.training.learning import fit_and_select, learn
+from novelpair.model.evaluating import evaluation_and_outcomes
+from novelpair.training.learning import Learnt, fit_and_select, learn
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Shared:
     images: Featured
     features: FeatureSpec | None
     device: str
-    world: str = "closed"
+    worlds: tuple[str, ...] = ("closed",)
 
     def identity(self, data: Dataset) -> dict[str, Any]:
         """Of these images under the split of `data`."""
@@ -45,6 +46,8 @@ class Run:
     seed: int
     data: Dataset | None = None
     """The shared images under another split."""
+    also_select: tuple[str, ...] = ()
+    """Further validation metrics, whose best checkpoints are tested too."""
 
     def images(self, shared: Shared) -> Featured:
         return replace(shared.images, data=self.data or shared.images.data)
@@ -65,17 +68,38 @@ def validation_figure(shared: Shared, run: Run) -> float | str:
     return validation.figure(fitted.method)
 
 
-def tested(shared: Shared, run: Run) -> dict[str, Any] | str:
-    """The run's results on the test split, or why it failed."""
+def tested(shared: Shared, run: Run) -> dict[str, dict[str, Any]] | str:
+    """The run's results on the test split in each world, or why it failed."""
+    began = time.process_time()
     try:
-        learnt = learn(*run.arguments(shared))
+        learnt = learn(*run.arguments(shared), also_select=run.also_select)
     except NovelpairError as error:
         return str(error)
-    return {
+
+    images = run.images(shared)
+    results = {world: _measured(learnt, images, world) | {"checkpoints": {}} for world in shared.worlds}
+    for metric in run.also_select:
+        if metric in learnt.checkpoints:
+            learnt.method.load_state_dict(learnt.checkpoints[metric])
+            learnt.method.scoring_choices()  # The choice stands, but a method may ready its score here.
+        for world in shared.worlds:
+            results[world]["checkpoints"][metric] = _measured(learnt, images, world)
+
+    versions = {"novelpair": __version__, "python": platform.python_version()}
+    for package in "torch", "numpy", "onnxruntime", "timm", "transformers":
+        versions[package] = metadata.version(package)
+    common = {
         "backbone": shared.features and shared.features.model_dump(),
         "chosen_settings": learnt.method.settings.model_dump(),
         "training": learnt.summary.model_dump(),
-        "evaluation": evaluation_of(learnt, run.images(shared).part("test"), shared.world, 1).to_dict(),
-        "versions": {"novelpair": __version__, "python": platform.python_version()}
-        | {name: metadata.version(name) for name in ("torch", "numpy", "onnxruntime", "timm", "transformers")},
+        "history": [epoch.model_dump() for epoch in learnt.history],
+        "cpu_seconds": time.process_time() - began,
+        "versions": versions,
     }
+    return {world: common | result for world, result in results.items()}
+
+
+def _measured(learnt: Learnt, images: Featured, world: str) -> dict[str, Any]:
+    evaluation, outcomes = evaluation_and_outcomes(learnt, images.part("test"), world, 1)
+    evaluation = replace(evaluation, split_fingerprint=fingerprint(images.data))
+    return {"evaluation": evaluation.to_dict(), "outcomes": outcomes.model_dump(mode="json")}

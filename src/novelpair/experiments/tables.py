@@ -1,33 +1,29 @@
-"""Runs to a table of means and standard errors, as Markdown, CSV and LaTeX."""
+"""A benchmark's table, as Markdown, CSV and LaTeX."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from novelpair.data.writing import write_table
-from novelpair.evaluation.results import flatten
-from novelpair.experiments.plans import Plan
-from novelpair.experiments.published import quoted
+from novelpair.experiments.plans import DEFAULTS
+from novelpair.experiments.results import OPEN
 from novelpair.files import write_whole
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", **{mark: f"\\{mark}" for mark in "&%$#_{}"}}
-
-
-class Cell(NamedTuple):
-    data: str
-    benchmark: str | None
-    split: str
-    row: str
-    features: str
-
-
-Results = Mapping[Cell, list[dict[str, Any] | str]]
-"""Each run's evaluation, or why it failed."""
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "±": r"$\pm$",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+}
+_LOWER_IS_BETTER = ("reliability.error", "pida.", "errors.unseen_as_")
+_NONE_IS_BETTER = ("calibrated.bias", "errors.attribute_right", "errors.object_right", "errors.neither_right")
 
 
 @dataclass(frozen=True)
@@ -45,6 +41,18 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Interval:
+    """A difference with its 95% interval, from a paired bootstrap over pairs."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.mean:+.1f} [{self.low:+.1f}, {self.high:+.1f}]"
+
+
+@dataclass(frozen=True)
 class Line:
     data: str
     split: str
@@ -52,8 +60,14 @@ class Line:
     runs: int
     failures: list[str]
     figures: dict[str, Figure]
+    """In a table of both worlds, the open world's names begin with "open."."""
     features: str = ""
     """What the method was given, in words."""
+    recipe: str = DEFAULTS
+    """The name or file of the recipe that the row had, or "defaults"."""
+    difference: Interval | None = None
+    """This row minus the table's baseline, on the table's headline figure."""
+    why_no_difference: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,69 +76,162 @@ class Table:
     lines: list[Line]
     sources: list[str]
     """Of the quoted figures."""
+    world: str = "closed"
+    checkpoints: dict[str, str] = field(default_factory=dict)
+    """The figures that come from a checkpoint of their own, each with the validation metric that picked it."""
+    baseline: str | None = None
+    """The row that the differences are from."""
+    headline: str | None = None
+    """The figure that the differences are in."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def _grid(self) -> list[list[str]]:
-        names = list(self.lines[0].figures)
-        short = [name.rpartition(".")[2] for name in names]
-        grid = [["data", "split", "method", "runs", *(short if len(set(short)) == len(short) else names)]]
-        for line in self.lines:
-            runs = f"{line.runs}" + (f" ({len(line.failures)} failed)" if line.failures else "")
-            grid.append([line.data, line.split, line.name, runs, *map(str, line.figures.values())])
-        return grid if any(line.split for line in self.lines) else [[cells[0], *cells[2:]] for cells in grid]
-
-    def _note(self) -> str:
-        quotes = f" Quoted figures were not measured here: {'; '.join(self.sources)}." if self.sources else ""
-        users: dict[str, dict[str, None]] = {}
-        for line in self.lines:
-            users.setdefault(line.features, {})[line.name] = None
-        given = "; ".join(f"{', '.join(names)} had {features}" for features, names in users.items())
-        unequal = f" The features differ: {given}." if len(users) > 1 else ""
-        return f"Test split; mean ± standard error over runs.{unequal}{quotes}"
-
     def markdown(self) -> str:
-        grid = [[re.sub(r"([|<*\\])", r"\\\1", cell) for cell in cells] for cells in self._grid()]
+        grid = [self._header()]
+        for line in self.lines:
+            figures = [str(figure) for figure in line.figures.values()]
+            grid.append(self._labels(line) + figures + self._difference(line))
+        grid = [[_markdown_text(cell) for cell in cells] for cells in grid]
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         grid.insert(1, ["-" * width for width in widths])
-        lines = ["| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in grid]
-        return "\n".join([f"## {self.title}", "", *lines, "", self._note(), ""])
+        rows = ["| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in grid]
+        return "\n".join([f"## {self.title}", "", *rows, "", self._note("Quoted figures"), ""])
 
     def latex(self) -> str:
-        def escaped(text: str) -> str:
-            return "".join(_LATEX.get(character, character) for character in text)
-
-        header, *body = (" & ".join(map(escaped, cells)) + r" \\" for cells in self._grid())
-        opening = [r"\begin{table}", rf"\caption{{{escaped(f'{self.title}. {self._note()}')}}}"]
-        opening += [rf"\begin{{tabular}}{{{'l' * len(self._grid()[0])}}}", r"\hline", header, r"\hline"]
-        return "\n".join([*opening, *body, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+        """For the booktabs package. The best of each column, within a data set and split, is in bold."""
+        header = self._header()
+        label_count = len(self._labels(self.lines[0]))
+        alignment = "l" * label_count + "c" * (len(header) - label_count)
+        note = self._note("Figures in parentheses are quoted, and")
+        rows = [
+            r"% Needs \usepackage{booktabs}",
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{_latex_text(f'{self.title}. {note}')}}}",
+            rf"\begin{{tabular}}{{{alignment}}}",
+            r"\toprule",
+            " & ".join(map(_latex_text, header)) + r" \\",
+        ]
+        groups: dict[tuple[str, str], list[Line]] = {}
+        for line in self.lines:
+            groups.setdefault((line.data, line.split), []).append(line)
+        for group in groups.values():
+            rows.append(r"\midrule")
+            for line in group:
+                cells = [_latex_text(label) for label in self._labels(line)]
+                for name, figure in line.figures.items():
+                    cells.append(_latex_figure(figure, bold=_is_best(figure, name, group)))
+                for text in self._difference(line):
+                    cells.append(f"${text}$".replace(" ", r"\ ") if line.difference else text)
+                rows.append(" & ".join(cells) + r" \\")
+        return "\n".join([*rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
     def write(self, folder: Path) -> None:
         write_whole(folder / "results.md", self.markdown())
         write_whole(folder / "results.tex", self.latex())
-        rows = (
-            [line.data, line.split, line.name, line.runs, name, figure.mean, figure.standard_error, figure.quoted]
-            for line in self.lines
-            for name, figure in line.figures.items()
-        )
-        header = ["data", "split", "method", "runs", "figure", "mean", "standard_error", "quoted"]
+        header = ["data", "split", "method", "runs", "figure", "mean", "standard_error", "quoted", "recipe"]
+        header += ["baseline", "difference", "difference_low", "difference_high"]
+        rows = []
+        for line in self.lines:
+            for name, figure in line.figures.items():
+                row: list[Any] = [line.data, line.split, line.name, line.runs, name]
+                row += [figure.mean, figure.standard_error, figure.quoted, line.recipe]
+                if line.difference and name == self.headline:
+                    row += [self.baseline, line.difference.mean, line.difference.low, line.difference.high]
+                else:
+                    row += [None] * 4
+                rows.append(row)
         write_table(folder / "results.csv", header, rows)
 
+    def _has_splits(self) -> bool:
+        return any(line.split for line in self.lines)
 
-def mean_and_error(runs: list[dict[str, Any] | str], name: str) -> tuple[float | None, float | None]:
-    """Over the runs in which the figure is defined."""
-    values = [value for run in runs if not isinstance(run, str) and (value := flatten(run).get(name)) is not None]
-    error = float(np.std(values, ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
-    return float(np.mean(values)) if values else None, error
+    def _has_differences(self) -> bool:
+        return self.baseline is not None and any(line.name != self.baseline for line in self.lines)
+
+    def _titles(self) -> dict[str, str]:
+        """Each figure's heading: the last part of its name, unless two would then be the same."""
+        titles = {}
+        for name in self.lines[0].figures:
+            short = name.rpartition(".")[2]
+            titles[name] = f"open {short}" if name.startswith(OPEN) else short
+        if len(set(titles.values())) < len(titles):
+            return {name: name for name in titles}
+        return titles
+
+    def _header(self) -> list[str]:
+        titles = self._titles()
+        header = ["data", "split"] if self._has_splits() else ["data"]
+        header += ["method", "recipe", "runs", *titles.values()]
+        if self.headline and self._has_differences():
+            header.append(f"{titles[self.headline]} difference")
+        return header
+
+    def _labels(self, line: Line) -> list[str]:
+        place = [line.data, line.split] if self._has_splits() else [line.data]
+        runs = f"{line.runs} ({len(line.failures)} failed)" if line.failures else str(line.runs)
+        return [*place, line.name, line.recipe, runs]
+
+    def _difference(self, line: Line) -> list[str]:
+        """The line's last cell, if the table has that column."""
+        if not self._has_differences():
+            return []
+        if line.name == self.baseline:
+            return ["baseline"]
+        return [str(line.difference or "n/a")]
+
+    def _note(self, quoted_figures: str) -> str:
+        sentences = ["Test split; mean ± standard error over runs."]
+        if self.world == "open":
+            sentences.append("Every pair is a candidate (open world).")
+        if self.world == "both":
+            sentences.append("Columns marked open have every pair as a candidate; the others are closed world.")
+        for name, metric in self.checkpoints.items():
+            title = self._titles()[name]
+            sentences.append(f"The column {title} is from the checkpoint with the best validation {metric}.")
+        if self._has_differences():
+            sentences.append(f"Differences are from {self.baseline}, with a 95% paired bootstrap interval over pairs.")
+            reasons = [line.why_no_difference for line in self.lines if line.name != self.baseline]
+            for reason in dict.fromkeys(filter(None, reasons)):
+                sentences.append(f"A difference is missing because {reason}.")
+
+        rows_by_features: dict[str, list[str]] = {}
+        for line in self.lines:
+            rows_by_features.setdefault(line.features, []).append(line.name)
+        if len(rows_by_features) > 1:
+            given = [f"{', '.join(dict.fromkeys(rows))} had {features}" for features, rows in rows_by_features.items()]
+            sentences.append(f"The features differ: {'; '.join(given)}.")
+        if self.sources:
+            sentences.append(f"{quoted_figures} were not measured here: {'; '.join(self.sources)}.")
+        return " ".join(sentences)
 
 
-def summarise(plan: Plan, results: Results) -> Table:
-    lines, sources = [], []
-    for cell, runs in results.items():
-        published = quoted(cell.benchmark, cell.split, cell.row) if plan.world == "closed" else {}
-        figures = {name: Figure(*mean_and_error(runs, name), published.get(name, (None,))[0]) for name in plan.figures}
-        sources += [published[name][1] for name in plan.figures if name in published]
-        failures = [run for run in runs if isinstance(run, str)]
-        lines.append(Line(cell.data, cell.split, cell.row, len(runs) - len(failures), failures, figures, cell.features))
-    return Table(plan.title, lines, list(dict.fromkeys(sources)))
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([|<*\\])", r"\\\1", text)
+
+
+def _latex_text(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text)
+
+
+def _latex_figure(figure: Figure, bold: bool) -> str:
+    text = "n/a" if figure.mean is None else f"{figure.mean:.1f}"
+    if bold:
+        text = rf"\textbf{{{text}}}"
+    if figure.standard_error is not None:
+        text += rf" $\pm$ {figure.standard_error:.1f}"
+    if figure.quoted is not None:
+        text += rf" {{\scriptsize ({figure.quoted:.1f})}}"
+    return text
+
+
+def _is_best(figure: Figure, name: str, group: list[Line]) -> bool:
+    """Means that are printed alike tie."""
+    plain_name = name.removeprefix(OPEN)
+    if figure.mean is None or len(group) < 2 or plain_name in _NONE_IS_BETTER:
+        return False
+    means = [line.figures[name].mean for line in group]
+    defined = [mean for mean in means if mean is not None]
+    best = min(defined) if plain_name.startswith(_LOWER_IS_BETTER) else max(defined)
+    return round(figure.mean, 1) == round(best, 1)

@@ -3,7 +3,7 @@
 The study is one JSON file. Optuna proposes from the trials recorded there, so a rerun continues as if uninterrupted.
 """
 
-import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,8 +18,9 @@ from novelpair.errors import NovelpairError, import_extra
 from novelpair.experiments.proposals import Trial, propose, succeeded
 from novelpair.experiments.runs import Run, Shared, validation_figure
 from novelpair.features.runtimes import spec_of
-from novelpair.files import PathLike, write_whole
-from novelpair.methods.recipes import settings_for
+from novelpair.files import PathLike
+from novelpair.methods.base import Method
+from novelpair.methods.recipes import Recipe, is_file, recipe_for, settings_for, write_recipe
 from novelpair.methods.registry import code_digest, method_named
 from novelpair.model.feature_choice import FeatureChoice
 from novelpair.model.training import check_seed
@@ -28,8 +29,11 @@ from novelpair.records import claim_folder, read_record, write_record
 from novelpair.training.learning import held_out_split, without_test
 from novelpair.training.selection import is_judgeable
 
-_MARKER, _FORMAT, _VERSION = "study.json", "novelpair-study", 1
-_FINALISTS, _SEEDS = 3, 3
+_MARKER = "study.json"
+_FORMAT = "novelpair-study"
+_VERSION = 1
+_FINALISTS = 3
+_SEEDS = 3
 
 
 @dataclass(frozen=True)
@@ -60,44 +64,78 @@ def tune(
     device: str = "auto",
     executor: str = "local",
 ) -> Tuning:
-    """`metric` is auc, hm, harmonic, closed or ausuc. `settings` are held fixed. The test split is never read."""
+    """Search a method's settings on validation data. The test split is never read.
+
+    Args:
+        data: A data set, or the path of one.
+        method: The name of the method to tune.
+        out: The study's folder. A second call with the same folder resumes the study.
+        trials: How many settings to try. Half are coarse and half are fine.
+        metric: The validation figure to maximise: auc, hm, harmonic, closed or ausuc.
+        recipe: The settings to start from, by name or as a TOML file.
+        settings: Values that are held fixed.
+        backbone: The image network. By default, the recipe's or the method's.
+        features: "pooled" or "layers". By default, the recipe's or the method's.
+        precision: "fp32" or "int8", for the backbone.
+        seed: Of the search, and of each trial's first run.
+        device: "auto", "cpu" or "cuda".
+        executor: "local" or "ray".
+
+    Returns:
+        The best settings and every trial. The settings and the choice of features are also in `out`/best.toml.
+    """
     import_extra("optuna", "tune")
-    kind, fixed = method_named(method), {**(settings or {}), **({"select": metric} if metric else {})}
-    given, folder = settings_for(kind, recipe, fixed), claim_folder(out, _MARKER, _FORMAT)
-    stored = read_record(folder / _MARKER, _FORMAT, _VERSION) if (folder / _MARKER).exists() else None
-    # A study goes on with the method as it was when the study began.
-    earlier = given._before_added if stored else {}
-    added = earlier.keys() - stored["study"]["settings"].keys() - given.model_fields_set if stored else set()
-    base = given.model_dump() | earlier | given.model_dump(exclude_unset=True)
-    ranges = {name: span for name, span in given.ranges().items() if name not in {*fixed, *added}}
-    if not ranges or trials < 1:
-        raise NovelpairError(
-            f"{method} has no setting left to search." if trials > 0 else "--trials must be at least 1."
-        )
+    kind = method_named(method)
+    fixed = dict(settings or {})
+    if metric:
+        fixed["select"] = metric
+    base = settings_for(kind, recipe, fixed).model_dump()
+    folder = claim_folder(out, _MARKER, _FORMAT)
+    file = folder / _MARKER
+
+    stored = read_record(file, _FORMAT, _VERSION) if file.exists() else None
+    added_since = []
+    if stored:
+        begun = stored["study"]["settings"]
+        base |= _earlier_values(kind, recipe, fixed, begun)
+        for name, old_value in kind.settings_type._before_added.items():
+            if name not in begun and base[name] == old_value:
+                added_since.append(name)
+
+    ranges = kind.settings_type.ranges()
+    ranges = {name: span for name, span in ranges.items() if name not in fixed and name not in added_since}
+    if trials < 1:
+        raise NovelpairError("--trials must be at least 1.")
+    if not ranges:
+        raise NovelpairError(f"{method} has no setting left to search.")
     check_seed(seed)
-    shared = _shared(as_dataset(data), FeatureChoice(backbone, features, precision, device, executor), method, seed)
-    identity = {
+
+    choice = FeatureChoice(backbone, features, precision, device, executor).under(recipe_for(kind, recipe))
+    shared = _shared(as_dataset(data), choice, kind, seed)
+    study = {
         "method": method,
-        "settings": {name: value for name, value in base.items() if name not in added},
+        "settings": {name: value for name, value in base.items() if name not in added_since},
         "searched": list(ranges),
         "seed": seed,
         **shared.identity(shared.images.data),
+        "code": code_digest(kind),
     }
-    study = identity | {"code": code_digest(kind)}
-    history = _history(stored, identity, study["code"], folder) if stored else []
+    history = []
+    if stored:
+        _check_same_study(stored["study"], study, folder)
+        history = [Trial(**trial) for trial in stored["trials"]]
 
     def save() -> None:
-        write_record(folder / _MARKER, _FORMAT, _VERSION, {"study": study, "trials": [*map(asdict, history)]})
+        write_record(file, _FORMAT, _VERSION, {"study": study, "trials": [asdict(trial) for trial in history]})
 
     def complete(chosen: list[Trial], seeds: int) -> None:
-        tasks = [
-            (trial, Run(method, base | trial.values, seed + offset))
-            for trial in chosen
-            for offset in range(len(trial.figures), seeds)
-        ]
-        for trial, outcome in (
-            run_tasks(validation_figure, shared, tasks, executor, gpu=device == "cuda") if tasks else ()
-        ):
+        tasks = []
+        for trial in chosen:
+            for offset in range(len(trial.figures), seeds):
+                tasks.append((trial, Run(method, base | trial.values, seed + offset)))
+        if not tasks:
+            return
+        for trial, outcome in run_tasks(validation_figure, shared, tasks, executor, gpu=device == "cuda"):
             trial.figures.append(None if isinstance(outcome, str) else outcome)
             save()
             number = next(number for number, other in enumerate(history, 1) if other is trial)
@@ -106,23 +144,45 @@ def tune(
 
     complete(history, 1)
     while len(history) < trials:
-        history += propose(history, ranges, base, -(-trials // 2), trials, seed)
+        history += propose(history, ranges, base, math.ceil(trials / 2), trials, seed)
         save()
         complete(history, 1)
     finalists = sorted(succeeded(history), key=Trial.first_figure, reverse=True)[:_FINALISTS]
     if not finalists:
         raise NovelpairError("Every trial failed; the reasons are above. Fix them, then tune into another --out.")
     complete(finalists, _SEEDS)
+
     best = max(finalists, key=Trial.mean_figure)
-    chosen = {name: value for name, value in (base | best.values).items() if value is not None}
-    lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in chosen.items()]
-    write_whole(folder / "best.toml", "\n".join([f"method = {json.dumps(method)}", "", "[settings]", *lines, ""]))
-    return Tuning(method, base["select"], best.mean_figure(), chosen, str(folder / "best.toml"), history)
+    best_settings = {name: value for name, value in (base | best.values).items() if value is not None}
+    write_recipe(Recipe(best_settings, method, _features_asked_for(choice, shared)), folder / "best.toml")
+    return Tuning(method, base["select"], best.mean_figure(), best_settings, str(folder / "best.toml"), history)
 
 
-def _shared(data: Dataset, choice: FeatureChoice, method: str, seed: int) -> Shared:
+def _earlier_values(
+    kind: type[Method], recipe: str | None, fixed: Mapping[str, Any], begun: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What an earlier release gave a study that began with the settings `begun`. The user's own values stand."""
+    source = recipe_for(kind, recipe)
+    users_own = list(fixed)
+    if recipe and is_file(recipe):
+        users_own += source.settings
+
+    earlier = {}
+    for name, value in kind.settings_type._before_added.items():
+        if name not in begun:
+            earlier[name] = value
+    for name, value in kind.settings_type._former_defaults.items():
+        if name not in source.settings and begun.get(name) == value:
+            earlier[name] = value
+    for name, value in source.former.items():
+        if begun.get(name) == value:
+            earlier[name] = value
+    return {name: value for name, value in earlier.items() if name not in users_own}
+
+
+def _shared(data: Dataset, choice: FeatureChoice, kind: type[Method], seed: int) -> Shared:
     Warnings(data.source).show(*data.problems, *label_problems(data))
-    extractor = choice.extractor(data, method_named(method))
+    extractor = choice.extractor(data, kind)
     images = without_test(choice.featured(part_or_all(data, "train", "val"), extractor))
     if not is_judgeable(images.data):
         log.info("%s has no validation split with seen and unseen pairs, so one is made.", data.source)
@@ -130,11 +190,21 @@ def _shared(data: Dataset, choice: FeatureChoice, method: str, seed: int) -> Sha
     return Shared(images, spec_of(extractor), choice.device)
 
 
-def _history(record: dict[str, Any], identity: dict[str, Any], code: object, folder: Path) -> list[Trial]:
-    if differing := [key for key in identity if record["study"].get(key) != identity[key]]:
-        raise NovelpairError(
-            f"{folder / _MARKER} is another study (it differs in {differing[0]}). Choose another --out."
-        )
-    if record["study"].get("code", code) != code:
+def _check_same_study(stored: Mapping[str, Any], study: Mapping[str, Any], folder: Path) -> None:
+    for key, value in study.items():
+        if key != "code" and stored.get(key) != value:
+            raise NovelpairError(f"{folder / _MARKER} is another study (it differs in {key}). Choose another --out.")
+    if "code" in stored and stored["code"] != study["code"]:
         raise NovelpairError(f"The method's file has changed since {folder} was begun. Choose another --out.")
-    return [Trial(**trial) for trial in record["trials"]]
+
+
+def _features_asked_for(choice: FeatureChoice, shared: Shared) -> dict[str, str]:
+    """What was left to the method is left to it in the recipe too."""
+    asked = {}
+    if choice.backbone and shared.features:
+        asked["backbone"] = shared.features.backbone
+    if choice.features:
+        asked["features"] = choice.features
+    if choice.precision != "fp32":
+        asked["precision"] = choice.precision
+    return asked
