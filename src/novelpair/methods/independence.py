@@ -1,6 +1,6 @@
 """What Causal and VisProd&CI share: two encoders, the independence loss and alternating training."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -27,6 +27,10 @@ class IndependenceSettings(TrainedSettings):
     """For the first stage of alternating training; by default, learning_rate."""
     attribute_epochs: PositiveInt | None = None
     """For the first stage of alternating training; by default, epochs."""
+    object_learning_rate: PositiveFloat | None = None
+    """For the second stage of alternating training; by default, learning_rate."""
+
+    _before_added: ClassVar = {"object_learning_rate": None}
 
 
 class IndependentEncoders(Method):
@@ -41,8 +45,10 @@ class IndependentEncoders(Method):
     def stages(self, examples: Examples) -> list[Stage]:
         if self.settings.schedule == "joint":
             return [Stage()]
-        rate, epochs = self.settings.attribute_learning_rate, self.settings.attribute_epochs
-        return [Stage(rate, epochs, criterion=self._balanced_attribute_accuracy), Stage()]
+        settings = self.settings
+        criterion = self._balanced_attribute_accuracy
+        attribute_stage = Stage(settings.attribute_learning_rate, settings.attribute_epochs, criterion=criterion)
+        return [attribute_stage, Stage(settings.object_learning_rate)]
 
     def begin_epoch(self, stage: int, epoch: int) -> None:
         if self.settings.schedule == "alternating":
