@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 from measuring import describe_machine, scratch, seconds
 
-from novelpair.features.cache import VectorCache, cache_folder
+from novelpair.backbones.cache import VectorCache, cache_folder
 
 describe_machine()
 with scratch():

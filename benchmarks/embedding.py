@@ -10,11 +10,10 @@ from PIL import Image
 from torchvision import transforms
 
 import novelpair
-from novelpair.data.collection import Item
-from novelpair.features.backbones import Backbone
-from novelpair.features.describing import weights_folder
-from novelpair.features.embedding import Embedder
-from novelpair.features.extractors import choose_extractor
+from novelpair.backbones.choosing import choose_backbone
+from novelpair.backbones.embedder import Embedder
+from novelpair.backbones.hub import weights_folder
+from novelpair.io.items import Item
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")
@@ -60,7 +59,7 @@ def ours(extractor, paths):
 
 def compare(backbone, kind, count):
     paths, samples = data.paths[:count].tolist(), (data if data.splits is None else data.part("train")).paths
-    exact, rough = (choose_extractor(backbone, kind, precision, samples) for precision in ("fp32", "int8"))
+    exact, rough = (choose_backbone(backbone, kind, precision, samples) for precision in ("fp32", "int8"))
     runs = {"plain": plain_loop(exact.spec, paths), "fp32": ours(exact, paths), "int8": ours(rough, paths)}
     vectors = {name: run() for name, run in runs.items()}  # Also the warm-up.
     # A shared machine's speed drifts, so the three take turns, and medians are taken.

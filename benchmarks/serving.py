@@ -14,7 +14,7 @@ import uvicorn
 from measuring import describe_machine, seconds
 
 import novelpair
-from novelpair.features.datasets import featured
+from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.server.app import create_app
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -23,7 +23,7 @@ parser.add_argument("data")
 arguments = parser.parse_args()
 describe_machine()
 model, data = novelpair.load(arguments.model), novelpair.read_dataset(arguments.data).take(np.arange(500))
-vectors = np.tile(featured(data, model._embedder()).vectors, (200, 1))
+vectors = np.tile(embed_dataset(data, model._embedder()).vectors, (200, 1))
 index = model.index(vectors)
 listener = socket.create_server(("127.0.0.1", 0))
 listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -54,7 +54,7 @@ expected = [(row.tags[0].attribute, row.tags[0].object) for row in model.predict
 def send(number):
     broken = number % 10 == 0
     response = client.post(
-        "/api/predict", files={"files": Path(data.paths[number]).read_bytes()[: 99 if broken else None]}
+        "/api/predict", files={"io.files": Path(data.paths[number]).read_bytes()[: 99 if broken else None]}
     )
     if broken:
         return response.status_code == 422

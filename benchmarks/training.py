@@ -9,12 +9,12 @@ from measuring import describe_machine, multiply_rate, seconds
 from torch.utils.flop_counter import FlopCounterMode
 
 import novelpair
-from novelpair.features.datasets import featured
+from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.methods.base import Stage
 from novelpair.methods.registry import method_named
-from novelpair.model.feature_choice import FeatureChoice
+from novelpair.training.feature_choice import FeatureChoice
+from novelpair.training.loop import examples_for, optimizer_for, train_step
 from novelpair.training.selection import task_of
-from novelpair.training.trainer import examples_for, optimizer_for, train_step
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--auto", metavar="DATA", help="instead, time auto on this data set and on ten times its images")
@@ -26,7 +26,7 @@ def epoch(name, rows):
     random = np.random.default_rng(0)
     pairs = random.choice(random.permutation(16 * 12)[:83], rows)
     data = novelpair.from_arrays(random.random((rows, 512), np.float32), pairs // 12, pairs % 12, ["train"] * rows)
-    kind, images = method_named(name), featured(data, None)
+    kind, images = method_named(name), embed_dataset(data, None)
     method = kind(task_of(images, None), kind.settings_type())
     examples, optimizer = examples_for(method, images), optimizer_for(method, Stage())
     batches = torch.randperm(rows).tensor_split(round(rows / method.settings.batch_size))
@@ -41,7 +41,7 @@ def time_auto(source):
     data, choice = novelpair.read_dataset(source).part("train", "val"), FeatureChoice("resnet18", "pooled")
     novelpair.embed(data, backbone="resnet18")
     print(f"auto from cached features: {seconds(lambda: novelpair.train(data, backbone='resnet18')):.0f} s")
-    images = choice.featured(data, choice.extractor(data, method_named("auto")))
+    images = choice.embed(data, choice.resolve(data, method_named("auto")))
     few = replace(images.data, features=images.vectors)
     many = few.take(np.tile(np.arange(len(few)), 10))
     many.features[:] += 0.01 * np.random.default_rng(0).standard_normal(many.features.shape, np.float32)

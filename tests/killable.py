@@ -8,7 +8,7 @@ import onnxruntime  # noqa: F401
 import torch._dynamo  # noqa: F401
 
 import novelpair.experiments.benchmarking
-import novelpair.model.training  # noqa: F401
+import novelpair.workflows.train  # noqa: F401
 from novelpair.cli.main import run
 from novelpair.training import checkpoints
 

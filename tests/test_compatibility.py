@@ -10,11 +10,11 @@ from samples import DEMO, rows_of
 from surface import surface
 
 import novelpair
-from novelpair.data.images import read_file
+from novelpair.backbones.choosing import choose_backbone
+from novelpair.backbones.runner import extract
 from novelpair.experiments import benchmarking, tuning
-from novelpair.features.extractors import choose_extractor
-from novelpair.features.runtimes import extract
-from novelpair.records import claim_folder, read_record, write_record
+from novelpair.io.images import read_file
+from novelpair.io.records import claim_folder, read_record, write_record
 from novelpair.reviewing.rating import score_answers
 
 STORED = Path(__file__).parent / "stored"
@@ -44,7 +44,7 @@ def test_a_model_of_images_gets_the_features_that_it_was_trained_on():
     image = DEMO / "images/red_cube_00.jpg"
     tags = novelpair.load(FIRST / "models/images").predict(image, top_k=3)[0].tags
     assert [vars(tag) for tag in tags] == [pytest.approx(tag, abs=1e-3) for tag in EXPECTED["images"]]
-    (vector,) = extract((choose_extractor("resnet18", "layers", "fp32", []), "cpu"), [read_file(image)])
+    (vector,) = extract((choose_backbone("resnet18", "layers", "fp32", []), "cpu"), [read_file(image)])
     np.testing.assert_allclose(vector[::25], EXPECTED["layers"], atol=5e-3)
 
 

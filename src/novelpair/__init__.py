@@ -13,12 +13,12 @@ __version__ = "0.1.0"
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from novelpair.data.audit import check as check
-    from novelpair.data.dataset import Dataset as Dataset
-    from novelpair.data.reading import from_arrays as from_arrays
-    from novelpair.data.reading import read_dataset as read_dataset
-    from novelpair.data.splitting import split_dataset as split_dataset
-    from novelpair.data.writing import write_dataset as write_dataset
+    from novelpair.datasets.audit import check as check
+    from novelpair.datasets.dataset import Dataset as Dataset
+    from novelpair.datasets.reading import from_arrays as from_arrays
+    from novelpair.datasets.reading import read_dataset as read_dataset
+    from novelpair.datasets.splitting import split_dataset as split_dataset
+    from novelpair.datasets.writing import write_dataset as write_dataset
     from novelpair.errors import NovelpairError as NovelpairError
     from novelpair.evaluation.matrix import evaluate_scores as evaluate_scores
     from novelpair.experiments.benchmarking import benchmark as benchmark
@@ -28,24 +28,24 @@ if TYPE_CHECKING:
     from novelpair.methods.settings import LogRange as LogRange
     from novelpair.methods.settings import OneOf as OneOf
     from novelpair.methods.settings import TrainedSettings as TrainedSettings
-    from novelpair.model.comparing import compare as compare
-    from novelpair.model.embedding import embed as embed
-    from novelpair.model.evaluating import evaluate as evaluate
-    from novelpair.model.model import Model as Model
-    from novelpair.model.model import load as load
-    from novelpair.model.score_export import write_scores as write_scores
-    from novelpair.model.training import train as train
+    from novelpair.model import Model as Model
+    from novelpair.model import load as load
     from novelpair.report.comparison import write_comparison as write_comparison
     from novelpair.report.page import write_report as write_report
     from novelpair.reviewing.suspects import review as review
     from novelpair.scenes.rendering import render as render
+    from novelpair.workflows.compare import compare as compare
+    from novelpair.workflows.embed import embed as embed
+    from novelpair.workflows.evaluate import evaluate as evaluate
+    from novelpair.workflows.score_export import write_scores as write_scores
+    from novelpair.workflows.train import train as train
 
 _EXPORTS = {
-    "data.audit": ["check"],
-    "data.dataset": ["Dataset"],
-    "data.reading": ["from_arrays", "read_dataset"],
-    "data.splitting": ["split_dataset"],
-    "data.writing": ["write_dataset"],
+    "datasets.audit": ["check"],
+    "datasets.dataset": ["Dataset"],
+    "datasets.reading": ["from_arrays", "read_dataset"],
+    "datasets.splitting": ["split_dataset"],
+    "datasets.writing": ["write_dataset"],
     "errors": ["NovelpairError"],
     "evaluation.matrix": ["evaluate_scores"],
     "experiments.benchmarking": ["benchmark"],
@@ -53,12 +53,12 @@ _EXPORTS = {
     "methods.base": ["Method"],
     "methods.registry": ["register_method"],
     "methods.settings": ["LogRange", "OneOf", "TrainedSettings"],
-    "model.comparing": ["compare"],
-    "model.embedding": ["embed"],
-    "model.evaluating": ["evaluate"],
-    "model.model": ["Model", "load"],
-    "model.score_export": ["write_scores"],
-    "model.training": ["train"],
+    "workflows.compare": ["compare"],
+    "workflows.embed": ["embed"],
+    "workflows.evaluate": ["evaluate"],
+    "model": ["Model", "load"],
+    "workflows.score_export": ["write_scores"],
+    "workflows.train": ["train"],
     "report.comparison": ["write_comparison"],
     "report.page": ["write_report"],
     "reviewing.suspects": ["review"],

@@ -2,12 +2,22 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 
 
 class NovelpairError(Exception):
     """Something the user can put right. The message names the cause and the remedy."""
+
+
+class NotConvertible(NovelpairError):
+    """A network has no usable ONNX form."""
+
+
+def some(items: Sequence[object], most: int = 10) -> str:
+    """The first few items, and a count of the rest."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + rest
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -8,10 +8,10 @@ import novelpair
 from novelpair import NovelpairError
 from novelpair.experiments import benchmarking, tuning
 from novelpair.experiments.plans import make_plan
+from novelpair.io.records import read_record, write_record
 from novelpair.methods import recipes, registry
 from novelpair.methods.ivr import IVR
 from novelpair.methods.visprod import VisProd
-from novelpair.records import read_record, write_record
 
 SMALL = {"epochs": 2, "hidden_size": 8}
 

@@ -6,10 +6,11 @@ import pytest
 from samples import DEMO, contents
 
 import novelpair
-from novelpair.features.datasets import featured
-from novelpair.features.words import text_vectors
+from novelpair.backbones.embedded_dataset import embed_dataset
+from novelpair.backbones.encoders.text import text_vectors
 from novelpair.methods import prompts
-from novelpair.methods.registry import method_named, methods, recipes, settings_for
+from novelpair.methods.recipes import settings_for
+from novelpair.methods.registry import method_named, methods, recipes
 from novelpair.model import exporting
 from novelpair.training import scoring
 
@@ -46,8 +47,8 @@ def test_contract(name, vectors, tmp_path, monkeypatch):
     assert novelpair.load(tmp_path / "first").predict(inputs, top_k=1000) == predictions, "survives save and load"
     assert all(sum(tag.confidence for tag in row.tags) == pytest.approx(1, abs=1e-4) for row in predictions)
 
-    method = model._learnt.method
-    pairs, features = method.task.vocabulary.all_pairs(), featured(test, model._embedder()).vectors
+    method = model._head.method
+    pairs, features = method.task.vocabulary.all_pairs(), embed_dataset(test, model._embedder()).vectors
     whole = scoring.Scorer.of(method, features).matrix(pairs)
     some = np.random.default_rng(0).permutation(len(pairs))[:11]
     with monkeypatch.context() as patch:
@@ -63,7 +64,7 @@ def test_contract(name, vectors, tmp_path, monkeypatch):
     model.export(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     if name == "zero-shot":
-        inputs = np.stack([method.task.features.pixels(novelpair.data.images.read_file(path)) for path in inputs])
+        inputs = np.stack([method.task.features.pixels(novelpair.io.images.read_file(path)) for path in inputs])
     by_pair = [
         [tag.confidence for tag in sorted(row.tags, key=lambda tag: (tag.attribute, tag.object))] for row in predictions
     ]
@@ -88,7 +89,7 @@ def test_auto_adds_a_text_towers_centred_similarity(tmp_path, monkeypatch):
     """On the images and prompts of zero-shot's contract, so that they are embedded once."""
     data = novelpair.read_dataset(DEMO).take(np.arange(0, 600, 5))
     model = novelpair.train(data, backbone="siglip-base", settings={"epochs": 5, "blend": 0.1, "text": 30})
-    method, train = model._learnt.method, featured(data.part("train"), model._embedder()).vectors
+    method, train = model._head.method, embed_dataset(data.part("train"), model._embedder()).vectors
     assert method.scoring_choices() == []
     pairs = method.task.vocabulary.all_pairs()[[3, 7]]
     texts = text_vectors("siglip-base", [f"a photo of {a} {o}." for a, o in method.task.vocabulary.decode(pairs)])
@@ -96,7 +97,7 @@ def test_auto_adds_a_text_towers_centred_similarity(tmp_path, monkeypatch):
     scores = scoring.Scorer.of(method, train).matrix(pairs)
 
     model.save(tmp_path / "model")
-    exporting.export(model._learnt, None, tmp_path / "head.onnx")
+    exporting.export(model._head, None, tmp_path / "head.onnx")
     (exported,) = onnxruntime.InferenceSession(tmp_path / "head.onnx").run(None, {"features": train})
     monkeypatch.setattr(prompts, "weights_folder", None)
     predictions = novelpair.load(tmp_path / "model").predict(train)

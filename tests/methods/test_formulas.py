@@ -8,13 +8,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from novelpair.features.datasets import featured
+from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.methods import compcos, ivr, layers
+from novelpair.methods.blocks.hsic import conditional_hsic, conditional_hsic_with_labels
 from novelpair.methods.examples import Batch, Partners
-from novelpair.methods.hsic import conditional_hsic, conditional_hsic_with_labels
 from novelpair.methods.registry import method_named
+from novelpair.training.loop import examples_for
 from novelpair.training.selection import task_of
-from novelpair.training.trainer import examples_for
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,7 @@ def build(vectors):
     """A method in float64 without dropout, and a batch for it."""
 
     def make(name, **settings):
-        kind, images = method_named(name), featured(vectors.part("train"), None)
+        kind, images = method_named(name), embed_dataset(vectors.part("train"), None)
         method = kind(task_of(images, None), kind.settings_type.parse(settings))
         examples = examples_for(method, images)
         method.prepare(examples)

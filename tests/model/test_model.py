@@ -109,7 +109,7 @@ def test_an_int8_model_carries_its_arithmetic(photos, tiny, data, tmp_path, monk
         expected[0].tags[0].confidence
     )
     loaded.export(tmp_path / "m.onnx")
-    pixels = loaded._extractor.spec.pixels(Image.open(data.paths[0]))[None]
+    pixels = loaded._backbone.spec.pixels(Image.open(data.paths[0]))[None]
     (exported,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"pixels": pixels})
     assert np.sort(exported[0])[::-1] == pytest.approx([tag.confidence for tag in expected[0].tags], abs=1e-4)
 

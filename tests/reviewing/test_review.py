@@ -6,7 +6,7 @@ import pytest
 from samples import arrays
 
 import novelpair
-from novelpair.data.fingerprint import fingerprint
+from novelpair.datasets.fingerprint import fingerprint
 from novelpair.reviewing.rating import questions, score_answers
 
 

@@ -7,9 +7,9 @@ from samples import QUICK, arrays, contents
 
 import novelpair
 from novelpair import NovelpairError
+from novelpair.inference.abstention import REVIEW, levels, thresholds
+from novelpair.inference.probabilities import Calibration, Scaling, posterior
 from novelpair.training import calibration, checkpoints, scoring, trainer
-from novelpair.training.abstention import REVIEW, levels, thresholds
-from novelpair.training.posterior import Calibration, Scaling, posterior
 from novelpair.training.validation import Validation
 
 
@@ -97,7 +97,7 @@ def test_an_interrupted_run_resumes_where_it_stopped(vectors, tmp_path, monkeypa
 
 def test_the_tiled_posterior_is_a_softmax(vectors, monkeypatch):
     monkeypatch.setattr(scoring, "_PAIRS_AT_ONCE", 4)
-    method = novelpair.train(vectors, method="compcos", settings=QUICK)._learnt.method
+    method = novelpair.train(vectors, method="compcos", settings=QUICK)._head.method
     scorer, pairs, seen = (
         scoring.Scorer.of(method, vectors.features[:9]),
         method.task.vocabulary.all_pairs(),

@@ -59,8 +59,8 @@ def split(
     json: options.Json = False,
 ) -> None:
     """Make a split in which some pairs are never trained on."""
-    from novelpair.data.audit import split_counts
-    from novelpair.data.warnings import Warnings
+    from novelpair.datasets.audit import split_counts
+    from novelpair.datasets.warnings import Warnings
 
     Warnings(data.source, strict).show(*data.problems)
     result = novelpair.split_dataset(

@@ -12,8 +12,8 @@ from novelpair.cli import options
 from novelpair.cli.models import say_evaluation
 from novelpair.cli.output import say, say_json
 from novelpair.cli.tags import say_predictions
-from novelpair.files import write_whole
-from novelpair.records import mark_folder
+from novelpair.io.files import write_whole
+from novelpair.io.records import mark_folder
 
 _EXAMPLES = 5
 

@@ -116,8 +116,9 @@ def methods(
     """List the methods, with their papers, settings and recipes."""
     from novelpair.experiments.plans import shipped
     from novelpair.methods import registry
+    from novelpair.methods.recipes import describe
 
-    described = [registry.describe(method) for method in ([name] if name else registry.methods())]
+    described = [describe(registry.method_named(method)) for method in ([name] if name else registry.methods())]
     if json:
         say_json({"methods": described, "experiments": list(shipped())})
         return

@@ -36,8 +36,8 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a model, and say what to expect of it."""
-    from novelpair.data.outputs import check_output
-    from novelpair.model.storage import claim
+    from novelpair.datasets.outputs import check_output
+    from novelpair.storage.model_folder import claim
 
     if history:
         from novelpair.experiments.history import _PICTURES, _TABLES, write_history
@@ -92,7 +92,7 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Score a model on labelled images."""
-    from novelpair.model.score_export import evaluate_and_write_scores
+    from novelpair.workflows.score_export import evaluate_and_write_scores
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
     if scores:
@@ -152,7 +152,7 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Say which of two models is better, how surely, and on which pairs."""
-    from novelpair.data.outputs import check_output
+    from novelpair.datasets.outputs import check_output
     from novelpair.report.comparison import PAGE_SUFFIXES
 
     if out:
@@ -172,7 +172,7 @@ def compare(
 
 
 def _say_comparison(result: Any) -> None:
-    from novelpair.model.comparing import HEADLINES
+    from novelpair.workflows.compare import HEADLINES
 
     say(
         f"{result.images:,} {result.split or 'labelled'} images of {len(result.pairs):,} pairs "

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from novelpair.cli.output import say
-from novelpair.files import replacing
+from novelpair.io.files import replacing
 
 
 def write_predictions(out: Path, predictions: Iterator[Any], skipped: list[Any], abstaining: bool) -> None:
-    from novelpair.data.writing import write_table
+    from novelpair.io.table_writing import write_table
 
     if out.suffix.lower() == ".json":
         with replacing(out) as temporary, open(temporary, "w") as file:

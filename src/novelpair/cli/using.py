@@ -35,7 +35,7 @@ def predict(
     json: options.Json = False,
 ) -> None:
     """Tag images."""
-    from novelpair.data.collection import collect
+    from novelpair.datasets.collection import collect
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
     items = collect(images, path_column=path_column, object_column=object_column, images_root=images_root)
@@ -58,7 +58,7 @@ def predict(
 
 
 def _usable(results: Iterable[Any], skipped: list[Any], statuses: Counter[str | None], strict: bool) -> Iterator[Any]:
-    from novelpair.data.warnings import warn_skipped
+    from novelpair.datasets.warnings import warn_skipped
 
     for result in results:
         if hasattr(result, "tags"):
@@ -86,8 +86,8 @@ def search(
     json: options.Json = False,
 ) -> None:
     """Rank images for a pair, an attribute or an object."""
-    from novelpair.data.collection import collect
-    from novelpair.data.warnings import warn_skipped
+    from novelpair.datasets.collection import collect
+    from novelpair.datasets.warnings import warn_skipped
     from novelpair.report.sheets import write_contact_sheet
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
@@ -115,7 +115,7 @@ def serve(
     device: options.Device = "auto",
 ) -> None:
     """Serve a web page and an HTTP API."""
-    from novelpair.data.collection import collect
+    from novelpair.datasets.collection import collect
     from novelpair.server.running import serve
 
     items = collect(images, path_column=path_column, images_root=images_root) if images else None

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from novelpair.data.vocabulary import Codes, distinct_pairs, positions
-from novelpair.evaluation.ranking import Indices
 from novelpair.evaluation.results import ErrorAnalysis, Reliability
+from novelpair.inference.ranking import Indices
+from novelpair.labels.vocabulary import Codes, distinct_pairs, positions
 
 
 def analyse_errors(pairs: Codes, seen: NDArray[np.bool_], truth: Indices, predicted: Indices) -> ErrorAnalysis | None:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from novelpair.data.vocabulary import Pair, Vocabulary
 from novelpair.errors import NovelpairError
-from novelpair.evaluation.protocols import Columns, Mask, Ranked
-from novelpair.evaluation.ranking import RULED_OUT, TILE_VALUES, Indices, Tile
+from novelpair.evaluation.protocols import Columns, Ranked
 from novelpair.evaluation.results import Evaluation
+from novelpair.inference.ranking import RULED_OUT, TILE_VALUES, Indices, Tile
+from novelpair.labels.vocabulary import Mask, Pair, Vocabulary
 
 
 def evaluate_scores(

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from novelpair.data.vocabulary import Pair
-from novelpair.evaluation.protocols import Mask, Ranked, ausuc_is_defined
+from novelpair.evaluation.protocols import Ranked, ausuc_is_defined
 from novelpair.evaluation.sweep import Floats, Sweep, harmonic
+from novelpair.labels.vocabulary import Mask, Pair
 
 RESAMPLES = 2000
 _LABEL_FIGURES = (
@@ -68,7 +68,7 @@ class Difference:
 def outcomes_of(ranked: Ranked, labels: Sequence[Pair], bias: float) -> PairOutcomes:
     """`labels` names each image's true pair, and `bias` is the model's own."""
     _, first_images, pair_of_image = np.unique(ranked.truth, return_index=True, return_inverse=True)
-    order = sorted(range(len(first_images)), key=lambda pair: labels[first_images[pair]])
+    order = sorted(range(len(first_images)), key=lambda pair: labels[int(first_images[pair])])
 
     def count(hits: Mask) -> list[int]:
         return np.bincount(pair_of_image[hits], minlength=len(order))[order].tolist()

@@ -4,17 +4,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from novelpair.data.vocabulary import Codes
 from novelpair.errors import check_choice
 from novelpair.evaluation.diagnostics import analyse_errors
-from novelpair.evaluation.ranking import NO_COLUMN, Best, Indices, Tiles, check_top_k
 from novelpair.evaluation.results import Calibrated, CausalProtocol, Evaluation, flatten
 from novelpair.evaluation.sweep import _FIELD_POINTS, _MARGIN, Floats, Sweep, harmonic
+from novelpair.inference.ranking import NO_COLUMN, Best, Indices, Tiles, check_top_k
+from novelpair.labels.vocabulary import Codes, Mask
 
 WORLDS = ("closed", "open")
-Mask = NDArray[np.bool_]
 
 
 def ausuc_is_defined(seen: Floats, unseen: Floats) -> bool:

@@ -6,11 +6,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from novelpair.backbones.spec import Backbone, spec_of
 from novelpair.compute.executors import run_tasks
-from novelpair.data.dataset import Dataset
-from novelpair.data.label_problems import label_problems
-from novelpair.data.reading import as_dataset
-from novelpair.data.warnings import Warnings
+from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.label_problems import label_problems
+from novelpair.datasets.reading import as_dataset
+from novelpair.datasets.warnings import Warnings
 from novelpair.errors import NovelpairError
 from novelpair.experiments.plans import DEFAULTS, Plan, Row, make_plan
 from novelpair.experiments.plots import write_plots
@@ -20,13 +21,12 @@ from novelpair.experiments.run_files import Record, find_run, save_run
 from novelpair.experiments.runs import Run, Shared, tested
 from novelpair.experiments.summarising import summarise
 from novelpair.experiments.tables import Table
-from novelpair.features.runtimes import Extractor, spec_of
-from novelpair.files import PathLike
+from novelpair.io.files import PathLike
+from novelpair.io.records import mark_folder, write_record
 from novelpair.methods.recipes import recipe_for
 from novelpair.methods.registry import method_named
-from novelpair.model.feature_choice import FeatureChoice
 from novelpair.progress import log
-from novelpair.records import mark_folder, write_record
+from novelpair.training.feature_choice import FeatureChoice
 
 _MARKER = "benchmark.json"
 _FORMAT = "novelpair-benchmark"
@@ -136,20 +136,20 @@ def _short_name(data: Dataset) -> str:
 def _run_all(plan: Plan, data: Dataset, name: str, choice: FeatureChoice, folder: Path) -> list[Cell]:
     warnings = Warnings(data.source)
     warnings.show(*data.problems, *(() if plan.splits else label_problems(data)))
-    extractors = {row.name: _extractor(plan, row, data, choice) for row in plan.rows}
+    backbones = {row.name: _backbone(plan, row, data, choice) for row in plan.rows}
     public_name = recognise(data, resplit=bool(plan.splits))
 
     split_names = [split.name for split in plan.splits] or [""]
     cells = []
     for split, row in product(split_names, plan.rows):
-        features = _in_words(extractors[row.name])
+        features = _in_words(backbones[row.name])
         cells.append(Cell(name, public_name, split, row.name, features, plan.recipe_of(row) or DEFAULTS))
 
     reused = 0
-    for extractor in dict.fromkeys(extractors.values()):
-        shared = Shared(choice.featured(data, extractor), spec_of(extractor), choice.device, plan.worlds)
+    for backbone in dict.fromkeys(backbones.values()):
+        shared = Shared(choice.embed(data, backbone), spec_of(backbone), choice.device, plan.worlds)
         warnings.show(*shared.images.data.problems)
-        own_cells = [cell for cell in cells if extractors[cell.row] == extractor]
+        own_cells = [cell for cell in cells if backbones[cell.row] == backbone]
         jobs = _jobs(plan, own_cells, shared, folder)
         for job, outcome in run_tasks(tested, shared, jobs, choice.executor, gpu=choice.device == "cuda"):
             if isinstance(outcome, str):
@@ -168,21 +168,21 @@ def _run_all(plan: Plan, data: Dataset, name: str, choice: FeatureChoice, folder
     return cells
 
 
-def _extractor(plan: Plan, row: Row, data: Dataset, choice: FeatureChoice) -> Extractor | None:
+def _backbone(plan: Plan, row: Row, data: Dataset, choice: FeatureChoice) -> Backbone | None:
     """The row's choice of features comes first, then the plan's, the recipe's and the method's."""
     kind = method_named(row.method)
     own = replace(choice, backbone=row.backbone or choice.backbone, features=row.features or choice.features)
     own = own.under(recipe_for(kind, plan.recipe_of(row)))
     if "precision" in plan.model_fields_set:
         own = replace(own, precision=plan.precision)
-    return own.extractor(data, kind)
+    return own.resolve(data, kind)
 
 
-def _in_words(extractor: Extractor | None) -> str:
-    if extractor is None:
+def _in_words(backbone: Backbone | None) -> str:
+    if backbone is None:
         return "the data's own vectors"
-    words = f"{extractor.spec.kind} features of {extractor.spec.backbone}"
-    return f"{words} in int8" if extractor.spec.precision == "int8" else words
+    words = f"{backbone.spec.kind} features of {backbone.spec.backbone}"
+    return f"{words} in int8" if backbone.spec.precision == "int8" else words
 
 
 def _jobs(plan: Plan, cells: list[Cell], shared: Shared, folder: Path) -> Iterator[tuple[_Job, Run | None]]:

@@ -6,11 +6,11 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from novelpair.data.writing import write_table
 from novelpair.errors import check_choice
 from novelpair.experiments.pictures import line_style, panels, save
-from novelpair.files import PathLike
-from novelpair.training.history import Epoch
+from novelpair.inference.summary import Epoch
+from novelpair.io.files import PathLike
+from novelpair.io.table_writing import write_table
 
 _PICTURES = (".pdf", ".png", ".svg")
 _TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from novelpair.files import replacing
+from novelpair.io.files import replacing
 
 _DASHES = ("-", "--", ":")
 _TRUETYPE = 42  # Publishers refuse matplotlib's default, Type 3 fonts.

@@ -10,7 +10,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.results import figure_names
-from novelpair.files import PathLike, existing_path
+from novelpair.io.files import PathLike, existing_path
 from novelpair.methods.recipes import is_file, named_recipes, read_recipe, settings_for
 from novelpair.methods.registry import method_named, methods
 from novelpair.methods.settings import Metric, Settings

@@ -9,7 +9,7 @@ from novelpair.experiments.history import write_history
 from novelpair.experiments.pictures import line_style, panels, save
 from novelpair.experiments.plans import Plan
 from novelpair.experiments.results import Cell, columns_of
-from novelpair.training.history import Epoch
+from novelpair.inference.summary import Epoch
 
 
 def write_plots(plan: Plan, cells: list[Cell], folder: Path) -> None:

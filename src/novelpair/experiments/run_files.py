@@ -7,8 +7,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from novelpair.io.records import read_record, write_record
 from novelpair.methods.registry import code_digest, method_named
-from novelpair.records import read_record, write_record
 
 _FORMAT = "novelpair-run"
 _VERSION = 1

@@ -8,24 +8,26 @@ from importlib import metadata
 from typing import Any
 
 from novelpair import __version__
+from novelpair.backbones.embedded_dataset import EmbeddedDataset
+from novelpair.backbones.spec import FeatureSpec
 from novelpair.compute.devices import device_for_methods
-from novelpair.data.dataset import Dataset
-from novelpair.data.fingerprint import fingerprint
+from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.fingerprint import fingerprint
 from novelpair.errors import NovelpairError
-from novelpair.features.datasets import Featured
-from novelpair.features.spec import FeatureSpec
 from novelpair.methods.base import Method
 from novelpair.methods.registry import method_named
 from novelpair.methods.settings import Settings
-from novelpair.model.evaluating import evaluation_and_outcomes
-from novelpair.training.learning import Learnt, fit_and_select, learn
+from novelpair.model import Model
+from novelpair.storage.model_folder import StoredModel
+from novelpair.training.pipeline import fit_and_select, train_head
+from novelpair.workflows.evaluate import evaluation_and_outcomes
 
 
 @dataclass(frozen=True)
 class Shared:
     """What the runs on one data set share."""
 
-    images: Featured
+    images: EmbeddedDataset
     features: FeatureSpec | None
     device: str
     worlds: tuple[str, ...] = ("closed",)
@@ -49,11 +51,11 @@ class Run:
     also_select: tuple[str, ...] = ()
     """Further validation metrics, whose best checkpoints are tested too."""
 
-    def images(self, shared: Shared) -> Featured:
+    def images(self, shared: Shared) -> EmbeddedDataset:
         return replace(shared.images, data=self.data or shared.images.data)
 
-    def arguments(self, shared: Shared) -> tuple[type[Method], Settings, Featured, FeatureSpec | None, int, str]:
-        """Of `learn`, and of `fit_and_select`."""
+    def arguments(self, shared: Shared) -> tuple[type[Method], Settings, EmbeddedDataset, FeatureSpec | None, int, str]:
+        """Of `train_head`, and of `fit_and_select`."""
         kind = method_named(self.method)
         settings = kind.settings_type.parse(self.settings)
         return kind, settings, self.images(shared), shared.features, self.seed, device_for_methods(shared.device)
@@ -72,34 +74,35 @@ def tested(shared: Shared, run: Run) -> dict[str, dict[str, Any]] | str:
     """The run's results on the test split in each world, or why it failed."""
     began = time.process_time()
     try:
-        learnt = learn(*run.arguments(shared), also_select=run.also_select)
+        trained = train_head(*run.arguments(shared), also_select=run.also_select)
     except NovelpairError as error:
         return str(error)
 
+    model = Model(StoredModel(trained.head, None), method=trained.method)
     images = run.images(shared)
-    results = {world: _measured(learnt, images, world) | {"checkpoints": {}} for world in shared.worlds}
+    results = {world: _measured(model, images, world) | {"checkpoints": {}} for world in shared.worlds}
     for metric in run.also_select:
-        if metric in learnt.checkpoints:
-            learnt.method.load_state_dict(learnt.checkpoints[metric])
-            learnt.method.scoring_choices()  # The choice stands, but a method may ready its score here.
+        if metric in trained.checkpoints:
+            trained.method.load_state_dict(trained.checkpoints[metric])
+            trained.method.scoring_choices()  # The choice stands, but a method may ready its score here.
         for world in shared.worlds:
-            results[world]["checkpoints"][metric] = _measured(learnt, images, world)
+            results[world]["checkpoints"][metric] = _measured(model, images, world)
 
     versions = {"novelpair": __version__, "python": platform.python_version()}
     for package in "torch", "numpy", "onnxruntime", "timm", "transformers":
         versions[package] = metadata.version(package)
     common = {
         "backbone": shared.features and shared.features.model_dump(),
-        "chosen_settings": learnt.method.settings.model_dump(),
-        "training": learnt.summary.model_dump(),
-        "history": [epoch.model_dump() for epoch in learnt.history],
+        "chosen_settings": trained.method.settings.model_dump(),
+        "training": model.summary.model_dump(),
+        "history": [epoch.model_dump() for epoch in model.history],
         "cpu_seconds": time.process_time() - began,
         "versions": versions,
     }
     return {world: common | result for world, result in results.items()}
 
 
-def _measured(learnt: Learnt, images: Featured, world: str) -> dict[str, Any]:
-    evaluation, outcomes = evaluation_and_outcomes(learnt, images.part("test"), world, 1)
+def _measured(model: Model, images: EmbeddedDataset, world: str) -> dict[str, Any]:
+    evaluation, outcomes = evaluation_and_outcomes(model, images.part("test"), world, 1)
     evaluation = replace(evaluation, split_fingerprint=fingerprint(images.data))
     return {"evaluation": evaluation.to_dict(), "outcomes": outcomes.model_dump(mode="json")}

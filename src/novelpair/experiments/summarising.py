@@ -40,7 +40,15 @@ def summarise(plan: Plan, cells: list[Cell]) -> Table:
             why_no_difference=difference if isinstance(difference, str) else None,
         )
         lines.append(line)
-    return Table(plan.title, lines, list(dict.fromkeys(sources)), plan.world, plan.checkpoints, baseline, headline.name)
+    return Table(
+        plan.title,
+        lines,
+        list(dict.fromkeys(sources)),
+        plan.world,
+        dict(plan.checkpoints.items()),
+        baseline,
+        headline.name,
+    )
 
 
 def _headline(columns: list[Column]) -> Column:

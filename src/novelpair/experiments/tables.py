@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from novelpair.data.writing import write_table
 from novelpair.experiments.plans import DEFAULTS
 from novelpair.experiments.results import OPEN
-from novelpair.files import write_whole
+from novelpair.io.files import write_whole
+from novelpair.io.table_writing import write_table
 
 _LATEX = {
     "\\": r"\textbackslash{}",

@@ -9,25 +9,25 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from novelpair.backbones.spec import spec_of
 from novelpair.compute.executors import run_tasks
-from novelpair.data.dataset import Dataset, part_or_all
-from novelpair.data.label_problems import label_problems
-from novelpair.data.reading import as_dataset
-from novelpair.data.warnings import Warnings
+from novelpair.datasets.dataset import Dataset, part_or_all
+from novelpair.datasets.label_problems import label_problems
+from novelpair.datasets.reading import as_dataset
+from novelpair.datasets.warnings import Warnings
 from novelpair.errors import NovelpairError, import_extra
 from novelpair.experiments.proposals import Trial, propose, succeeded
 from novelpair.experiments.runs import Run, Shared, validation_figure
-from novelpair.features.runtimes import spec_of
-from novelpair.files import PathLike
+from novelpair.io.files import PathLike
+from novelpair.io.records import claim_folder, read_record, write_record
 from novelpair.methods.base import Method
 from novelpair.methods.recipes import Recipe, is_file, recipe_for, settings_for, write_recipe
 from novelpair.methods.registry import code_digest, method_named
-from novelpair.model.feature_choice import FeatureChoice
-from novelpair.model.training import check_seed
 from novelpair.progress import log
-from novelpair.records import claim_folder, read_record, write_record
-from novelpair.training.learning import held_out_split, without_test
+from novelpair.training.feature_choice import FeatureChoice
+from novelpair.training.pipeline import held_out_split, without_test
 from novelpair.training.selection import is_judgeable
+from novelpair.workflows.train import check_seed
 
 _MARKER = "study.json"
 _FORMAT = "novelpair-study"
@@ -182,12 +182,12 @@ def _earlier_values(
 
 def _shared(data: Dataset, choice: FeatureChoice, kind: type[Method], seed: int) -> Shared:
     Warnings(data.source).show(*data.problems, *label_problems(data))
-    extractor = choice.extractor(data, kind)
-    images = without_test(choice.featured(part_or_all(data, "train", "val"), extractor))
+    backbone = choice.resolve(data, kind)
+    images = without_test(choice.embed(part_or_all(data, "train", "val"), backbone))
     if not is_judgeable(images.data):
         log.info("%s has no validation split with seen and unseen pairs, so one is made.", data.source)
         images = without_test(held_out_split(images.part("train"), seed, None))
-    return Shared(images, spec_of(extractor), choice.device)
+    return Shared(images, spec_of(backbone), choice.device)
 
 
 def _check_same_study(stored: Mapping[str, Any], study: Mapping[str, Any], folder: Path) -> None:

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from novelpair.errors import NovelpairError
 from novelpair.methods.base import Encoded, Stage, Task
+from novelpair.methods.blocks.losses import triplet, weighted_mean
+from novelpair.methods.blocks.metric import MetricEmbedding, MetricSettings
 from novelpair.methods.examples import Batch, Examples
-from novelpair.methods.losses import triplet, weighted_mean
-from novelpair.methods.metric import MetricEmbedding, MetricSettings
 from novelpair.methods.settings import LogRange, OneOf
 
 

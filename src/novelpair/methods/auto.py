@@ -12,10 +12,10 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from novelpair.methods.base import Encoded, Method, Stage, Task
+from novelpair.methods.blocks.gaussian import AdditiveGaussian
+from novelpair.methods.blocks.layers import Dropout, projector
+from novelpair.methods.blocks.prompts import CentredSimilarity, pair_prompts, prompt_shape
 from novelpair.methods.examples import Batch, Examples
-from novelpair.methods.gaussian import AdditiveGaussian
-from novelpair.methods.layers import Dropout, projector
-from novelpair.methods.prompts import CentredSimilarity, pair_prompts, prompt_shape
 from novelpair.methods.settings import DescentSettings, LogRange, OneOf, Share
 
 _BLENDS = 0.0, 0.01, 0.03, 0.06, 0.1, 0.2
@@ -83,7 +83,7 @@ class Auto(Method):
         return [Stage(steps=epochs * per_epoch if epochs else usual)]
 
     def scoring_choices(self) -> list[dict[str, Any]]:
-        open_ = {"blend": _BLENDS, "text": _TEXT_WEIGHTS} if self.text else {"blend": _BLENDS}
+        open_ = {"blend": _BLENDS, "text": _TEXT_WEIGHTS} if self.text.is_fitted else {"blend": _BLENDS}
         open_ = {name: values for name, values in open_.items() if getattr(self.settings, name) is None}
         return [dict(zip(open_, values, strict=True)) for values in product(*open_.values())] if open_ else []
 
@@ -100,15 +100,17 @@ class Auto(Method):
         return {"pair": F.cross_entropy(F.normalize(self.image(features)) @ self._compose(self.seen).T, batch.pairs)}
 
     def encode_images(self, features: Tensor) -> Encoded:
-        text = [self.text.encode_images(features * self.feature_scale + self.feature_mean)] if self.text else []
+        text = (
+            [self.text.encode_images(features * self.feature_scale + self.feature_mean)] if self.text.is_fitted else []
+        )
         return F.normalize(self.image(features)), self.gaussian.encode_images(features), *text
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
-        text = [pair_prompts(self.task, self.text.prompts, pairs)] if self.text else []
+        text = [pair_prompts(self.task, self.text.prompts, pairs)] if self.text.is_fitted else []
         return self._compose(pairs), *self.gaussian.encode_pairs(pairs), *text
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
         blend = _USUAL_BLEND if self.settings.blend is None else self.settings.blend
         scores = torch.addmm(self.gaussian.score(images[1], pairs[1:]), images[0], pairs[0].T, beta=blend)
         weight = _USUAL_TEXT_WEIGHT if self.settings.text is None else self.settings.text
-        return torch.addmm(scores, images[-1], pairs[-1].T, alpha=weight) if self.text and weight else scores
+        return torch.addmm(scores, images[-1], pairs[-1].T, alpha=weight) if self.text.is_fitted and weight else scores

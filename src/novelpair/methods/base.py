@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from novelpair.data.vocabulary import Vocabulary
-from novelpair.features.spec import FeatureSpec
+from novelpair.backbones.spec import FeatureSpec
+from novelpair.labels.vocabulary import Vocabulary
 from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.settings import Settings, TrainedSettings
 

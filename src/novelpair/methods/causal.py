@@ -6,11 +6,12 @@ import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
 from novelpair.methods.base import Encoded, Task
-from novelpair.methods.examples import ATTRIBUTE, OBJECT, Batch, Examples
-from novelpair.methods.independence import IndependenceSettings, IndependentEncoders
-from novelpair.methods.layers import by_label, once_each, relu_stack, squared_distances
-from novelpair.methods.losses import cross_entropy, triplet, weighted_mean
+from novelpair.methods.blocks.independence import IndependenceSettings, IndependentEncoders
+from novelpair.methods.blocks.layers import by_label, once_each, relu_stack, squared_distances
+from novelpair.methods.blocks.losses import cross_entropy, triplet, weighted_mean
+from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.settings import LogRange, OneOf
 
 _KINDS = ("attribute", "object")
@@ -34,9 +35,7 @@ class CausalSettings(IndependenceSettings):
     @model_validator(mode="after")
     def _alternation_needs_a_fixed_space(self) -> Self:
         if self.projected and self.schedule == "alternating":
-            raise ValueError(
-                "Alternating training cannot freeze an encoder whose input is learnt. Set projected=false."
-            )
+            raise ValueError("Alternating training cannot freeze an encoder whose input is head. Set projected=false.")
         return self
 
 

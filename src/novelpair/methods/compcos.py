@@ -8,8 +8,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from novelpair.methods.base import Encoded, Method, Task
+from novelpair.methods.blocks.layers import Words, projector
 from novelpair.methods.examples import Batch, Examples
-from novelpair.methods.layers import Words, projector
 from novelpair.methods.settings import LogRange, Share, WordSettings
 
 _THRESHOLDS = 50

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-ATTRIBUTE, OBJECT = 0, 1
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
 
 
 class Partners:

@@ -8,10 +8,11 @@ import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
 from novelpair.methods.base import Encoded, Method, Task
-from novelpair.methods.examples import ATTRIBUTE, OBJECT, Batch, Examples
-from novelpair.methods.layers import Dropout, Words, product_score, projector
-from novelpair.methods.losses import cross_entropy
+from novelpair.methods.blocks.layers import Dropout, Words, product_score, projector
+from novelpair.methods.blocks.losses import cross_entropy
+from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.settings import LogRange, OneOf, Share, WordSettings
 
 Distance = Literal["squared", "euclidean", "cosine"]
@@ -47,7 +48,7 @@ class IVRSettings(WordSettings):
     @model_validator(mode="after")
     def _something_is_learnt(self) -> Self:
         if not (self.lambda_comp or self.lambda_cls or self.lambda_rep):
-            raise ValueError("With lambda_comp, lambda_cls and lambda_rep all at 0 nothing is learnt. Raise one.")
+            raise ValueError("With lambda_comp, lambda_cls and lambda_rep all at 0 nothing is head. Raise one.")
         return self
 
 

@@ -3,10 +3,10 @@
 from torch import Tensor
 
 from novelpair.methods.base import Encoded, Task
+from novelpair.methods.blocks.layers import relu_stack
+from novelpair.methods.blocks.losses import triplet
+from novelpair.methods.blocks.metric import MetricEmbedding, MetricSettings
 from novelpair.methods.examples import Batch
-from novelpair.methods.layers import relu_stack
-from novelpair.methods.losses import triplet
-from novelpair.methods.metric import MetricEmbedding, MetricSettings
 
 
 class LabelEmbed(MetricEmbedding):

@@ -9,7 +9,7 @@ from importlib import resources
 from typing import Any
 
 from novelpair.errors import NovelpairError, check_choice
-from novelpair.files import PathLike, existing_path, write_whole
+from novelpair.io.files import PathLike, existing_path, write_whole
 from novelpair.methods.base import Method
 from novelpair.methods.settings import Settings
 
@@ -89,3 +89,16 @@ def _lineage(kind: type[Method]) -> list[str]:
 @functools.cache
 def _shipped() -> dict[str, dict[str, dict[str, Any]]]:
     return tomllib.loads(resources.files(__package__).joinpath("recipes.toml").read_text("utf-8"))
+
+
+def describe(kind: type[Method]) -> dict[str, Any]:
+    """A method's settings and recipes, as `novelpair methods` lists them."""
+    ranges = kind.settings_type.ranges()
+    settings = {}
+    for name, setting in kind.settings_type.model_fields.items():
+        settings[name] = {
+            "default": setting.default,
+            "description": kind.settings_type.description(name),
+            "range": vars(ranges[name]) if name in ranges else None,
+        }
+    return {"name": kind.name, "paper": kind.paper, "settings": settings, "recipes": named_recipes(kind)}

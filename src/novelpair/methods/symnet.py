@@ -8,9 +8,9 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from novelpair.methods.base import Encoded, Method, Task
+from novelpair.methods.blocks.layers import Dropout, Words, product_score
+from novelpair.methods.blocks.losses import cross_entropy, triplet
 from novelpair.methods.examples import Batch, Examples
-from novelpair.methods.layers import Dropout, Words, product_score
-from novelpair.methods.losses import cross_entropy, triplet
 from novelpair.methods.settings import LogRange, Share, WordSettings
 
 _ATTRIBUTES_AT_ONCE = 8

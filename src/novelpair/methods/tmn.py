@@ -8,8 +8,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from novelpair.methods.base import Encoded, Method, Stage, Task
+from novelpair.methods.blocks.layers import Words
 from novelpair.methods.examples import Batch, Examples
-from novelpair.methods.layers import Words
 from novelpair.methods.settings import LogRange, OneOf, Share, WordSettings
 
 

@@ -7,8 +7,8 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from novelpair.methods.base import Encoded, Method, Task
+from novelpair.methods.blocks.layers import product_score, relu_stack
 from novelpair.methods.examples import Batch
-from novelpair.methods.layers import product_score, relu_stack
 from novelpair.methods.settings import OneOf, TrainedSettings
 
 

@@ -7,10 +7,10 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from novelpair.methods.base import Encoded, Task
+from novelpair.methods.blocks.independence import IndependenceSettings, IndependentEncoders
+from novelpair.methods.blocks.layers import by_label
+from novelpair.methods.blocks.losses import cross_entropy
 from novelpair.methods.examples import Batch
-from novelpair.methods.independence import IndependenceSettings, IndependentEncoders
-from novelpair.methods.layers import by_label
-from novelpair.methods.losses import cross_entropy
 from novelpair.methods.settings import LogRange
 
 

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from novelpair.errors import NovelpairError
 from novelpair.methods.base import Encoded, Method, Stage, Task
+from novelpair.methods.blocks.prompts import USUAL_PROMPT, encode_prompts, joint_vectors, pair_prompts, prompt_shape
 from novelpair.methods.examples import Examples
-from novelpair.methods.prompts import USUAL_PROMPT, encode_prompts, joint_vectors, pair_prompts, prompt_shape
 from novelpair.methods.settings import Settings
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from novelpair.data.outputs import check_suffix
-from novelpair.files import PathLike
-from novelpair.model.comparing import HEADLINES, Comparison
+from novelpair.datasets.outputs import check_suffix
+from novelpair.io.files import PathLike
 from novelpair.report.charts import _LINE, _MARK, _png, _square
 from novelpair.report.html import write_page
+from novelpair.workflows.compare import HEADLINES, Comparison
 
 PAGE_SUFFIXES = (".html", ".htm")
 _PAIRS_SHOWN = 6

@@ -5,8 +5,8 @@ from typing import Any
 
 import jinja2
 
-from novelpair.data.images import UnreadableImage, read_file, thumbnail
-from novelpair.files import PathLike, write_whole
+from novelpair.io.files import PathLike, write_whole
+from novelpair.io.images import UnreadableImage, read_file, thumbnail
 
 _PHOTO_SIDE = 160
 

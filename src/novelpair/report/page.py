@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from novelpair.data.audit import check
-from novelpair.data.dataset import Dataset
-from novelpair.data.reading import as_dataset
-from novelpair.data.vocabulary import Pair
-from novelpair.features.datasets import Featured
-from novelpair.files import PathLike
-from novelpair.model.evaluating import count_trained, evaluation_of, images_to_evaluate
-from novelpair.model.model import Model
+from novelpair.backbones.embedded_dataset import EmbeddedDataset
+from novelpair.backbones.spec import spec_of
+from novelpair.datasets.audit import check
+from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.reading import as_dataset
+from novelpair.io.files import PathLike
+from novelpair.labels.vocabulary import Pair, translate
+from novelpair.model import Model
 from novelpair.report import charts
 from novelpair.report.html import write_page
-from novelpair.training.layout import translate
+from novelpair.workflows.evaluate import count_trained, evaluation_of, images_to_evaluate
 
 _MOST_ATTRIBUTES, _MOST_OBJECTS = 20, 40
 _CONFUSIONS, _STRIPS, _PHOTOS = 8, 8, 5
@@ -32,18 +32,18 @@ class _Tagged:
 
 def write_report(model: Model, data: Dataset | PathLike, out: PathLike, *, split: str = "test") -> None:
     """One HTML file. Its figures have every attribute × object as a candidate, as `predict` does."""
-    data, learnt = as_dataset(data), model._learnt
+    data = as_dataset(data)
     images = images_to_evaluate(model, data, split)
-    result, tagged = evaluation_of(learnt, images, "open", 1), _tagged(model, images)
+    result, tagged = evaluation_of(model, images, "open", 1), _tagged(model, images)
     write_page(
         "report.html",
         out,
         title=f"Report on {model.method}",
         model=model,
-        features=learnt.method.task.features,
+        features=spec_of(model._backbone),
         result=result,
         trained=count_trained(model, images),
-        closed=evaluation_of(learnt, images, "closed", 1),
+        closed=evaluation_of(model, images, "closed", 1),
         curve=charts.curve(result) if result.curve else None,
         reliability=result.reliability and charts.reliability(result.reliability),
         map=_map(model, tagged),
@@ -54,8 +54,8 @@ def write_report(model: Model, data: Dataset | PathLike, out: PathLike, *, split
     )
 
 
-def _tagged(model: Model, images: Featured) -> list[_Tagged]:
-    vocabulary = model._learnt.method.task.vocabulary
+def _tagged(model: Model, images: EmbeddedDataset) -> list[_Tagged]:
+    vocabulary = model._head.vocabulary
     codes = translate(images.data.labels, images.data.vocabulary, vocabulary)
     known = vocabulary.holds(codes)
     rows = zip(
@@ -69,11 +69,11 @@ def _tagged(model: Model, images: Featured) -> list[_Tagged]:
 
 def _map(model: Model, tagged: list[_Tagged]) -> dict[str, Any]:
     """Objects down and attributes across. A large vocabulary shows its commonest labels, and a picture of the whole."""
-    task = model._learnt.method.task
-    counts, tested, right = np.zeros((3, task.objects, task.attributes), dtype=int)
-    counts[tuple(task.seen.numpy().T[::-1])] = model._learnt.counts
+    head = model._head
+    counts, tested, right = np.zeros((3, len(model.objects), len(model.attributes)), dtype=int)
+    counts[tuple(head.seen.T[::-1])] = model._head.counts
     judged = [row for row in tagged if row.truth]
-    places = tuple(task.vocabulary.encode(row.truth for row in judged if row.truth).T[::-1])
+    places = tuple(head.vocabulary.encode(row.truth for row in judged if row.truth).T[::-1])
     np.add.at(tested, places, 1)
     np.add.at(right, places, [row.truth == row.predicted for row in judged])
     objects, attributes = (np.argsort(-counts.sum(axis=axis), kind="stable") for axis in (1, 0))
@@ -106,7 +106,7 @@ def _confusions(tagged: list[_Tagged]) -> list[dict[str, Any]]:
     ]
 
 
-def _strips(model: Model, images: Featured, tagged: list[_Tagged]) -> list[dict[str, Any]]:
+def _strips(model: Model, images: EmbeddedDataset, tagged: list[_Tagged]) -> list[dict[str, Any]]:
     """For the unseen pairs with most photos: not those that happen to work best."""
     seen = set(model.seen_pairs)
     queries = Counter(row.truth for row in tagged if row.truth and row.truth not in seen).most_common(_STRIPS)

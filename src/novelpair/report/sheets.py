@@ -3,11 +3,11 @@
 from dataclasses import astuple, fields
 from pathlib import Path
 
-from novelpair.data.dataset import Dataset
-from novelpair.data.fingerprint import fingerprint
-from novelpair.data.writing import write_table
-from novelpair.files import PathLike
-from novelpair.model.results import Matches
+from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.fingerprint import fingerprint
+from novelpair.inference.results import Matches
+from novelpair.io.files import PathLike
+from novelpair.io.table_writing import write_table
 from novelpair.report.html import write_page
 from novelpair.reviewing.rating import Question
 from novelpair.reviewing.suspects import Review, Suspect

@@ -10,12 +10,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pydantic import BaseModel, ValidationError
 
-from novelpair.data.dataset import Dataset
-from novelpair.data.fingerprint import fingerprint
-from novelpair.data.images import UnreadableImage, read_file, thumbnail
-from novelpair.data.vocabulary import distinct_pairs, positions
+from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.fingerprint import fingerprint
 from novelpair.errors import NovelpairError
-from novelpair.files import PathLike, existing_path
+from novelpair.io.files import PathLike, existing_path
+from novelpair.io.images import UnreadableImage, read_file, thumbnail
+from novelpair.labels.vocabulary import distinct_pairs, positions
 
 _MOST_QUESTIONS, _SANITY_SHARE, _PICTURE_SIDE = 500, 0.06, 320
 _SANITY_COLOURS = "black", "blue", "red", "yellow"

@@ -8,9 +8,9 @@ from pathlib import Path
 from PIL import Image
 
 from novelpair.errors import NovelpairError
-from novelpair.files import PathLike, replacing, write_whole
+from novelpair.io.files import PathLike, replacing, write_whole
+from novelpair.io.records import mark_folder
 from novelpair.progress import progress
-from novelpair.records import mark_folder
 from novelpair.scenes.scene import COLOURS, SHAPES, Scene
 
 _MARKER, _FORMAT = "render.json", "novelpair-render"

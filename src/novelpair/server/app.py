@@ -14,12 +14,12 @@ from fastapi.staticfiles import StaticFiles
 
 from novelpair import __version__
 from novelpair.compute.devices import cores
-from novelpair.data.collection import Item
-from novelpair.data.images import UnreadableImage, read_file, thumbnail
 from novelpair.errors import NovelpairError
-from novelpair.model.model import Model
-from novelpair.model.results import Predictions
-from novelpair.model.searching import Index
+from novelpair.inference.results import Predictions
+from novelpair.io.images import UnreadableImage, read_file, thumbnail
+from novelpair.io.items import Item
+from novelpair.model import Model
+from novelpair.search.index import Index
 from novelpair.server.guard import Guard
 
 MAX_FILES = 32

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from PIL import Image
 
-from novelpair.data.collection import Item
-from novelpair.data.warnings import warn_skipped
+from novelpair.datasets.warnings import warn_skipped
 from novelpair.errors import NovelpairError, import_extra
-from novelpair.model.model import Model
+from novelpair.io.items import Item
+from novelpair.model import Model
 from novelpair.progress import log
 
 

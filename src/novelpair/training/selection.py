@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from novelpair.data.dataset import Dataset
-from novelpair.data.splitting import spare_pairs
-from novelpair.data.vocabulary import Vocabulary, distinct_pairs, is_among
+from novelpair.backbones.embedded_dataset import EmbeddedDataset
+from novelpair.backbones.spec import FeatureSpec
+from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.splitting import spare_pairs
 from novelpair.errors import NovelpairError
-from novelpair.features.datasets import Featured
-from novelpair.features.spec import FeatureSpec
+from novelpair.labels.vocabulary import Vocabulary, distinct_pairs, is_among
 from novelpair.methods.base import Method, Task
-from novelpair.training.trainer import fit
+from novelpair.training.loop import fit
 from novelpair.training.validation import Validation
 
 _MOST_DRAWS = 3
 _ENOUGH_UNSEEN_PAIRS = 100
 
 
-def task_of(train: Featured, features: FeatureSpec | None) -> Task:
+def task_of(train: EmbeddedDataset, features: FeatureSpec | None) -> Task:
     """The labels and pairs of the training split, and no others."""
     pairs = train.data.vocabulary.decode(train.data.pairs("train"))
     vocabulary = Vocabulary.of(pairs)
@@ -34,7 +34,7 @@ def is_judgeable(data: Dataset) -> bool:
     return bool(seen.any() and not seen.all())
 
 
-def settle(method: Method, validation: Validation, images: Featured, seed: int) -> None:
+def choose_scoring(method: Method, validation: Validation, images: EmbeddedDataset, seed: int) -> None:
     """Give the method the best of its `scoring_choices`. `images` are those of train and val."""
     if not (choices := method.scoring_choices()):
         return
@@ -61,7 +61,7 @@ def _figures(method: Method, validation: Validation, choices: Sequence[dict[str,
     return np.array(figures)
 
 
-def _redrawn(images: Featured, seed: int) -> Iterator[Featured]:
+def _redrawn(images: EmbeddedDataset, seed: int) -> Iterator[EmbeddedDataset]:
     """Splits that hold out as many pairs as validation does, but others, until enough have been held out in all.
 
     Images of seen pairs keep their split, so a grouping that the user made still holds.

@@ -6,25 +6,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from novelpair.features.datasets import Featured
+from novelpair.backbones.embedded_dataset import EmbeddedDataset
+from novelpair.evaluation.targets import Targets
 from novelpair.methods.base import Method, Task
 from novelpair.methods.settings import Settings
-from novelpair.training.layout import Layout
-from novelpair.training.scoring import Scorer, in_batches
+from novelpair.training.torch_network import scorer_for
 
 
 class Validation:
     """The validation images, and the metrics for which training keeps a checkpoint."""
 
-    def __init__(self, task: Task, images: Featured, settings: Settings, also_select: Sequence[str] = ()) -> None:
+    def __init__(
+        self, task: Task, images: EmbeddedDataset, settings: Settings, also_select: Sequence[str] = ()
+    ) -> None:
         self.vectors = images.vectors
-        self.layout = Layout(task, images.data, settings.world)
-        self.metric = settings.select
-        self.metrics = list(dict.fromkeys([settings.select, *also_select]))
+        self.targets = Targets(task.vocabulary, task.seen.numpy(), images.data, settings.world)
+        self.metric: str = settings.select
+        self.metrics: list[str] = list(dict.fromkeys([settings.select, *also_select]))
         self._balanced = settings.select_balanced
 
     def figures(self, method: Method) -> dict[str, float]:
-        ranked = self.layout.rank(Scorer.of(method, self.vectors))
+        ranked = self.targets.rank(scorer_for(method, self.vectors))
         return {metric: ranked.figure(metric, self._balanced) for metric in self.metrics}
 
     def figure(self, method: Method) -> float:
@@ -33,7 +35,8 @@ class Validation:
 
     def on_unseen(self, method: Method, criterion: Callable[[Tensor, Tensor], float]) -> float:
         """A stage's own criterion."""
-        rows = np.flatnonzero(~self.layout.columns.seen[self.layout.truth])
-        (features,) = in_batches(method, lambda features: (features,), self.vectors[rows])
+        rows = np.flatnonzero(~self.targets.columns.seen[self.targets.truth])
+        device = method.seen.device
         with torch.no_grad():
-            return criterion(features, torch.tensor(self.layout.labels[rows], device=features.device))
+            features = method.eval().standardized(torch.tensor(self.vectors[rows], device=device))
+            return criterion(features, torch.tensor(self.targets.labels[rows], device=device))

@@ -1,0 +1,87 @@
+"""A frozen timm or transformers model as one module from pixels to a vector."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from novelpair.backbones.encoders.pooling import pool_layers
+from novelpair.backbones.hub import load_transformer, read_json
+from novelpair.backbones.spec import FeatureSpec
+from novelpair.errors import NovelpairError, first_line
+
+
+class ImageEncoder(nn.Module):
+    """From uint8 [N, size, size, 3] to [N, D]."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, spec: FeatureSpec, folder: Path) -> None:
+        super().__init__()
+        self.layers = spec.kind == "layers"
+        # Whole planes: ONNX Runtime is slow to broadcast three values over channels-last pixels.
+        for name, values in ("mean", spec.mean), ("std", spec.std):
+            self.register_buffer(name, 255 * torch.tensor(values)[:, None, None].repeat(1, spec.size, spec.size))
+        self.network = (_Timm if "architecture" in read_json(folder / "config.json") else _Transformers)(folder)
+        self.eval().requires_grad_(False)
+        probe = (torch.arange(3 * spec.size**2) % 251).to(torch.uint8).view(1, spec.size, spec.size, 3)
+        try:
+            first, second = self(probe), self(probe)
+        except Exception as error:  # Whatever a model raises when it is given something it does not take.
+            message = f"{spec.backbone} does not give {spec.kind} image features: {first_line(error)}"
+            raise NovelpairError(message) from error
+        if not torch.allclose(first, second, atol=1e-4):
+            reason = "masks images at random" if first.isfinite().all() else "lacks some of its image network's weights"
+            raise NovelpairError(f"{spec.backbone} {reason}. Choose another --backbone.")
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        colours = pixels.permute(0, 3, 1, 2).float()
+        pooled, maps = self.network((colours - self.mean) / self.std, self.layers)
+        return pool_layers(colours / 255, maps, pooled) if self.layers else pooled
+
+
+class _Timm(nn.Module):
+    def __init__(self, folder: Path) -> None:
+        import timm
+
+        super().__init__()
+        try:
+            self.model: Any = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+        except Exception as error:  # A damaged or foreign folder fails in many ways.
+            raise NovelpairError(f"timm cannot load {folder}: {first_line(error)}") from error
+
+    def forward(self, images: Tensor, layers: bool) -> tuple[Tensor, list[Tensor]]:
+        if not layers:
+            return self.model(images), []
+        last, maps = self.model.forward_intermediates(images, output_fmt="NCHW")
+        return self.model.forward_head(last), maps
+
+
+class _Transformers(nn.Module):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        whole = load_transformer(folder)
+        self.model = getattr(whole, "vision_model", whole)
+        self.projection = getattr(whole, "visual_projection", nn.Identity())
+        self.patch = getattr(self.model.config, "patch_size", None)
+        # A classifier's checkpoint has no weights for the pooler, which would be drawn anew on every load.
+        self.first_token = self.model.config.model_type in ("vit", "deit")
+        resizable = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
+        self.options = {"interpolate_pos_encoding": True} if resizable else {}
+
+    def forward(self, images: Tensor, layers: bool) -> tuple[Tensor, list[Tensor]]:
+        output = self.model(pixel_values=images, output_hidden_states=layers, **self.options)
+        pooled = output.last_hidden_state[:, 0] if self.first_token else getattr(output, "pooler_output", None)
+        pooled = output.last_hidden_state.mean(dim=1) if pooled is None else pooled.flatten(1)
+        states = getattr(output, "reshaped_hidden_states", None) or output.hidden_states or ()
+        return self.projection(pooled), [self._as_map(state, images.shape[2]) for state in states]
+
+    def _as_map(self, state: Tensor, size: int) -> Tensor:
+        """Patch tokens [N, T, C] as [N, C, side, side], without the class and register tokens before them."""
+        if state.ndim == 4:
+            return state
+        side = size // (self.patch or size)
+        return state[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))

@@ -1,0 +1,1 @@
+"""int8 forms of a backbone, calibrated on real images."""

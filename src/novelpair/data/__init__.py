@@ -1,1 +1,0 @@
-"""What the user brings: labels, images and splits."""

@@ -1,0 +1,14 @@
+"""A short digest that tells one data set's labels and split from another's."""
+
+import hashlib
+
+from novelpair.datasets.dataset import SPLITS, Dataset, split_names
+
+
+def fingerprint(data: Dataset, in_order: bool = False) -> str:
+    """Identifies the labels and the split, wherever the files lie. The rows' numbers count only `in_order`."""
+    names = [path.replace("\\", "/").rpartition("/")[2] for path in data.paths]
+    numbers = (data.rows * in_order).tolist()
+    rows = sorted(zip(names, data.vocabulary.decode(data.labels), split_names(data), numbers, strict=True))
+    listed = {split: data.vocabulary.decode(data.pairs(split)) for split in SPLITS}
+    return hashlib.sha256(ascii((rows, listed)).encode()).hexdigest()[:16]

@@ -1,0 +1,26 @@
+"""Checks the name of a file to write, before the work that fills it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from novelpair.datasets.dataset import Dataset
+from novelpair.errors import NovelpairError
+from novelpair.io.files import PathLike
+
+
+def check_suffix(file: PathLike, suffixes: Sequence[str]) -> None:
+    if Path(file).suffix.lower() not in suffixes:
+        raise NovelpairError(f"Cannot write {file}. Give a name that ends in {' or '.join(suffixes)}.")
+
+
+def check_output(file: PathLike, suffixes: Sequence[str], data: Dataset) -> None:
+    """Refuses another suffix, a folder, and the table or an image of `data`."""
+    check_suffix(file, suffixes)
+    if os.path.isdir(file):
+        raise NovelpairError(f"{file} is a folder. Give the name of a file to write.")
+    if not os.path.exists(file):
+        return
+    for path in [data.source, *data.paths]:
+        if os.path.exists(path) and os.path.samefile(path, file):
+            raise NovelpairError(f"{file} is part of the data, and would be lost. Give another name.")

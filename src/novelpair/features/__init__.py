@@ -1,1 +1,0 @@
-"""Images and words to vectors: backbones, runtimes and the cache."""

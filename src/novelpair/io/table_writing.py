@@ -1,0 +1,75 @@
+"""Writes rows as CSV, TSV, JSON Lines, Parquet or xlsx, chosen by the file's suffix."""
+
+import csv
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from novelpair.errors import NovelpairError, check_choice
+from novelpair.io.files import PathLike, replacing
+
+Rows = Iterable[Sequence[Any]]
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def write_table(path: PathLike, header: Sequence[str], rows: Rows) -> None:
+    """All but Parquet are streamed, so `rows` may be long."""
+    suffix = Path(path).suffix.lower()
+    check_choice("table format", suffix, _WRITERS)
+    with replacing(path) as temporary:
+        _WRITERS[suffix](temporary, header, rows)
+
+
+def _inert(cell: Any) -> Any:
+    """A leading tab keeps a spreadsheet from running a cell as a formula; our reader strips it."""
+    return f"\t{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def _encodable(cell: Any) -> Any:
+    """A file name need not be UTF-8."""
+    return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
+
+
+def _write_delimited(path: Path, header: Sequence[str], rows: Rows) -> None:
+    with open(path, "w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+        writer.writerow(map(_inert, header))
+        writer.writerows(map(_inert, row) for row in rows)
+
+
+def _write_json_lines(path: Path, header: Sequence[str], rows: Rows) -> None:
+    with open(path, "w", encoding="utf-8") as file:
+        file.writelines(json.dumps(dict(zip(header, row, strict=True))) + "\n" for row in rows)
+
+
+def _write_parquet(path: Path, header: Sequence[str], rows: Rows) -> None:
+    import polars
+
+    cells = [list(map(_encodable, row)) for row in rows]
+    polars.DataFrame(cells, schema=list(header), orient="row", infer_schema_length=None).write_parquet(path)
+
+
+def _write_workbook(path: Path, header: Sequence[str], rows: Rows) -> None:
+    import xlsxwriter
+
+    options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+    with open(path, "wb") as file, xlsxwriter.Workbook(file, options) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        sheet.write_row(0, 0, header)
+        for number, row in enumerate(rows, 1):
+            if sheet.write_row(number, 0, list(map(_encodable, row))):
+                raise NovelpairError(
+                    f"Row {number + 1} does not fit a workbook, which holds 1,048,576 rows and 32,767 characters in a "
+                    "cell. Write a .csv file instead."
+                )
+
+
+_WRITERS = {
+    ".csv": _write_delimited,
+    ".tsv": _write_delimited,
+    ".jsonl": _write_json_lines,
+    ".parquet": _write_parquet,
+    ".xlsx": _write_workbook,
+}

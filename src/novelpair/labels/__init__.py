@@ -1,0 +1,1 @@
+"""The names of labels, and their integer codes."""

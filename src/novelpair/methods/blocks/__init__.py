@@ -1,0 +1,1 @@
+"""Layers, losses and base classes that several methods share."""

@@ -1,0 +1,97 @@
+"""What Causal and VisProd&CI share: two encoders, the independence loss and alternating training."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
+from novelpair.methods.base import Method, Stage, Task
+from novelpair.methods.blocks.hsic import conditional_hsic, conditional_hsic_with_labels
+from novelpair.methods.blocks.losses import weighted_mean
+from novelpair.methods.examples import Batch, Examples
+from novelpair.methods.settings import LogRange, OneOf, TrainedSettings
+
+
+class IndependenceSettings(TrainedSettings):
+    hidden_size: Annotated[PositiveInt, OneOf(30, 150, 300, 1000)] = 300
+    encoder_layers: Annotated[PositiveInt, OneOf(1, 2, 3)] = 1
+    lambda_oh: Annotated[NonNegativeFloat, LogRange(1e-3, 1e3)] = 2.0
+    """Weight of I(φ_a, O | A) + I(φ_o, A | O)."""
+    lambda_rep: Annotated[NonNegativeFloat, LogRange(1e-3, 300)] = 0.0045
+    """Weight of I(φ_a, φ_o | A) + I(φ_a, φ_o | O)."""
+    balanced: bool = False
+    """Weigh each image by one over its label's frequency."""
+    schedule: Literal["joint", "alternating"] = "joint"
+    """Alternating trains the attribute encoder first, then the object encoder."""
+    attribute_learning_rate: PositiveFloat | None = None
+    """For the first stage of alternating training; by default, learning_rate."""
+    attribute_epochs: PositiveInt | None = None
+    """For the first stage of alternating training; by default, epochs."""
+    object_learning_rate: PositiveFloat | None = None
+    """For the second stage of alternating training; by default, learning_rate."""
+
+    _before_added: ClassVar = {"object_learning_rate": None}
+
+
+class IndependentEncoders(Method):
+    settings: IndependenceSettings
+
+    def __init__(self, task: Task, settings: IndependenceSettings, inputs: int) -> None:
+        super().__init__(task, settings)
+        self.encoders = nn.ModuleList(_encoder(inputs, settings.hidden_size, settings.encoder_layers) for _ in range(2))
+        self.learning = {ATTRIBUTE: 0.5, OBJECT: 0.5}
+        """The labels being learnt now, each with the weight of its data term."""
+
+    def stages(self, examples: Examples) -> list[Stage]:
+        if self.settings.schedule == "joint":
+            return [Stage()]
+        settings = self.settings
+        criterion = self._balanced_attribute_accuracy
+        attribute_stage = Stage(settings.attribute_learning_rate, settings.attribute_epochs, criterion=criterion)
+        return [attribute_stage, Stage(settings.object_learning_rate)]
+
+    def begin_epoch(self, stage: int, epoch: int) -> None:
+        if self.settings.schedule == "alternating":
+            self.learning = {(ATTRIBUTE, OBJECT)[stage]: 1.0}
+
+    def _balanced_attribute_accuracy(self, features: Tensor, labels: Tensor) -> float:
+        """A subclass's first image code holds its attribute scores."""
+        truth = labels[:, ATTRIBUTE]
+        right = self.encode_images(features)[0].argmax(dim=1) == truth
+        return float(weighted_mean(right.float(), 1 / truth.bincount()[truth]))
+
+    def cores(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """φ_a and φ_o. The one that is not being learnt gets no gradient."""
+        attribute, object_ = (
+            encoder(inputs) if column in self.learning else encoder(inputs).detach()
+            for column, encoder in enumerate(self.encoders)
+        )
+        return attribute, object_
+
+    def image_weights(self, batch: Batch, column: int) -> Tensor | None:
+        return batch.examples.rarity[batch.rows, column] if self.settings.balanced else None
+
+    def independence_losses(self, cores: tuple[Tensor, Tensor], batch: Batch) -> dict[str, Tensor]:
+        """Eqs. S.20 to S.22, halved as in the released code so that its weights carry over."""
+        settings = self.settings
+        attribute_core, object_core = cores
+        given_attribute = batch.attributes, self.task.attributes
+        given_object = batch.objects, self.task.objects
+        losses = {}
+        if settings.lambda_oh:
+            attribute_term = conditional_hsic_with_labels(attribute_core, batch.objects, *given_attribute)
+            object_term = conditional_hsic_with_labels(object_core, batch.attributes, *given_object)
+            losses["one_hot_independence"] = settings.lambda_oh / 2 * (attribute_term + object_term)
+        if settings.lambda_rep and OBJECT in self.learning:
+            attribute_term = conditional_hsic(attribute_core, object_core, *given_attribute)
+            object_term = conditional_hsic(attribute_core, object_core, *given_object)
+            losses["representation_independence"] = settings.lambda_rep / 2 * (attribute_term + object_term)
+        return losses
+
+
+def _encoder(inputs: int, size: int, blocks: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for block in range(blocks):
+        layers += [nn.Linear(size if block else inputs, size), nn.BatchNorm1d(size), nn.LeakyReLU(0.01, inplace=True)]
+    return nn.Sequential(*layers)

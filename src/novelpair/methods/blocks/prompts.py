@@ -1,0 +1,88 @@
+"""A text prompt for every pair, in the space that a backbone such as SigLIP or CLIP shares with images.
+
+Above 2,000 pairs, which would take many minutes to encode, a pair is the sum of its two labels' prompts.
+"""
+
+import hashlib
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from novelpair.backbones.cache import kept
+from novelpair.backbones.encoders.text import as_words, joint_size, text_vectors
+from novelpair.backbones.hub import weights_folder
+from novelpair.methods.base import Task
+
+USUAL_PROMPT = "a photo of {pair}."
+_MOST_PROMPTS = 2000
+
+
+def prompt_shape(task: Task) -> tuple[int, int] | None:
+    """Of `encode_prompts`. None if the features do not come from a backbone with a text tower."""
+    size = task.features and joint_size(weights_folder(task.features))
+    return (len(_names(task)), size) if size else None
+
+
+def encode_prompts(task: Task, prompt: str) -> Tensor:
+    spec, texts = task.features, [prompt.replace("{pair}", as_words(name)) for name in _names(task)]
+    assert spec is not None
+    key = hashlib.sha256(ascii((spec.weights, texts)).encode()).hexdigest()[:32]
+    content = kept(f"{key}.prompts", lambda: text_vectors(str(weights_folder(spec)), texts).astype("<f4").tobytes())
+    return torch.tensor(np.frombuffer(content, "<f4")).view(len(texts), -1)
+
+
+def pair_prompts(task: Task, prompts: Tensor, pairs: Tensor) -> Tensor:
+    """[P, E] unit vectors."""
+    if _is_additive(task):
+        return F.normalize(prompts[pairs[:, 0]] + prompts[task.attributes + pairs[:, 1]])
+    return prompts[pairs[:, 0] * task.objects + pairs[:, 1]]
+
+
+def joint_vectors(features: Tensor, prompts: Tensor) -> Tensor:
+    """[N, E] unit vectors, from unstandardised features. Either kind of features ends with the backbone's own."""
+    return F.normalize(features[:, -prompts.shape[1] :])
+
+
+def _is_additive(task: Task) -> bool:
+    return task.attributes * task.objects > _MOST_PROMPTS
+
+
+def _names(task: Task) -> list[str]:
+    labels = task.vocabulary.attributes, task.vocabulary.objects
+    return [*labels[0], *labels[1]] if _is_additive(task) else [" ".join(pair) for pair in product(*labels)]
+
+
+class CentredSimilarity(nn.Module):
+    """An image's similarity to a pair's prompt, less that of the mean training image: some prompts suit every photo.
+
+    It is empty unless `fit` finds a text tower or a saved model has prompts, so loading needs no backbone.
+    """
+
+    prompts: Tensor
+    centre: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("prompts", None)
+        self.register_buffer("centre", None)
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.prompts is not None
+
+    def fit(self, task: Task, features: Tensor) -> None:
+        self.prompts = encode_prompts(task, USUAL_PROMPT).to(features.device)
+        self.centre = joint_vectors(features, self.prompts).mean(dim=0)
+
+    def encode_images(self, features: Tensor) -> Tensor:
+        return joint_vectors(features, self.prompts) - self.centre
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+        for name in "prompts", "centre":
+            if prefix + name in state:
+                setattr(self, name, torch.empty_like(state[prefix + name]))
+        super()._load_from_state_dict(state, prefix, *arguments)

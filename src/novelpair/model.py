@@ -1,0 +1,308 @@
+"""A trained model, and what can be done with it.
+
+This is the one place where using a model meets making one. It imports `training`, and so torch, only inside the few
+functions that need it.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from novelpair import __version__
+from novelpair.backbones.cache import kept
+from novelpair.backbones.embedder import Embedder
+from novelpair.backbones.hub import full_name
+from novelpair.backbones.runner import backbone_graph
+from novelpair.backbones.spec import spec_of
+from novelpair.compute.devices import check_device, device_for_methods
+from novelpair.datasets.collection import Images, collect
+from novelpair.datasets.reading import as_vectors, read_pairs
+from novelpair.errors import NotConvertible, NovelpairError
+from novelpair.inference.onnx_network import OnnxNetwork
+from novelpair.inference.results import Matches, Prediction, Predictions
+from novelpair.inference.scoring import Network
+from novelpair.inference.summary import Epoch, Summary
+from novelpair.inference.tagging import Tagger
+from novelpair.io.files import PathLike
+from novelpair.io.items import EmbeddedImage, Item, Skipped
+from novelpair.labels.vocabulary import Pair
+from novelpair.methods.registry import BUILT_IN
+from novelpair.progress import log
+from novelpair.search.index import Index
+from novelpair.search.queries import parse_query
+from novelpair.storage import model_folder
+from novelpair.storage.model_folder import StoredModel
+
+if TYPE_CHECKING:
+    from novelpair.methods.base import Method
+
+Inputs = Images | Iterable[Item] | np.ndarray
+Pairs = Iterable[Pair] | PathLike
+
+_IMAGES_AT_ONCE = 512
+_MOST_CACHED_PAIR_BYTES = 2**26  # Beyond this, reading every pair's code costs more than importing torch saves.
+
+
+class Model:
+    """A trained model. `train` and `load` make it.
+
+    Wherever it takes images, it takes files, folders, tables of paths, PIL images, or an array of features [N, D].
+    """
+
+    def __init__(
+        self, stored: StoredModel, device: str = "auto", executor: str = "local", method: "Method | None" = None
+    ) -> None:
+        check_device(device)
+        self._stored = stored
+        self._head = stored.head
+        self._backbone = stored.backbone
+        self._device = device
+        self._executor = executor
+        self._torch_method = method
+        self._open_network: Network | None = None
+        self._opening = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"Model({self.method}: {len(self.attributes)} attributes × {len(self.objects)} objects)"
+
+    @property
+    def method(self) -> str:
+        """The name of the method that it was trained with."""
+        return self._head.method
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        """The attributes that it can tag, sorted."""
+        return self._head.vocabulary.attributes
+
+    @property
+    def objects(self) -> tuple[str, ...]:
+        """The objects that it can tag, sorted."""
+        return self._head.vocabulary.objects
+
+    @property
+    def seen_pairs(self) -> list[Pair]:
+        """The (attribute, object) pairs that training had."""
+        return self._head.vocabulary.decode(self._head.seen)
+
+    @property
+    def summary(self) -> Summary:
+        """The accuracy and coverage to expect."""
+        return self._head.summary
+
+    @property
+    def history(self) -> list[Epoch]:
+        """The losses and the validation figure of each epoch. Empty for a model saved in format version 1."""
+        return self._head.history
+
+    def predict(
+        self,
+        images: Inputs,
+        top_k: int = 1,
+        *,
+        min_precision: float | None = None,
+        allowed: Pairs | None = None,
+        forbidden: Pairs | None = None,
+        objects: Sequence[str | None] | None = None,
+    ) -> Predictions:
+        """Tag images. Every attribute with every object is a candidate, unless a list of pairs says otherwise.
+
+        Args:
+            images: The images to tag.
+            top_k: How many tags to give each image.
+            min_precision: A share such as 0.9. Only what is that sure is tagged, and the rest is marked for review.
+            allowed: The only pairs that exist, as (attribute, object) tuples or a table of them.
+            forbidden: Pairs that do not exist, in the same forms.
+            objects: Each image's object where it is already known, and None where it is not.
+
+        Example:
+            >>> model.predict("new-photos/")[0].tags[0].attribute
+            'red'
+        """
+        predictions = Predictions([], [])
+        stream = self.stream(
+            images, top_k, min_precision=min_precision, allowed=allowed, forbidden=forbidden, objects=objects
+        )
+        for result in stream:
+            if isinstance(result, Skipped):
+                predictions.skipped.append(result)
+            else:
+                predictions.predictions.append(result)
+        return predictions
+
+    def stream(
+        self,
+        images: Inputs,
+        top_k: int = 1,
+        *,
+        min_precision: float | None = None,
+        allowed: Pairs | None = None,
+        forbidden: Pairs | None = None,
+        objects: Sequence[str | None] | None = None,
+    ) -> Iterator[Prediction | Skipped]:
+        """Tag images one at a time, in input order and in constant memory.
+
+        Args:
+            images: The images to tag.
+            top_k: As in `predict`.
+            min_precision: As in `predict`.
+            allowed: As in `predict`.
+            forbidden: As in `predict`.
+            objects: As in `predict`.
+        """
+        tagger = Tagger(self._head, self._network(), top_k, min_precision, _as_pairs(allowed), _as_pairs(forbidden))
+        return (result for batch in self._batches(images, objects) for result in tagger.tag(batch))
+
+    def search(
+        self,
+        images: Inputs,
+        query: str | None = None,
+        *,
+        attribute: str | None = None,
+        object: str | None = None,
+        top_k: int = 10,
+    ) -> Matches:
+        """Find the images most likely to show a pair, an attribute or an object.
+
+        Args:
+            images: The collection to search.
+            query: A phrase that names an attribute, an object or both, such as "navy blue heels".
+            attribute: The attribute to look for, in place of a phrase.
+            object: The object to look for, in place of a phrase.
+            top_k: How many images to return.
+        """
+        parse_query(self._head.vocabulary, query, attribute, object)  # A typo should not cost a wait.
+        return self.index(images).search(query, attribute=attribute, object=object, top_k=top_k)
+
+    def index(self, images: Inputs) -> Index:
+        """Prepare a collection for many searches.
+
+        Args:
+            images: The collection.
+        """
+        return Index(self._head, self._network(), self._batches(images))
+
+    def save(self, folder: PathLike) -> None:
+        """Write the model, for `load`.
+
+        Args:
+            folder: A new or empty folder, or an earlier model, which is replaced.
+        """
+        model_folder.save(self._stored, folder)
+
+    def export(self, file: PathLike, *, bundle: bool = False) -> None:
+        """Write the model in a form that runs without torch.
+
+        Args:
+            file: Where to write. By default it is one ONNX graph from pixels to pair probabilities.
+            bundle: Write a folder instead: a model that holds its backbone too, and needs only novelpair-runtime.
+        """
+        from novelpair.training.export import network_graphs, write_single_graph
+
+        if not bundle:
+            write_single_graph(self._head, self._method(), self._backbone, file)
+            return
+        model_folder.claim(file)
+        backbone = self._backbone and replace(self._backbone, graph=backbone_graph(self._backbone))
+        network = self._stored.network or network_graphs(self._method())
+        model_folder.save(StoredModel(self._head, backbone, network), file)
+
+    def _method(self) -> "Method":
+        """The method in torch."""
+        from novelpair.training.torch_network import restore_method
+
+        if self._torch_method is None:
+            method = restore_method(self._head, spec_of(self._backbone))
+            self._torch_method = method.to(device_for_methods(self._device))
+        return self._torch_method
+
+    def _network(self) -> Network:
+        with self._opening:
+            if self._open_network is None:
+                self._open_network = self._choose_network()
+            return self._open_network
+
+    def _choose_network(self) -> Network:
+        """ONNX Runtime spares the import of torch. Where torch is loaded already, there is nothing to spare."""
+        graphs = self._stored.network
+        if not graphs and self._device in ("auto", "cpu") and "torch" not in sys.modules:
+            graphs = self._cached_graphs()
+        if graphs:
+            return OnnxNetwork(self.method, self._head.feature_size, graphs)
+        from novelpair.training.torch_network import TorchNetwork
+
+        return TorchNetwork(self._method())
+
+    def _cached_graphs(self) -> bytes:
+        """The method's ONNX form, which is made once. Empty where torch must run it."""
+
+        def convert() -> bytes:
+            from novelpair.training.export import network_graphs
+
+            log.info("Converting the model to ONNX, so that tagging starts quickly. This happens once.")
+            try:
+                return network_graphs(self._method(), _MOST_CACHED_PAIR_BYTES)
+            except NotConvertible as error:
+                log.debug("%s runs in torch. %s", self.method, error)
+                return b""
+
+        if self.method not in BUILT_IN:  # A user's own code may have changed since the last time.
+            return b""
+        return kept(f"{self._head.fingerprint()}-{__version__}.network", convert)
+
+    def _embedder(self) -> Embedder | None:
+        return Embedder(self._backbone, self._device, self._executor) if self._backbone else None
+
+    def _batches(self, images: Inputs, objects: Sequence[str | None] | None = None) -> Iterator[list[EmbeddedImage]]:
+        embedded = self._embed(images, objects)
+        while batch := list(islice(embedded, _IMAGES_AT_ONCE)):
+            yield batch
+
+    def _embed(self, images: Inputs, objects: Sequence[str | None] | None) -> Iterator[EmbeddedImage]:
+        if hasattr(images, "shape"):
+            vectors = as_vectors(images)  # type: ignore[arg-type]
+            items = _with_objects((Item(str(row)) for row in range(len(vectors))), objects)
+            return (EmbeddedImage(item, vector=vector) for item, vector in zip(items, vectors, strict=True))
+        embedder = self._embedder()
+        if embedder is None:
+            raise NovelpairError(
+                "This model was trained on ready-made vectors, so it cannot read images. Train it with --backbone."
+            )
+        return embedder.stream(_with_objects(collect(images), objects))
+
+
+def _as_pairs(pairs: Pairs | None) -> Iterable[Pair] | None:
+    return read_pairs(pairs) if isinstance(pairs, str | os.PathLike) else pairs
+
+
+def _with_objects(items: Iterable[Item], objects: Sequence[str | None] | None) -> Iterable[Item]:
+    if objects is None:
+        return items
+    items = list(items)
+    if len(items) != len(objects) or isinstance(objects, str):
+        raise NovelpairError(f"objects needs one entry, or None, for each of the {len(items)} images.")
+    return (replace(item, known_object=name) for item, name in zip(items, objects, strict=True))
+
+
+def load(folder: PathLike, *, backbone: str | None = None, device: str = "auto", executor: str = "local") -> Model:
+    """Open a saved model or a bundle.
+
+    Args:
+        folder: The folder that `train`, `Model.save` or `export --bundle` wrote.
+        backbone: Where the backbone's weights are, if their folder has moved since training.
+        device: auto, cpu, cuda or mps.
+        executor: local, or ray to embed on a cluster.
+
+    Example:
+        >>> novelpair.load("model").predict("photo.jpg")
+    """
+    model = Model(model_folder.load(folder, backbone and full_name(backbone)), device, executor)
+    if model.method not in BUILT_IN and not model._stored.network:
+        model._method()  # A missing plugin should show now.
+    return model

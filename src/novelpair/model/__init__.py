@@ -1,1 +1,0 @@
-"""The trained thing: predict, search, evaluate, store and export."""

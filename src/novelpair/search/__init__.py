@@ -1,0 +1,1 @@
+"""Ranks images for a query. It needs only NumPy and ONNX Runtime."""

@@ -1,0 +1,1 @@
+"""Models and bundles on disk. docs/architecture.md describes the formats."""

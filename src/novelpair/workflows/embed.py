@@ -1,0 +1,47 @@
+"""Fills the cache ahead of training."""
+
+from dataclasses import dataclass
+
+from novelpair.backbones.embedder import Embedder
+from novelpair.datasets.dataset import Dataset, skipped_rows
+from novelpair.datasets.file_problems import without_unreadable
+from novelpair.datasets.reading import as_dataset
+from novelpair.datasets.warnings import Warnings
+from novelpair.io.files import PathLike
+from novelpair.io.items import Item
+from novelpair.methods.registry import method_named
+from novelpair.training.feature_choice import FeatureChoice
+
+
+@dataclass(frozen=True)
+class Embedding:
+    images: int
+    computed: int
+    cached: int
+    seconds: float
+    skipped: list[str]
+
+
+def embed(
+    data: Dataset | PathLike,
+    *,
+    method: str = "auto",
+    backbone: str | None = None,
+    features: str | None = None,
+    precision: str = "fp32",
+    device: str = "auto",
+    executor: str = "local",
+    strict: bool = False,
+) -> Embedding:
+    """Fill the cache with the vectors that `train` would compute with the same arguments."""
+    data, kind = as_dataset(data), method_named(method)
+    warnings = Warnings(data.source, strict)
+    warnings.show(*data.problems)
+    chosen_backbone = FeatureChoice(backbone or kind.default_backbone, features, precision).resolve(data, kind)
+    assert chosen_backbone is not None
+    embedder = Embedder(chosen_backbone, device, executor)
+    entries = enumerate(embedder.stream(map(Item, data.paths), len(data)))
+    faults = {row: entry.fault for row, entry in entries if entry.fault}
+    data = without_unreadable(data, faults)
+    warnings.show(*data.problems)
+    return Embedding(len(data), embedder.computed, embedder.cached, embedder.seconds, skipped_rows(data))

@@ -1,0 +1,157 @@
+"""Scores a model on labelled images: both protocols, retrieval, reliability and disentanglement."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from novelpair.backbones.embedded_dataset import EmbeddedDataset, embed_dataset, short_digests
+from novelpair.datasets.dataset import Dataset, skipped_rows
+from novelpair.datasets.fingerprint import fingerprint
+from novelpair.datasets.reading import as_dataset
+from novelpair.datasets.warnings import Warnings
+from novelpair.errors import check_choice
+from novelpair.evaluation.diagnostics import pida, reliability, retrieval_quality
+from novelpair.evaluation.paired import PairOutcomes, outcomes_of
+from novelpair.evaluation.protocols import WORLDS, Ranked
+from novelpair.evaluation.results import Evaluation, Pida, Retrieval
+from novelpair.evaluation.targets import Targets
+from novelpair.inference.probabilities import Calibration, RunningSoftmax, pair_confidences
+from novelpair.inference.ranking import TILE_VALUES, Indices, Tile, check_top_k
+from novelpair.inference.scoring import Scorer
+from novelpair.io.files import PathLike
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
+from novelpair.model import Model
+from novelpair.progress import log
+from novelpair.training.torch_network import TorchNetwork, scorer_for
+
+_RETRIEVED = 5
+
+
+def evaluate(
+    model: Model,
+    data: Dataset | PathLike,
+    split: str = "test",
+    world: str = "closed",
+    top_k: int = 1,
+    *,
+    strict: bool = False,
+) -> Evaluation:
+    """Evaluate on one split, or on every row of data that has none."""
+    check_choice("world", world, WORLDS)
+    check_top_k(top_k)
+    data = as_dataset(data)
+    images = images_to_evaluate(model, data, split, strict)
+    result = evaluation_of(model, images, world, top_k)
+    return replace(result, split_fingerprint=fingerprint(data))
+
+
+def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = False) -> EmbeddedDataset:
+    if data.splits is None:
+        log.info("%s has no split, so all of its images are evaluated.", data.source)
+    else:
+        data = data.named_part(split)
+    images = embed_dataset(data, model._embedder())
+    Warnings(data.source, strict).show(*images.data.problems)
+    if split != "train" and (trained := count_trained(model, images)):
+        log.warning(
+            "%d of these %d images were also trained on, which flatters the figures.", trained, len(images.data)
+        )
+    return images
+
+
+def count_trained(model: Model, images: EmbeddedDataset) -> int:
+    return int(np.isin(short_digests(images), model._head.image_digests).sum())
+
+
+def evaluation_of(model: Model, images: EmbeddedDataset, world: str, top_k: int) -> Evaluation:
+    return evaluation_and_ranking(model, images, world, top_k)[0]
+
+
+def evaluation_and_outcomes(
+    model: Model, images: EmbeddedDataset, world: str, top_k: int
+) -> tuple[Evaluation, PairOutcomes]:
+    """The figures, and the counts from which `paired_difference` resamples them."""
+    result, ranked = evaluation_and_ranking(model, images, world, top_k)
+    labels = images.data.vocabulary.decode(images.data.labels)
+    return result, outcomes_of(ranked, labels, model._head.calibration.bias)
+
+
+def evaluation_and_ranking(model: Model, images: EmbeddedDataset, world: str, top_k: int) -> tuple[Evaluation, Ranked]:
+    head = model._head
+    data = images.data
+    calibration = head.calibration
+    targets = Targets(head.vocabulary, head.seen, data, world)
+    scorer = scorer_for(model._method(), images.vectors)
+    unknown = int((~targets.known[targets.truth]).sum())
+    if unknown:
+        log.warning("%d of these images have a label that was never trained, and count as wrong.", unknown)
+
+    softmax = RunningSoftmax(len(scorer))
+
+    def tiles(wanted: Indices) -> Iterator[Tile]:
+        """The ranking asks for every column once, so the softmax's denominators come with it."""
+        for tile in targets.tiles(scorer)(wanted):
+            columns = wanted[tile.columns]
+            logits = calibration.logits(tile.scores, targets.columns.seen[columns])
+            softmax.absorb(tile.rows, logits, targets.columns.pairs[columns])
+            yield tile
+
+    ranked = Ranked(tiles, targets.truth, targets.columns, world, top_k)
+    result = ranked.evaluation(calibration.bias, None if data.splits is None else str(data.splits[0]))
+    normalizers = softmax.normalizers()
+    best = ranked.seen.merge(ranked.unseen if world == "open" else ranked.listed, calibration.bias)
+    best_logits = best.scores[:, 0] / calibration.pair.temperature
+    confidences = pair_confidences(best_logits - normalizers, calibration, len(targets.candidates.pairs))
+    retrieval = _retrieval(scorer, targets, calibration, normalizers)
+    disagreement = _pida(model, images, targets)
+
+    reasons = {name: why for name, why in result.undefined.items() if name not in ("retrieval", "reliability", "pida")}
+    for name, value in vars(retrieval).items():
+        if value is None:
+            reasons[f"retrieval.{name}"] = "no pair of this kind has images"
+    if disagreement is None:
+        reasons["pida"] = f"{head.method} does not represent the two labels apart"
+    result = replace(
+        result,
+        retrieval=retrieval,
+        reliability=reliability(confidences, best.columns[:, 0] == targets.truth),
+        pida=disagreement,
+        skipped=skipped_rows(data),
+        undefined=reasons,
+    )
+    return result, ranked
+
+
+def _retrieval(scorer: Scorer, targets: Targets, calibration: Calibration, normalizers: np.ndarray) -> Retrieval:
+    """Each pair that has images is a query."""
+    queries = np.unique(targets.truth[targets.known[targets.truth]])
+    seen = targets.columns.seen[queries]
+    precisions = np.zeros(len(queries))
+    average_precisions = np.zeros(len(queries))
+    step = max(1, TILE_VALUES // len(scorer))
+    for start in range(0, len(queries), step):
+        block = slice(start, start + step)
+        logits = calibration.logits(scorer.matrix(targets.columns.pairs[queries[block]]), seen[block])
+        for query, column in enumerate(logits.T, start):
+            relevant = targets.truth == queries[query]
+            precisions[query], average_precisions[query] = retrieval_quality(column - normalizers, relevant, _RETRIEVED)
+
+    def percent(values: np.ndarray) -> float | None:
+        return 100 * float(values.mean()) if len(values) else None
+
+    return Retrieval(
+        k=_RETRIEVED,
+        seen_precision=percent(precisions[seen]),
+        unseen_precision=percent(precisions[~seen]),
+        seen_map=percent(average_precisions[seen]),
+        unseen_map=percent(average_precisions[~seen]),
+    )
+
+
+def _pida(model: Model, images: EmbeddedDataset, targets: Targets) -> Pida | None:
+    method = model._method()
+    parts = TorchNetwork(method).apply(lambda features: method.representations(features) or (), images.vectors)
+    if not parts:
+        return None
+    return Pida(pida(parts[ATTRIBUTE], targets.labels, ATTRIBUTE), pida(parts[OBJECT], targets.labels, OBJECT))

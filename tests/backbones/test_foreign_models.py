@@ -1,0 +1,86 @@
+"""Small transformers models that differ from the usual ones in ways that the library does not report."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+from novelpair import NovelpairError
+from novelpair.backbones.encoders.text import text_vectors
+from novelpair.methods.recipes import describe
+
+SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+
+
+def saved(model, folder, **processor):
+    model.save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps({"size": 32} | processor))
+    return folder
+
+
+def backbone(folder):
+    return Backbone(describe(str(folder), "pooled"), folder)
+
+
+def vit():
+    return transformers.ViTModel(transformers.ViTConfig(**SMALL, image_size=32), add_pooling_layer=False)
+
+
+def without(folder, part):
+    weights = load_file(folder / "model.safetensors")
+    save_file({name: value for name, value in weights.items() if part not in name}, folder / "model.safetensors")
+
+
+def add_tokenizer(folder):
+    transformers.BertTokenizer({word: i for i, word in enumerate(["[PAD]", "[UNK]", "red", "car"])}).save_pretrained(
+        folder
+    )
+
+
+def test_missing_weights_are_refused_only_if_they_are_used(tmp_path):
+    assert backbone(saved(vit(), tmp_path))(torch.zeros(1, 32, 32, 3, dtype=torch.uint8)).isfinite().all()
+    without(tmp_path, "position_embeddings")
+    with pytest.raises(NovelpairError, match="lacks some of its image network's weights"):
+        backbone(tmp_path)
+
+
+def test_a_model_without_a_pooler_works_unless_it_is_random(tmp_path):
+    plain = saved(transformers.ViTMSNModel(transformers.ViTMSNConfig(**SMALL, image_size=32)), tmp_path / "msn")
+    assert backbone(plain)(torch.zeros(2, 32, 32, 3, dtype=torch.uint8)).shape == (2, 16)
+    masking = transformers.ViTMAEModel(transformers.ViTMAEConfig(**SMALL, image_size=128))
+    with pytest.raises(NovelpairError, match="masks images at random"):
+        backbone(saved(masking, tmp_path / "mae", size=128))
+
+
+def test_the_preprocessors_flags(tmp_path, notes):
+    flags = {"crop_size": 24, "do_center_crop": False, "do_normalize": False, "do_flip_channel_order": True}
+    spec = describe(str(saved(vit(), tmp_path, **flags)), "pooled")
+    assert (spec.size, spec.mean, spec.std) == (32, (0, 0, 0), (1, 1, 1)) and "do_flip_channel_order" in notes.text
+
+
+def test_a_text_encoder_needs_its_tokenizer_and_its_weights(tmp_path):
+    saved(transformers.BertModel(transformers.BertConfig(**SMALL, vocab_size=9)), tmp_path)
+    with pytest.raises(NovelpairError, match="no tokenizer files"):
+        text_vectors(str(tmp_path), ["red"])
+    add_tokenizer(tmp_path)
+    without(tmp_path, "word_embeddings")
+    with pytest.raises(NovelpairError, match="lacks some of its text network's weights"):
+        text_vectors(str(tmp_path), ["red"])
+
+
+def test_a_texts_vector_does_not_depend_on_its_batch(tmp_path):
+    text = SMALL | {"vocab_size": 9, "initializer_range": 0.5}
+    config = transformers.ChineseCLIPConfig(text_config=text, vision_config=SMALL, projection_dim=8)
+    add_tokenizer(saved(transformers.ChineseCLIPModel(config), tmp_path))
+    alone, padded = (text_vectors(str(tmp_path), texts)[0] for texts in (["red"], ["red", "red car car car"]))
+    assert alone @ padded > 0.9999
+
+
+def test_onnx_runtimes_telemetry_is_off_before_it_loads(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    code = "import novelpair, os, sys; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "False"]
