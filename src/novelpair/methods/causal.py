@@ -35,7 +35,7 @@ class CausalSettings(IndependenceSettings):
     @model_validator(mode="after")
     def _alternation_needs_a_fixed_space(self) -> Self:
         if self.projected and self.schedule == "alternating":
-            raise ValueError("Alternating training cannot freeze an encoder whose input is head. Set projected=false.")
+            raise ValueError("Alternating training cannot freeze an encoder whose input is learnt. Set projected=false.")
         return self
 
 

@@ -48,7 +48,7 @@ class IVRSettings(WordSettings):
     @model_validator(mode="after")
     def _something_is_learnt(self) -> Self:
         if not (self.lambda_comp or self.lambda_cls or self.lambda_rep):
-            raise ValueError("With lambda_comp, lambda_cls and lambda_rep all at 0 nothing is head. Raise one.")
+            raise ValueError("With lambda_comp, lambda_cls and lambda_rep all at 0 nothing is learnt. Raise one.")
         return self
 
 
