@@ -7,6 +7,8 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from novelpair.errors import needs_full_installation
+
 __version__ = "0.1.0"
 
 # ONNX Runtime's builds report to Microsoft from the moment that they load, unless this is set before.
@@ -71,7 +73,9 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'novelpair' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"novelpair.{_HOMES[name]}"), name)
+    with needs_full_installation():
+        module = importlib.import_module(f"novelpair.{_HOMES[name]}")
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

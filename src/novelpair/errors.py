@@ -2,8 +2,21 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
+
+# What the distribution novelpair has and novelpair-runtime lacks, by import name.
+FULL_INSTALLATION_ONLY = {
+    "huggingface_hub",
+    "matplotlib",
+    "onnx",
+    "onnxscript",
+    "scipy",
+    "timm",
+    "torch",
+    "transformers",
+}
 
 
 class NovelpairError(Exception):
@@ -46,6 +59,22 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f'This needs {module}, which did not import ({error}). Install the "{extra}" extra: '
             f'pip install ".[{extra}]" in the novelpair folder.'
         ) from error
+
+
+@contextmanager
+def needs_full_installation() -> Iterator[None]:
+    """Turns the import of a library that novelpair-runtime lacks into advice. It also works as a decorator."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        library = (error.name or "").partition(".")[0]
+        if library not in FULL_INSTALLATION_ONLY:
+            raise
+        raise NovelpairError(
+            f"This needs {library}, which novelpair-runtime lacks: it tags, searches and serves with a bundle "
+            '(novelpair export MODEL --bundle). For the rest, run "pip uninstall novelpair-runtime" first, as the two '
+            'share files, and then "pip install ." in the novelpair folder.'
+        ) from None
 
 
 def first_line(error: Exception) -> str:

@@ -7,9 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
 log = logging.getLogger("novelpair")
 
 _SECONDS_BETWEEN_LINES = 30
@@ -26,6 +23,9 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
     if _bar_is_showing or not sys.stderr.isatty() or threading.current_thread() is not threading.main_thread():
         yield _line_counter(description, total)
         return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     _bar_is_showing = True
     try:
@@ -37,7 +37,8 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
 
 
 def _line_counter(description: str, total: int | None) -> Callable[[int], None]:
-    done, last_line = 0, time.monotonic()
+    done = 0
+    last_line = time.monotonic()
 
     def advance(count: int) -> None:
         nonlocal done, last_line

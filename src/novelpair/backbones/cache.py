@@ -18,7 +18,7 @@ import platformdirs
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from novelpair.errors import NovelpairError
+from novelpair.errors import NovelpairError, needs_full_installation
 from novelpair.io.files import write_whole
 from novelpair.progress import log
 
@@ -51,8 +51,9 @@ def write_checked(path: Path, content: bytes) -> None:
 def read_checked(path: Path) -> bytes | None:
     """None if it is missing or damaged."""
     try:
-        with open(path, "rb") as file:
-            digest, content = file.read(32), file.read()
+        with open(path, "rb", buffering=0) as file:  # A buffer would cost a second copy of a large graph.
+            digest = file.read(32)
+            content = file.read()
     except OSError:
         return None
     return content if hashlib.sha256(content).digest() == digest else None
@@ -62,7 +63,9 @@ class Store:
     """Bytes by key, each with a checksum."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._warned, self._tried = path, False, False
+        self._path = path
+        self._warned = False
+        self._tried = False
         self._database: sqlite3.Connection | None = None
 
     def _connection(self) -> sqlite3.Connection | None:
@@ -97,12 +100,15 @@ class Store:
             )
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        found = {}
+        found: dict[bytes, bytes] = {}
+        database = self._connection() if keys else None
+        if not database:
+            return found
         try:
             for start in range(0, len(keys), _KEYS_AT_ONCE):
                 part = keys[start : start + _KEYS_AT_ONCE]
                 query = f"SELECT key, value, checksum FROM entries WHERE key IN ({','.join('?' * len(part))})"
-                for key, value, checksum in database.execute(query, part) if (database := self._connection()) else ():
+                for key, value, checksum in database.execute(query, part):
                     if isinstance(value, bytes) and _checksum(key, value) == checksum:
                         found[key] = value
         except sqlite3.Error as error:
@@ -110,7 +116,8 @@ class Store:
         return found
 
     def put(self, entries: Mapping[bytes, bytes]) -> None:
-        if not entries or not (database := self._connection()):
+        database = self._connection() if entries else None
+        if not database:
             return
         rows = [(key, value, _checksum(key, value)) for key, value in entries.items()]
         try:
@@ -170,7 +177,9 @@ def kept(name: str, make: Callable[[], bytes]) -> bytes:
             stack.enter_context(FileLock(f"{path}.lock"))
         except OSError:
             log.debug("The cache is read-only, so %s is not locked.", name)
-        if (content := read_checked(path)) is None:
-            content = make()
+        content = read_checked(path)
+        if content is None:
+            with needs_full_installation():
+                content = make()
             write_checked(path, content)
         return content

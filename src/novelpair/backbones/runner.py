@@ -8,7 +8,7 @@ import numpy as np
 
 from novelpair.backbones.cache import kept
 from novelpair.backbones.spec import Backbone, FeatureSpec, Pixels, Runner
-from novelpair.errors import NotConvertible, NovelpairError
+from novelpair.errors import NotConvertible, NovelpairError, needs_full_installation
 from novelpair.io.images import Picture, UnreadableImage
 from novelpair.io.onnx_sessions import open_session
 from novelpair.progress import log
@@ -38,7 +38,7 @@ def embed_pictures(job: tuple[Backbone, str], pictures: Sequence[Picture]) -> li
 
 
 def runner(backbone: Backbone, device: str) -> Runner:
-    with _loading:
+    with _loading, needs_full_installation():
         return _load(backbone, device)
 
 

@@ -1,24 +1,26 @@
 """Commands that work on a data set alone."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 import novelpair
 from novelpair.cli import options
 from novelpair.cli.output import say, say_json, say_table, say_written
+from novelpair.cli.reading import read_data
 from novelpair.errors import NovelpairError
 
 
-@options.takes_data
 def check(
-    data: Any,
+    context: Context,
+    data: options.Data,
     strict: Annotated[bool, Option("--strict", help="Fail on any serious problem.")] = False,
     json: options.Json = False,
 ) -> None:
     """Count a data set, and list its problems."""
-    audit = novelpair.check(data)
+    dataset = read_data(context, data)
+    audit = novelpair.check(dataset)
     if json:
         say_json(audit)
     else:
@@ -30,8 +32,9 @@ def check(
         say(*(f"{'Problem' if problem.serious else 'Note'}: {problem.message}" for problem in audit.problems))
         if not audit.problems:
             say("No problems found.")
-    if strict and (serious := sum(problem.serious for problem in audit.problems)):
-        raise NovelpairError(f"{data.source} has {serious} serious problem(s).")
+    serious = sum(problem.serious for problem in audit.problems)
+    if strict and serious:
+        raise NovelpairError(f"{dataset.source} has {serious} serious problem(s).")
 
 
 def _say_splits(splits: dict[str, dict[str, int]]) -> None:
@@ -44,9 +47,9 @@ def _say_splits(splits: dict[str, dict[str, int]]) -> None:
         )
 
 
-@options.takes_data
 def split(
-    data: Any,
+    context: Context,
+    data: options.Data,
     out: Annotated[Path, Option(help="The table to write.")],
     unseen: Annotated[float, Option(help="Share of pairs to keep out of training.")] = 0.3,
     group: options.Group = None,
@@ -62,9 +65,10 @@ def split(
     from novelpair.datasets.audit import split_counts
     from novelpair.datasets.warnings import Warnings
 
-    Warnings(data.source, strict).show(*data.problems)
+    dataset = read_data(context, data)
+    Warnings(dataset.source, strict).show(*dataset.problems)
     result = novelpair.split_dataset(
-        data, unseen=unseen, group=group, overlapping=overlapping, exact_ratio=exact_ratio, seed=seed
+        dataset, unseen=unseen, group=group, overlapping=overlapping, exact_ratio=exact_ratio, seed=seed
     )
     novelpair.write_dataset(result, out)
     if json:
@@ -74,9 +78,9 @@ def split(
         say(f"Wrote {out}.")
 
 
-@options.takes_data
 def embed(
-    data: Any,
+    context: Context,
+    data: options.Data,
     method: Annotated[str, Option(help="Whose default backbone and features to use.")] = "auto",
     backbone: options.Backbone = None,
     features: options.Features = None,
@@ -87,8 +91,9 @@ def embed(
     json: options.Json = False,
 ) -> None:
     """Fill the feature cache, as train would."""
+    dataset = read_data(context, data)
     result = novelpair.embed(
-        data,
+        dataset,
         method=method,
         backbone=backbone,
         features=features,

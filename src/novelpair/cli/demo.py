@@ -24,13 +24,15 @@ def demo(
     json: options.Json = False,
 ) -> None:
     """Train, evaluate and tag on the bundled images."""
+    train = novelpair.train  # novelpair-runtime refuses here, before anything is written.
     folder, _ = mark_folder(out, "demo.json", "novelpair-demo", 1)
     bundled = Path(str(resources.files("novelpair"))) / "demo"
     for path in bundled.rglob("*.*"):
-        if not (copy := folder / path.relative_to(bundled)).exists():
+        copy = folder / path.relative_to(bundled)
+        if not copy.exists():
             write_whole(copy, path.read_bytes())
     data = novelpair.read_dataset(folder / "labels.csv")
-    model = novelpair.train(data, backbone="resnet18", device=device)
+    model = train(data, backbone="resnet18", device=device)
     model.save(folder / "model")
     result = novelpair.evaluate(model, data, world="open")
     test = data.part("test")

@@ -2,20 +2,21 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import novelpair
 from novelpair.cli import options
 from novelpair.cli.output import say, say_json, say_table
+from novelpair.cli.reading import read_data
 from novelpair.errors import NovelpairError
 from novelpair.progress import log
 
 
-@options.takes_data
 def tune(
-    data: Any,
+    context: Context,
+    data: options.Data,
     method: options.Method = "auto",
     out: Annotated[Path | None, Option(help="The study's folder; by default tuning/METHOD. A rerun resumes.")] = None,
     trials: Annotated[int, Option(help="Half are coarse and half fine.")] = 24,
@@ -31,8 +32,9 @@ def tune(
     json: options.Json = False,
 ) -> None:
     """Search a method's settings on validation data."""
+    dataset = read_data(context, data)
     result = novelpair.tune(
-        data,
+        dataset,
         method=method,
         out=out or Path("tuning", method),
         trials=trials,
@@ -105,7 +107,8 @@ def benchmark(
     else:
         say(*table.markdown().splitlines())
     log.info("Tables, plots and every run are in %s.", out)
-    if failures := sum(len(line.failures) for line in table.lines):
+    failures = sum(len(line.failures) for line in table.lines)
+    if failures:
         raise NovelpairError(f"{failures} run(s) failed; the reasons are above.")
 
 

@@ -1,20 +1,25 @@
 """The command that questions the labels."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Context, Option
 
 import novelpair
 from novelpair.cli import options
 from novelpair.cli.output import say, say_json, say_table
+from novelpair.cli.reading import read_data
 from novelpair.errors import NovelpairError
 from novelpair.progress import log
 
+if TYPE_CHECKING:
+    from novelpair.reviewing.rating import Agreement
+    from novelpair.reviewing.suspects import Review
 
-@options.takes_data
+
 def review(
-    data: Any,
+    context: Context,
+    data: options.Data,
     top_k: Annotated[int | None, Option(min=1, help="Rows to list. By default, the most suspect tenth.")] = None,
     out: Annotated[Path | None, Option(help="An .html page with the photos, or a table, to write.")] = None,
     split: Annotated[str | None, Option(help="Look only at train, val or test.")] = None,
@@ -30,19 +35,21 @@ def review(
     from novelpair.report.sheets import write_rating_sheet, write_suspects
     from novelpair.reviewing.rating import questions, score_answers
 
+    dataset = read_data(context, data)
     if sum(map(bool, (out, sheet, answers))) > 1:
         raise NovelpairError("--out, --sheet and --answers are three different jobs. Give one of them.")
     if answers:
-        _say_agreement(score_answers(data, answers), json)
+        _say_agreement(score_answers(dataset, answers), json)
     elif sheet:
-        write_rating_sheet(data, asked := questions(data.named_part(split) if split else data, seed), sheet)
+        asked = questions(dataset.named_part(split) if split else dataset, seed)
+        write_rating_sheet(dataset, asked, sheet)
         if json:
             say_json({"out": str(sheet), "questions": len(asked)})
         else:
             say(f"Wrote {sheet} with {len(asked)} questions. Score the file that a rater saves with --answers.")
     else:
         result = novelpair.review(
-            data, split=split, top_k=top_k, seed=seed, backbone=backbone, precision=precision, device=device
+            dataset, split=split, top_k=top_k, seed=seed, backbone=backbone, precision=precision, device=device
         )
         if out:
             write_suspects(result, out)
@@ -53,7 +60,7 @@ def review(
             _say_suspects(result)
 
 
-def _say_suspects(result: Any) -> None:
+def _say_suspects(result: "Review") -> None:
     rows = (
         [
             row.row,
@@ -67,7 +74,7 @@ def _say_suspects(result: Any) -> None:
     say_table([["row", "label", "suggested", "confidence", "path"], *rows])
 
 
-def _say_agreement(agreement: Any, json: bool) -> None:
+def _say_agreement(agreement: "Agreement", json: bool) -> None:
     if json:
         say_json(agreement)
         return

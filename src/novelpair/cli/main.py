@@ -12,17 +12,28 @@ import typer
 from novelpair import __version__
 from novelpair.cli import data, demo, experiments, labels, models, using
 from novelpair.cli.output import printable
-from novelpair.errors import NovelpairError
+from novelpair.cli.reading import DataCommand
+from novelpair.errors import NovelpairError, needs_full_installation
 from novelpair.progress import log
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (
-    *(demo.demo, data.check, data.split, data.embed, models.train, models.evaluate, models.compare),
-    *(using.predict, using.search),
-    *(models.report, labels.review, using.serve, models.export, experiments.tune, experiments.benchmark),
-    *(data.render, experiments.methods),
-):
-    app.command()(command)
+app.command()(demo.demo)
+app.command(cls=DataCommand)(data.check)
+app.command(cls=DataCommand)(data.split)
+app.command(cls=DataCommand)(data.embed)
+app.command(cls=DataCommand)(models.train)
+app.command(cls=DataCommand)(models.evaluate)
+app.command(cls=DataCommand)(models.compare)
+app.command()(using.predict)
+app.command()(using.search)
+app.command(cls=DataCommand)(models.report)
+app.command(cls=DataCommand)(labels.review)
+app.command()(using.serve)
+app.command()(models.export)
+app.command(cls=DataCommand)(experiments.tune)
+app.command()(experiments.benchmark)
+app.command()(data.render)
+app.command()(experiments.methods)
 
 
 @app.callback(invoke_without_command=True)
@@ -51,18 +62,24 @@ def run(arguments: Sequence[str]) -> int:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        status = app(list(arguments), prog_name="novelpair", standalone_mode=False) or 0
+        with needs_full_installation():
+            status = app(list(arguments), prog_name="novelpair", standalone_mode=False) or 0
         if status != 130:
             return int(status)
         message = "Interrupted. Run the same command again to resume."
     except NovelpairError as error:
-        message, status = f"Error: {error}", 1
+        message = f"Error: {error}"
+        status = 1
     except OSError as error:
-        message, status = f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.", 1
+        place = f"{error.filename}: " if error.filename else ""
+        message = f"Error: {place}{error.strerror or error}."
+        status = 1
     except MemoryError:
-        message, status = "Error: out of memory. Close other programs, or use fewer images or --features pooled.", 1
+        message = "Error: out of memory. Close other programs, or use fewer images or --features pooled."
+        status = 1
     except typer.TyperException as error:
-        message, status = f"Error: {error.format_message()} See --help.", 2
+        message = f"Error: {error.format_message()} See --help."
+        status = 2
     finally:
         log.removeHandler(handler)
     print(printable(message), file=sys.stderr)

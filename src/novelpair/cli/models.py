@@ -2,22 +2,26 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import novelpair
 from novelpair.cli import options
 from novelpair.cli.output import say, say_json, say_table, say_written
+from novelpair.cli.reading import data_words, read_data
+
+if TYPE_CHECKING:
+    from novelpair.evaluation.results import Evaluation
+    from novelpair.workflows.compare import Comparison, PairErrors
 
 World = Annotated[str, Option(help="closed: the seen pairs and the split's. open: every pair.")]
 _PAIRS_SHOWN = 3
 
 
-@options.takes_data
 def train(
-    data: Any,
-    data_words: list[str],
+    context: Context,
+    data: options.Data,
     out: Annotated[Path, Option(help="The model's folder.")],
     method: options.Method = "auto",
     recipe: options.Recipe = None,
@@ -39,13 +43,14 @@ def train(
     from novelpair.datasets.outputs import check_output
     from novelpair.storage.model_folder import claim
 
+    dataset = read_data(context, data)
     if history:
         from novelpair.experiments.history import _PICTURES, _TABLES, write_history
 
-        check_output(history, _TABLES + _PICTURES, data)
+        check_output(history, _TABLES + _PICTURES, dataset)
     claim(out)  # Better refused now than after the wait.
     model = novelpair.train(
-        data,
+        dataset,
         method=method,
         backbone=backbone,
         features=features,
@@ -69,18 +74,19 @@ def train(
         f"Trained {model.method} on {model.summary.images:,} images of {len(model.seen_pairs):,} pairs. Saved in {out}."
     )
     say(*model.summary.sentences())
-    if held_out := [split for split in ("test", "val") if data.splits is not None and split in data.splits]:
-        words = ["report", str(out), *data_words, "--split", held_out[0], "--out", "report.html"]
+    held_out = [split for split in ("test", "val") if dataset.splits is not None and split in dataset.splits]
+    if held_out:
+        words = ["report", str(out), *data_words(context, data), "--split", held_out[0], "--out", "report.html"]
         say(f"For a report: novelpair {shlex.join(words)}")
     else:
-        words = ["split", *data_words, *(["--group", group] if group else []), "--out", "split.csv"]
+        words = ["split", *data_words(context, data), *(["--group", group] if group else []), "--out", "split.csv"]
         say(f"A fair report needs photos that were not trained on. For one, start with: novelpair {shlex.join(words)}")
 
 
-@options.takes_data
 def evaluate(
+    context: Context,
     model: options.ModelFolder,
-    data: Any,
+    data: options.Data,
     split: options.Split = "test",
     world: World = "closed",
     top_k: Annotated[int, Option(help="A hit is the true pair among this many.")] = 1,
@@ -94,11 +100,12 @@ def evaluate(
     """Score a model on labelled images."""
     from novelpair.workflows.score_export import evaluate_and_write_scores
 
+    dataset = read_data(context, data)
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
     if scores:
-        result = evaluate_and_write_scores(loaded, data, scores, split, world, top_k, strict)
+        result = evaluate_and_write_scores(loaded, dataset, scores, split, world, top_k, strict)
     else:
-        result = novelpair.evaluate(loaded, data, split, world, top_k, strict=strict)
+        result = novelpair.evaluate(loaded, dataset, split, world, top_k, strict=strict)
     if json:
         say_json(result)
         return
@@ -107,13 +114,15 @@ def evaluate(
         say(f"Wrote {scores}.")
 
 
-def say_evaluation(result: Any) -> None:
+def say_evaluation(result: "Evaluation") -> None:
     say(
         f"{result.images:,} {result.split or 'labelled'} images, "
         f"{result.candidates:,} candidates ({result.world} world), top {result.top_k}. "
         f"Split fingerprint {result.split_fingerprint}."
     )
-    calibrated, causal, retrieval = result.calibrated, result.causal_protocol, result.retrieval
+    calibrated = result.calibrated
+    causal = result.causal_protocol
+    retrieval = result.retrieval
     say_table(
         [
             ["percent", "seen", "unseen", "harmonic", "area"],
@@ -128,7 +137,8 @@ def say_evaluation(result: Any) -> None:
         f"Attribute {result.attribute_accuracy:.1f}%, object {result.object_accuracy:.1f}%. "
         f"Calibration error {result.reliability.error:.3f}."
     )
-    if errors := result.errors:
+    errors = result.errors
+    if errors:
         say(
             f"Of the mistakes on unseen pairs, {errors.attribute_right:.0f}% have the attribute right, "
             f"{errors.object_right:.0f}% the object and {errors.neither_right:.0f}% neither."
@@ -139,11 +149,11 @@ def say_evaluation(result: Any) -> None:
         say(f"n/a: {result.undefined['auc']}.")
 
 
-@options.takes_data
 def compare(
+    context: Context,
     model_a: Annotated[Path, Argument(metavar="MODEL_A", help="A folder written by train.")],
     model_b: Annotated[Path, Argument(metavar="MODEL_B", help="The model to compare it with.")],
-    data: Any,
+    data: options.Data,
     out: Annotated[Path | None, Option(help="An HTML file for the curves and photos of wins and losses.")] = None,
     split: options.Split = "test",
     world: World = "closed",
@@ -155,11 +165,12 @@ def compare(
     from novelpair.datasets.outputs import check_output
     from novelpair.report.comparison import PAGE_SUFFIXES
 
+    dataset = read_data(context, data)
     if out:
-        check_output(out, PAGE_SUFFIXES, data)
+        check_output(out, PAGE_SUFFIXES, dataset)
     a = novelpair.load(model_a, device=device)
     b = novelpair.load(model_b, device=device)
-    result = novelpair.compare(a, b, data, split, world, strict=strict)
+    result = novelpair.compare(a, b, dataset, split, world, strict=strict)
     if out:
         novelpair.write_comparison(result, out)
     if json:
@@ -171,7 +182,7 @@ def compare(
         say(f"Wrote {out}.")
 
 
-def _say_comparison(result: Any) -> None:
+def _say_comparison(result: "Comparison") -> None:
     from novelpair.workflows.compare import HEADLINES
 
     say(
@@ -210,17 +221,17 @@ def _say_comparison(result: Any) -> None:
             )
 
 
-def _errors_cell(errors: Any) -> str:
+def _errors_cell(errors: "PairErrors") -> str:
     cell = f"{errors.error_rate:.0f}% ({'seen' if errors.seen else 'unseen'})"
     if errors.mistaken_for:
         cell += f", most as {' '.join(errors.mistaken_for)}"
     return cell
 
 
-@options.takes_data
 def report(
+    context: Context,
     model: options.ModelFolder,
-    data: Any,
+    data: options.Data,
     out: Annotated[Path, Option(help="The HTML file to write.")],
     split: options.Split = "test",
     backbone: options.MovedBackbone = None,
@@ -228,16 +239,20 @@ def report(
     json: options.Json = False,
 ) -> None:
     """Write one self-contained page about a model."""
-    novelpair.write_report(novelpair.load(model, backbone=backbone, device=device), data, out, split=split)
+    dataset = read_data(context, data)
+    novelpair.write_report(novelpair.load(model, backbone=backbone, device=device), dataset, out, split=split)
     say_written(out, json)
 
 
 def export(
     model: options.ModelFolder,
-    out: Annotated[Path, Option(help="The .onnx file to write.")],
+    out: Annotated[Path, Option(help="The .onnx file to write, or with --bundle the folder.")],
+    bundle: Annotated[
+        bool, Option("--bundle", help="Write a model that holds its backbone too, and runs without torch.")
+    ] = False,
     backbone: options.MovedBackbone = None,
     json: options.Json = False,
 ) -> None:
-    """Write one ONNX graph from pixels to pair probabilities."""
-    novelpair.load(model, backbone=backbone, device="cpu").export(out)
+    """Write a bundle, or one ONNX graph from pixels to pair probabilities."""
+    novelpair.load(model, backbone=backbone, device="cpu").export(out, bundle=bundle)
     say_written(out, json)

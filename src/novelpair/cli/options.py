@@ -1,17 +1,15 @@
 """Arguments and options that several commands share."""
 
-import functools
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-import novelpair
 from novelpair.errors import NovelpairError
 
-ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder written by train.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="A table, a folder tree or a public benchmark.")]
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder written by train, or a bundle.")]
 Images = Annotated[list[Path], Argument(metavar="IMAGES...", help="Files, folders, or tables with a path column.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Strict = Annotated[bool, Option("--strict", help="Fail if any row or image is skipped.")]
@@ -45,46 +43,3 @@ def parse_settings(entries: Sequence[str] | None) -> dict[str, str]:
 
 def listed(text: str | None) -> list[str]:
     return [part.strip() for part in (text or "").split(",") if part.strip()]
-
-
-def _read(
-    data: Annotated[Path, Argument(metavar="DATA", help="A table, a folder tree or a public benchmark.")],
-    *,
-    path_column: PathColumn = None,
-    attribute_column: Annotated[str | None, Option(help="A table's column of attributes.")] = None,
-    object_column: Annotated[str | None, Option(help="A table's column of objects.")] = None,
-    split_column: Annotated[str | None, Option(help="A table's column of train, val and test.")] = None,
-    images_root: ImagesRoot = None,
-    attributes: Annotated[str | None, Option(help="For folders such as navy_blue_t_shirt: A,B,...")] = None,
-) -> Any:
-    return novelpair.read_dataset(
-        data,
-        path_column=path_column,
-        attribute_column=attribute_column,
-        object_column=object_column,
-        split_column=split_column,
-        images_root=images_root,
-        attributes=listed(attributes),
-    )
-
-
-def takes_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command DATA and the options for reading it. Its `data` parameter receives the data set.
-
-    A `data_words` parameter receives the words that name the same data to another command.
-    """
-    own, reading = inspect.signature(command).parameters, inspect.signature(_read).parameters
-
-    @functools.wraps(command)
-    def wrapper(**values: Any) -> None:
-        given = {name: values.pop(name) for name in reading}
-        data = _read(**given)
-        if "data_words" in own:
-            flags = [(f"--{name.replace('_', '-')}", str(value)) for name, value in given.items() if value]
-            values["data_words"] = [flags[0][1], *(word for flag in flags[1:] for word in flag)]
-        command(data=data, **values)
-
-    parameters = {name: parameter for name, parameter in {**own, **reading}.items() if name != "data_words"}
-    wrapper.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
-    return wrapper

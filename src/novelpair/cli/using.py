@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -13,6 +13,10 @@ from novelpair.cli import options
 from novelpair.cli.output import say_json, say_table
 from novelpair.cli.tags import say_predictions, stream_json, write_predictions
 from novelpair.progress import log
+
+if TYPE_CHECKING:
+    from novelpair.inference.results import Prediction
+    from novelpair.io.items import Skipped
 
 
 def predict(
@@ -39,7 +43,7 @@ def predict(
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
     items = collect(images, path_column=path_column, object_column=object_column, images_root=images_root)
-    skipped: list[Any] = []
+    skipped: list[Skipped] = []
     statuses: Counter[str | None] = Counter()
     results = loaded.stream(items, top_k, min_precision=min_precision, allowed=allowed, forbidden=forbidden)
     predictions = _usable(results, skipped, statuses, strict)
@@ -57,16 +61,19 @@ def predict(
         say_json({"out": str(out), "images": statuses.total(), "skipped": skipped})
 
 
-def _usable(results: Iterable[Any], skipped: list[Any], statuses: Counter[str | None], strict: bool) -> Iterator[Any]:
+def _usable(
+    results: Iterable["Prediction | Skipped"], skipped: list["Skipped"], statuses: Counter[str | None], strict: bool
+) -> Iterator["Prediction"]:
     from novelpair.datasets.warnings import warn_skipped
+    from novelpair.io.items import Skipped
 
     for result in results:
-        if hasattr(result, "tags"):
-            statuses[result.status] += 1
-            yield result
-        else:
+        if isinstance(result, Skipped):
             warn_skipped([result], strict)
             skipped.append(result)
+        else:
+            statuses[result.status] += 1
+            yield result
 
 
 def search(

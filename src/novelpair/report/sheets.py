@@ -2,6 +2,7 @@
 
 from dataclasses import astuple, fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from novelpair.datasets.dataset import Dataset
 from novelpair.datasets.fingerprint import fingerprint
@@ -9,23 +10,27 @@ from novelpair.inference.results import Matches
 from novelpair.io.files import PathLike
 from novelpair.io.table_writing import write_table
 from novelpair.report.html import write_page
-from novelpair.reviewing.rating import Question
-from novelpair.reviewing.suspects import Review, Suspect
+
+if TYPE_CHECKING:
+    from novelpair.reviewing.rating import Question
+    from novelpair.reviewing.suspects import Review
 
 
 def write_contact_sheet(found: Matches, out: PathLike) -> None:
     write_page("contact.html", out, found=found, title=" ".join(filter(None, (found.attribute, found.object))))
 
 
-def write_suspects(review: Review, out: PathLike) -> None:
+def write_suspects(review: "Review", out: PathLike) -> None:
     """A page or a table, by the file's suffix."""
+    from novelpair.reviewing.suspects import Suspect  # It imports torch, which a contact sheet must not need.
+
     if Path(out).suffix.lower() in (".html", ".htm"):
         write_page("suspects.html", out, review=review, title="Labels to check")
     else:
         write_table(out, [field.name for field in fields(Suspect)], map(astuple, review.suspects))
 
 
-def write_rating_sheet(data: Dataset, questions: list[Question], out: PathLike) -> None:
+def write_rating_sheet(data: Dataset, questions: list["Question"], out: PathLike) -> None:
     """The page holds neither the labels nor the file names, which could give them away."""
     write_page(
         "rating.html", out, questions=questions, data=fingerprint(data, in_order=True), title="Describe these photos"
