@@ -74,7 +74,7 @@ def test_czsl_layout_with_a_listed_pair_that_has_no_image(tmp_path, zipped):
 def test_feature_files_are_joined_by_path(tmp_path, name):
     czsl(tmp_path)
     torch.save(
-        {"features": torch.tensor([[3.0], [1], [2]]), "io.files": ["p/3.jpg", "p/1.jpg", "p/2.jpg"]}, tmp_path / name
+        {"features": torch.tensor([[3.0], [1], [2]]), "files": ["p/3.jpg", "p/1.jpg", "p/2.jpg"]}, tmp_path / name
     )
     data = read_dataset(tmp_path)
     assert (rows_of(data), data.features[:, 0].tolist()) == (EXPECTED, [1, 2, 3])

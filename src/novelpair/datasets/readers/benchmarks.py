@@ -163,8 +163,7 @@ def _index_images(root: Path) -> dict[str, str]:
 def _read_features(path: Path) -> tuple[np.ndarray, dict[str, int]]:
     with _expecting(path, 'one finite row of "features" for each of its "files"'):
         content = load_plain(path)
-        stored = content["features"]
-        vectors = np.asarray(stored.detach().float() if hasattr(stored, "detach") else stored, dtype=np.float32)
+        vectors = np.asarray(content["features"], dtype=np.float32)
         if vectors.ndim != 2 or len(vectors) != len(content["files"]) or not np.isfinite(vectors).all():
             raise ValueError(f"shape {vectors.shape}")
         return vectors, {str(name): row for row, name in enumerate(content["files"])}
