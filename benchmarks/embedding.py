@@ -12,6 +12,7 @@ from torchvision import transforms
 import novelpair
 from novelpair.backbones.choosing import choose_backbone
 from novelpair.backbones.embedder import Embedder
+from novelpair.backbones.encoders.image import ImageEncoder
 from novelpair.backbones.hub import weights_folder
 from novelpair.io.items import Item
 
@@ -34,7 +35,7 @@ def plain_loop(spec, paths):
         steps = transforms.Resize(spec.resize), transforms.CenterCrop(spec.size), transforms.ToTensor()
         prepare = transforms.Compose([*steps, transforms.Normalize(spec.mean, spec.std)])
     else:
-        network = Backbone(spec, weights_folder(spec))
+        network = ImageEncoder(spec, weights_folder(spec))
 
         def prepare(image):
             return torch.tensor(spec.pixels(image))
@@ -49,10 +50,10 @@ def plain_loop(spec, paths):
     return run
 
 
-def ours(extractor, paths):
+def ours(backbone, paths):
     def run():
         with scratch():
-            return np.stack([entry.vector for entry in Embedder(extractor, "cpu").stream(map(Item, paths))])
+            return np.stack([entry.vector for entry in Embedder(backbone, "cpu").stream(map(Item, paths))])
 
     return run
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import httpx
 import numpy as np
 import psutil
-import torch
 import uvicorn
 from measuring import describe_machine, seconds
 
@@ -39,8 +38,8 @@ def one_pass(matrix):
 pair = dict(zip(("attribute", "object"), model.seen_pairs[0], strict=True))
 query = seconds(lambda: client.get("/api/search", params=pair).raise_for_status(), 30)
 for name, matrix in (
-    ("the features", torch.from_numpy(vectors)),
-    ("the index's codes", torch.cat(index._scorer.images, dim=1)),
+    ("the features", vectors),
+    ("the index's codes", np.concatenate(index._scorer.images, axis=1)),
 ):
     took = one_pass(matrix)
     print(
@@ -54,7 +53,7 @@ expected = [(row.tags[0].attribute, row.tags[0].object) for row in model.predict
 def send(number):
     broken = number % 10 == 0
     response = client.post(
-        "/api/predict", files={"io.files": Path(data.paths[number]).read_bytes()[: 99 if broken else None]}
+        "/api/predict", files={"files": Path(data.paths[number]).read_bytes()[: 99 if broken else None]}
     )
     if broken:
         return response.status_code == 422

@@ -10,12 +10,12 @@ import torch._dynamo  # noqa: F401
 import novelpair.experiments.benchmarking
 import novelpair.workflows.train  # noqa: F401
 from novelpair.cli.main import run
-from novelpair.training import checkpoints
+from novelpair.training import snapshots
 
 
 def run_command(arguments, cache, began):
     os.environ["NOVELPAIR_CACHE"] = cache
-    checkpoints.SECONDS_BETWEEN = 0.03
+    snapshots.SECONDS_BETWEEN = 0.03
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with open(os.path.join(cache, "errors.txt"), "w") as sys.stderr:
         began.set()

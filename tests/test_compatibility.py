@@ -11,7 +11,7 @@ from surface import surface
 
 import novelpair
 from novelpair.backbones.choosing import choose_backbone
-from novelpair.backbones.runner import extract
+from novelpair.backbones.runner import embed_pictures
 from novelpair.experiments import benchmarking, tuning
 from novelpair.io.images import read_file
 from novelpair.io.records import claim_folder, read_record, write_record
@@ -44,7 +44,7 @@ def test_a_model_of_images_gets_the_features_that_it_was_trained_on():
     image = DEMO / "images/red_cube_00.jpg"
     tags = novelpair.load(FIRST / "models/images").predict(image, top_k=3)[0].tags
     assert [vars(tag) for tag in tags] == [pytest.approx(tag, abs=1e-3) for tag in EXPECTED["images"]]
-    (vector,) = extract((choose_backbone("resnet18", "layers", "fp32", []), "cpu"), [read_file(image)])
+    (vector,) = embed_pictures((choose_backbone("resnet18", "layers", "fp32", []), "cpu"), [read_file(image)])
     np.testing.assert_allclose(vector[::25], EXPECTED["layers"], atol=5e-3)
 
 

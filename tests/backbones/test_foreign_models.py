@@ -10,8 +10,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from novelpair import NovelpairError
+from novelpair.backbones.encoders.image import ImageEncoder
 from novelpair.backbones.encoders.text import text_vectors
-from novelpair.methods.recipes import describe
+from novelpair.backbones.preprocessing import feature_spec
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
 
@@ -23,7 +24,7 @@ def saved(model, folder, **processor):
 
 
 def backbone(folder):
-    return Backbone(describe(str(folder), "pooled"), folder)
+    return ImageEncoder(feature_spec(str(folder), "pooled"), folder)
 
 
 def vit():
@@ -58,7 +59,7 @@ def test_a_model_without_a_pooler_works_unless_it_is_random(tmp_path):
 
 def test_the_preprocessors_flags(tmp_path, notes):
     flags = {"crop_size": 24, "do_center_crop": False, "do_normalize": False, "do_flip_channel_order": True}
-    spec = describe(str(saved(vit(), tmp_path, **flags)), "pooled")
+    spec = feature_spec(str(saved(vit(), tmp_path, **flags)), "pooled")
     assert (spec.size, spec.mean, spec.std) == (32, (0, 0, 0), (1, 1, 1)) and "do_flip_channel_order" in notes.text
 
 

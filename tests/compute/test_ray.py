@@ -89,7 +89,7 @@ def test_predict_and_embed_equal_local_though_workers_are_killed(
                 workers = [
                     child
                     for child in psutil.Process().children(recursive=True)
-                    if child.name().startswith(("ray::IDLE", "ray::extract"))
+                    if child.name().startswith(("ray::IDLE", "ray::embed_pictures"))
                 ]
                 assert workers
                 for worker in workers:
@@ -105,11 +105,16 @@ def test_predict_and_embed_equal_local_though_workers_are_killed(
 
 
 def test_ray_stays_on_loopback_though_it_was_imported_first(monkeypatch):
-    from ray._private import node, ray_constants, services
+    from ray._private import node, ray_constants, services, worker
 
     monkeypatch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", True)
+    monkeypatch.setattr(worker, "_global_node", None)  # A running node would answer with its own address.
+    monkeypatch.setattr(services, "node_ip_address_from_perspective", lambda _: "the network's address")
+    start_api_server = node.Node.start_api_server
+    assert services.get_node_ip_address() == "the network's address"
     with private_ray():
-        assert not services.ray_constants.ENABLE_RAY_CLUSTER
+        assert services.get_node_ip_address() in ("127.0.0.1", "::1")
+        assert node.Node.start_api_server is not start_api_server
     monkeypatch.delattr(node.Node, "start_api_server")
     with pytest.raises(novelpair.NovelpairError, match="cannot be kept to this machine"), private_ray():
         pass

@@ -8,36 +8,43 @@ from samples import DEMO, contents
 import novelpair
 from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.backbones.encoders.text import text_vectors
-from novelpair.methods import prompts
-from novelpair.methods.recipes import settings_for
-from novelpair.methods.registry import method_named, methods, recipes
-from novelpair.model import exporting
-from novelpair.training import scoring
+from novelpair.inference import scoring
+from novelpair.inference.onnx_network import OnnxNetwork
+from novelpair.io.images import read_file
+from novelpair.methods.blocks import prompts
+from novelpair.methods.recipes import named_recipes, settings_for
+from novelpair.methods.registry import BUILT_IN, method_named
+from novelpair.training.export import write_single_graph
+from novelpair.training.torch_network import TorchNetwork, scorer_for
 
-BUILT_IN = list(methods())
 SMALL = {"epochs": 25, "batch_size": 48, "hidden_size": 32, "embedding_size": 32, "modules": 6, "learning_rate": 3e-3}
+RECIPES = [(name, recipe) for name in BUILT_IN for recipe in named_recipes(method_named(name))]
+
+# The synthetic vectors can be told apart without error, and a method that learns only one label gets about 20%.
+# These are percentages in the open world. Three methods need longer than SMALL allows to reach the usual bar.
+LEAST_SEEN = 90
+LEAST_UNSEEN = 80
+LEAST_UNSEEN_IF_SLOW = {"attrop": 35, "causal": 50, "tmn": 65}
+
+
+def taken_by(name, settings):
+    fields = method_named(name).settings_type.model_fields
+    return {key: value for key, value in settings.items() if key in fields}
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_contract(name, vectors, tmp_path, monkeypatch):
-    data, options = (
-        vectors,
-        {
-            "settings": {
-                key: value for key, value in SMALL.items() if key in method_named(name).settings_type.model_fields
-            }
-        },
-    )
     if name == "zero-shot":  # It needs a real text tower, and so real pictures.
-        data, options = novelpair.read_dataset(DEMO).take(np.arange(0, 600, 5)), {"features": "layers"}
+        data = novelpair.read_dataset(DEMO).take(np.arange(0, 600, 5))
+        options = {"features": "layers"}
+        inputs = data.part("test").paths.tolist()[:8]
+    else:
+        data = vectors
+        options = {"settings": taken_by(name, SMALL)}
+        clear = data.part("test").features
+        inputs = np.concatenate([clear, (clear + clear[::-1]) / 2])  # Mixtures give doubtful tags too.
     model = novelpair.train(data, method=name, **options)
-    test = data.part("test")
-    inputs = test.paths.tolist()[:8] if name == "zero-shot" else test.features
-
-    result = novelpair.evaluate(model, data)
-    assert result.best_unseen > 1.5 * 100 / (result.candidates - len(model.seen_pairs)), (
-        "well above chance on unseen pairs"
-    )
+    check_accuracy(model, data)
 
     model.save(tmp_path / "first")
     novelpair.train(data, method=name, **options).save(tmp_path / "second")
@@ -47,24 +54,72 @@ def test_contract(name, vectors, tmp_path, monkeypatch):
     assert novelpair.load(tmp_path / "first").predict(inputs, top_k=1000) == predictions, "survives save and load"
     assert all(sum(tag.confidence for tag in row.tags) == pytest.approx(1, abs=1e-4) for row in predictions)
 
-    method = model._head.method
-    pairs, features = method.task.vocabulary.all_pairs(), embed_dataset(test, model._embedder()).vectors
-    whole = scoring.Scorer.of(method, features).matrix(pairs)
+    check_tiles(model, data.part("test"), monkeypatch)
+    check_single_graph(model, inputs, predictions, tmp_path)
+
+    model.export(tmp_path / "bundle", bundle=True)
+    bundle = novelpair.load(tmp_path / "bundle")
+    assert isinstance(model._network(), TorchNetwork)
+    assert isinstance(bundle._network(), OnnxNetwork)
+    check_same_tags(bundle, model, inputs)
+    check_same_search(bundle, model, inputs)
+
+
+def check_accuracy(model, data):
+    if model.method == "zero-shot":
+        result = novelpair.evaluate(model, data)
+        chance = 100 / (result.candidates - len(model.seen_pairs))
+        assert result.best_unseen > 1.5 * chance
+        return
+    result = novelpair.evaluate(model, data, world="open")
+    assert result.best_seen >= LEAST_SEEN
+    assert result.best_unseen >= LEAST_UNSEEN_IF_SLOW.get(model.method, LEAST_UNSEEN)
+
+
+def check_tiles(model, test, monkeypatch):
+    method = model._method()
+    pairs = method.task.vocabulary.all_pairs()
+    features = embed_dataset(test, model._embedder()).vectors
+    whole = scorer_for(method, features).matrix(pairs)
     some = np.random.default_rng(0).permutation(len(pairs))[:11]
     with monkeypatch.context() as patch:
-        for constant, value in (
-            ("_PAIRS_AT_ONCE", 2),
-            ("_IMAGES_AT_ONCE", 7),
-            ("TILE_VALUES", 13 * method.values_per_score),
-        ):
-            patch.setattr(scoring, constant, value)
-        tiled = scoring.Scorer.of(method, features).matrix(pairs[some])
+        patch.setattr(scoring, "PAIRS_AT_ONCE", 2)
+        patch.setattr(scoring, "IMAGES_AT_ONCE", 7)
+        patch.setattr(scoring, "TILE_VALUES", 13 * method.values_per_score)
+        tiled = scorer_for(method, features).matrix(pairs[some])
     np.testing.assert_allclose(tiled, whole[:, some], atol=1e-5 * np.abs(whole).max(), err_msg="tiles and order")
 
+
+def confidences_of(prediction):
+    return {(tag.attribute, tag.object, tag.seen): tag.confidence for tag in prediction.tags}
+
+
+def check_same_tags(bundle, model, inputs):
+    for options in {}, {"top_k": 1000}, {"min_precision": 0.8}:
+        rows = zip(bundle.predict(inputs, **options), model.predict(inputs, **options), strict=True)
+        for actual, expected in rows:
+            assert actual.status == expected.status
+            assert confidences_of(actual) == pytest.approx(confidences_of(expected), abs=1e-3)
+            assert vars(actual.best_attribute) == pytest.approx(vars(expected.best_attribute), abs=1e-3)
+            assert vars(actual.best_object) == pytest.approx(vars(expected.best_object), abs=1e-3)
+
+
+def check_same_search(bundle, model, inputs):
+    attribute = {"attribute": model.attributes[1]}
+    object_ = {"object": model.objects[2]}
+    for query in attribute, object_, attribute | object_:
+        actual = bundle.search(inputs, top_k=len(inputs), **query)
+        expected = {match.path: match.score for match in model.search(inputs, top_k=len(inputs), **query)}
+        assert {match.path: match.score for match in actual} == pytest.approx(expected, abs=1e-3)
+        in_the_bundles_order = [expected[match.path] for match in actual]
+        assert np.diff(in_the_bundles_order).max() < 1e-4, "only ties may change places"
+
+
+def check_single_graph(model, inputs, predictions, tmp_path):
     model.export(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    if name == "zero-shot":
-        inputs = np.stack([method.task.features.pixels(novelpair.io.images.read_file(path)) for path in inputs])
+    if model.method == "zero-shot":
+        inputs = np.stack([model._backbone.spec.pixels(read_file(path)) for path in inputs])
     by_pair = [
         [tag.confidence for tag in sorted(row.tags, key=lambda tag: (tag.attribute, tag.object))] for row in predictions
     ]
@@ -73,12 +128,11 @@ def test_contract(name, vectors, tmp_path, monkeypatch):
         np.testing.assert_allclose(exported, by_pair[:count], atol=1e-4, err_msg="export")
 
 
-@pytest.mark.parametrize(("name", "recipe"), [(name, recipe) for name in BUILT_IN for recipe in recipes(name)])
+@pytest.mark.parametrize(("name", "recipe"), RECIPES)
 def test_every_recipe_trains(name, recipe, vectors):
     kind = method_named(name)
     shortened = {"epochs": 2, "attribute_epochs": 1, "width": 4, "modules": 3, "embedding_size": 16, "batch_size": 100}
-    shortened = {key: value for key, value in shortened.items() if key in kind.settings_type.model_fields}
-    model = novelpair.train(vectors, method=name, recipe=recipe, settings=shortened)
+    model = novelpair.train(vectors, method=name, recipe=recipe, settings=taken_by(name, shortened))
     assert len(model.summary.epochs) == (
         2 if getattr(settings_for(kind, recipe, {}), "schedule", "") == "alternating" else 1
     )
@@ -89,15 +143,15 @@ def test_auto_adds_a_text_towers_centred_similarity(tmp_path, monkeypatch):
     """On the images and prompts of zero-shot's contract, so that they are embedded once."""
     data = novelpair.read_dataset(DEMO).take(np.arange(0, 600, 5))
     model = novelpair.train(data, backbone="siglip-base", settings={"epochs": 5, "blend": 0.1, "text": 30})
-    method, train = model._head.method, embed_dataset(data.part("train"), model._embedder()).vectors
+    method, train = model._method(), embed_dataset(data.part("train"), model._embedder()).vectors
     assert method.scoring_choices() == []
     pairs = method.task.vocabulary.all_pairs()[[3, 7]]
     texts = text_vectors("siglip-base", [f"a photo of {a} {o}." for a, o in method.task.vocabulary.decode(pairs)])
     cosines = train[:, -768:] @ texts.T / np.linalg.norm(train[:, -768:], axis=1, keepdims=True)
-    scores = scoring.Scorer.of(method, train).matrix(pairs)
+    scores = scorer_for(method, train).matrix(pairs)
 
     model.save(tmp_path / "model")
-    exporting.export(model._head, None, tmp_path / "head.onnx")
+    write_single_graph(model._head, method, None, tmp_path / "head.onnx")
     (exported,) = onnxruntime.InferenceSession(tmp_path / "head.onnx").run(None, {"features": train})
     monkeypatch.setattr(prompts, "weights_folder", None)
     predictions = novelpair.load(tmp_path / "model").predict(train)
@@ -105,5 +159,5 @@ def test_auto_adds_a_text_towers_centred_similarity(tmp_path, monkeypatch):
     np.testing.assert_allclose(exported.max(axis=1), [row.tags[0].confidence for row in predictions], atol=1e-4)
 
     method.settings = method.settings.model_copy(update={"text": 0})
-    added = scores - scoring.Scorer.of(method, train).matrix(pairs)
+    added = scores - scorer_for(method, train).matrix(pairs)
     np.testing.assert_allclose(added, 30 * (cosines - cosines.mean(axis=0)), atol=1e-2)

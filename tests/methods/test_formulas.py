@@ -9,11 +9,12 @@ import torch
 import torch.nn.functional as F
 
 from novelpair.backbones.embedded_dataset import embed_dataset
-from novelpair.methods import compcos, ivr, layers
+from novelpair.methods import compcos, ivr
+from novelpair.methods.blocks import gaussian, layers
 from novelpair.methods.blocks.hsic import conditional_hsic, conditional_hsic_with_labels
 from novelpair.methods.examples import Batch, Partners
 from novelpair.methods.registry import method_named
-from novelpair.training.loop import examples_for
+from novelpair.training.loop import examples_for, optimizer_for
 from novelpair.training.selection import task_of
 
 
@@ -154,6 +155,36 @@ def test_ivr(build, monkeypatch, distance, alpha, kept):
     assert_same(sum(method.losses(batch).values()), expected, method.parameters())
 
 
+def test_ivr_can_scale_each_coordinate_across_the_seen_pairs(build):
+    others = {"lambda_cls": 0, "lambda_rep": 0, "lambda_grad": 0}
+    method, batch = build("ivr", hidden_size=8, embedding_size=6, similarity="across_pairs", **others)
+    seen = method.composer(method.words(method.seen))
+    lengths = torch.stack([sum(vector[i] ** 2 for vector in seen).sqrt() for i in range(6)])
+
+    def similarities(features, pairs):
+        return F.normalize(method.image(features)) @ (method.composer(method.words(pairs)) / lengths).T
+
+    some = torch.tensor(method.task.vocabulary.all_pairs()[::3])
+    scores = method.score(method.encode_images(batch.features), method.encode_pairs(some))
+    assert_same(scores, similarities(batch.features, some), method.parameters())
+
+    torch.manual_seed(1)
+    actual = method.losses(batch)["composition"]
+    torch.manual_seed(1)
+    images = [batch, batch.partners(0)[0], batch.partners(1)[0]]
+    expected = sum(F.cross_entropy(20 * similarities(part.features, method.seen), part.pairs) for part in images)
+    assert_same(actual, expected, method.parameters())
+
+
+@pytest.mark.parametrize("same_start", [True, False])
+def test_ivr_can_start_both_classifiers_alike(build, same_start):
+    method, _ = build("ivr", hidden_size=8, embedding_size=6, same_start=same_start)
+    for branch in method.attribute, method.object:
+        assert torch.equal(branch.main.weight, branch.auxiliary.weight) == same_start
+        assert torch.equal(branch.main.bias, branch.auxiliary.bias) == same_start
+        assert branch.main.weight.data_ptr() != branch.auxiliary.weight.data_ptr(), "they must be free to part"
+
+
 def test_ivr_masks_rows_without_a_partner():
     branch, settings = ivr.Branch(6, 3), ivr.IVRSettings(distance="euclidean")
     anchor, partner, labels, found = torch.randn(8, 6), torch.randn(8, 6), torch.arange(8) % 3, torch.arange(8) < 5
@@ -244,6 +275,21 @@ def test_tmn_module_by_module(build):
         )
 
 
+@pytest.mark.parametrize(("settings", "word_rate"), [({}, 0.001), ({"word_rate": "gater"}, 0.05)])
+def test_tmn_learning_rates(build, settings, word_rate):
+    """Adam's first step moves each weight by its learning rate."""
+    rates = {"learning_rate": 0.001, "gater_learning_rate": 0.05, "weight_decay": 0}
+    method, batch = build("tmn", modules=3, width=4, embedding_size=5, **rates, **settings)
+    (stage,) = method.stages(batch.examples)
+    before = {name: parameter.clone() for name, parameter in method.named_parameters()}
+    for parameter in method.parameters():
+        parameter.grad = torch.ones_like(parameter)
+    optimizer_for(method, stage).step()
+    for name, parameter in method.named_parameters():
+        expected = {"words": word_rate, "gater": 0.05}.get(name.partition(".")[0], 0.001)
+        assert (before[name] - parameter).mean().item() == pytest.approx(expected, rel=1e-4), name
+
+
 def test_compcos_open_world(build):
     method, batch = build("compcos", hidden_size=8, embedding_size=6, world="open", margin=0.8, margin_epochs=10)
     e_a, e_o, seen = method.words.attributes.weight.detach(), method.words.objects.weight.detach(), method.seen.tolist()
@@ -283,9 +329,21 @@ def test_the_gaussian_against_explicit_means(build):
     centres[5 * seen[:, 0] + seen[:, 1]] += residuals * n / (n + 100)
     gaps = batch.features.numpy()[:, None] - centres
     expected = -np.einsum("npd,de,npe->np", gaps, np.linalg.inv(covariance), gaps) / 2
-    gaussian = method.gaussian
-    actual = gaussian.score(gaussian.encode_images(batch.features), gaussian.encode_pairs(torch.tensor(pairs))).numpy()
+    fitted = method.gaussian
+    actual = fitted.score(fitted.encode_images(batch.features), fitted.encode_pairs(torch.tensor(pairs))).numpy()
     np.testing.assert_allclose(actual - actual[:, :1], expected - expected[:, :1], atol=1e-2)
+
+
+@pytest.mark.parametrize("shape", [(3, 7), (7, 3)])
+def test_label_effects_against_a_dense_ridge_regression(shape):
+    every_pair = torch.cartesian_prod(torch.arange(shape[0]), torch.arange(shape[1]))
+    attributes, objects = every_pair[torch.randperm(21)[:13]].T
+    means = torch.randn(13, 4)
+    weights = torch.rand(13, 1)
+    design = torch.cat([F.one_hot(attributes, shape[0]), F.one_hot(objects, shape[1])], dim=1).float()
+    expected = torch.linalg.solve(design.T @ (weights * design) + 0.3 * torch.eye(10), design.T @ (weights * means))
+    actual = gaussian._label_effects(means, weights, attributes, objects, shape, 0.3)
+    torch.testing.assert_close(actual, expected.split(shape), rtol=0, atol=1e-5)
 
 
 def test_autos_loss_image_by_image(build):

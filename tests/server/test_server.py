@@ -34,7 +34,7 @@ def paths(photos):
 def upload(client, *contents, **parameters):
     return client.post(
         "/api/predict",
-        files=[("io.files", (f"{i}.png", content)) for i, content in enumerate(contents)],
+        files=[("files", (f"{i}.png", content)) for i, content in enumerate(contents)],
         params=parameters,
     )
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -7,10 +8,16 @@ from samples import QUICK, arrays, contents
 
 import novelpair
 from novelpair import NovelpairError
-from novelpair.inference.abstention import REVIEW, levels, thresholds
-from novelpair.inference.probabilities import Calibration, Scaling, posterior
-from novelpair.training import calibration, checkpoints, scoring, trainer
-from novelpair.training.validation import Validation
+from novelpair.backbones.embedded_dataset import embed_dataset
+from novelpair.inference import scoring
+from novelpair.inference.abstention import HeldOut, Outcomes, thresholds
+from novelpair.inference.probabilities import Calibration, Candidates, Evidence, Scaling, posterior
+from novelpair.inference.ranking import RULED_OUT
+from novelpair.methods.registry import method_named
+from novelpair.methods.settings import Metric
+from novelpair.training import calibration, estimates, loop, snapshots
+from novelpair.training.pipeline import train_head
+from novelpair.training.torch_network import scorer_for
 
 
 def stored(model, folder):
@@ -35,11 +42,59 @@ def test_seeds_matter_and_the_callers_generator_is_left_alone(vectors):
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_training_stops_by_itself_at_its_best_checkpoint(monkeypatch):
-    figures, figure = [], Validation.figure
-    monkeypatch.setattr(Validation, "figure", lambda *arguments: figures.append(figure(*arguments)) or figures[-1])
+def test_training_stops_by_itself_at_its_best_checkpoint():
     model = novelpair.train(arrays(noise=2), method="visprod", settings={"hidden_size": 32, "learning_rate": 0.01})
-    assert figures[-2] < model.summary.validation == max(figures) and len(figures) < 100
+    figures = [epoch.validation for epoch in model.history if epoch.validation is not None]
+    assert figures[-1] < model.summary.validation == max(figures)
+    assert len(figures) < 100
+
+
+def test_the_history_has_each_epochs_mean_losses_and_figure(tmp_path, monkeypatch):
+    steps = []
+    step = loop.train_step
+
+    def recorded(*arguments):
+        steps.append(step(*arguments))
+        return steps[-1]
+
+    monkeypatch.setattr(loop, "train_step", recorded)
+    model = novelpair.train(arrays(noise=2), method="visprod", settings={"epochs": 4, "batch_size": 50})
+    assert [(epoch.stage, epoch.epoch) for epoch in model.history] == [(1, 1), (1, 2), (1, 3), (1, 4)]
+    per_epoch = len(steps) // 4
+    assert per_epoch > 1
+    for number, epoch in enumerate(model.history):
+        batches = steps[number * per_epoch : (number + 1) * per_epoch]
+        means = {name: np.mean([losses[name] for losses in batches]) for name in batches[0]}
+        assert epoch.losses == pytest.approx(means)
+    best = max(model.history, key=lambda epoch: epoch.validation)
+    assert ([best.epoch], best.validation) == (model.summary.epochs, model.summary.validation)
+    model.save(tmp_path)
+    assert novelpair.load(tmp_path).history == model.history
+
+
+def test_the_history_counts_the_epochs_of_each_stage(vectors):
+    settings = {"epochs": 2, "attribute_epochs": 3, "hidden_size": 8, "projected": False, "schedule": "alternating"}
+    history = novelpair.train(vectors, method="causal", settings=settings).history
+    assert [(epoch.stage, epoch.epoch) for epoch in history] == [(1, 1), (1, 2), (1, 3), (2, 1), (2, 2)]
+
+
+def test_a_checkpoint_kept_for_a_metric_equals_a_run_that_selects_by_it():
+    kind = method_named("visprod")
+    images = embed_dataset(arrays(noise=2.5), None)
+
+    def trained(metric, also_select=()):
+        settings = kind.settings_type.parse({"epochs": 20, "hidden_size": 32, "learning_rate": 0.02, "select": metric})
+        return train_head(kind, settings, images, None, 0, also_select=also_select)
+
+    others = [metric for metric in get_args(Metric) if metric != "auc"]
+    together = trained("auc", others)
+    torch.testing.assert_close(together.method.state_dict(), trained("auc").method.state_dict(), rtol=0, atol=0)
+    kept_epochs = set(together.head.summary.epochs)
+    for metric in others:
+        alone = trained(metric)
+        torch.testing.assert_close(together.checkpoints[metric], alone.method.state_dict(), rtol=0, atol=0)
+        kept_epochs.update(alone.head.summary.epochs)
+    assert len(kept_epochs) > 1, "the metrics must disagree, or one checkpoint would do for all"
 
 
 @pytest.mark.parametrize("shape", [(5, 5), (2, 2)])
@@ -48,7 +103,24 @@ def test_without_a_split_one_is_made_and_everything_is_refitted(shape):
     model = novelpair.train(data)
     assert model.summary.refitted and "a split was made" in model.summary.sentences()[-1]
     assert (model.summary.images, len(model.seen_pairs)) == (len(data), np.prod(shape))
-    assert model.summary.unseen.low <= model.summary.unseen.accuracy <= model.summary.unseen.high + 1e-9
+    unseen = model.summary.unseen
+    assert 0 < unseen.low < unseen.accuracy <= unseen.high + 1e-9
+    assert unseen.high - unseen.low > 100 / unseen.images, "even a flawless result on few images leaves doubt"
+
+
+def test_the_interval_is_wilsons_where_all_pairs_do_alike():
+    """For 80 of 100, as tables of Wilson's 95% interval give it."""
+    right = np.arange(100) % 5 > 0
+    estimate = estimates._estimate(right, np.arange(100) // 10)
+    assert (estimate.accuracy, estimate.images, estimate.pairs) == (80, 100, 10)
+    assert (estimate.low, estimate.high) == pytest.approx((71.12, 86.66), abs=0.01)
+
+
+def test_the_interval_widens_where_whole_pairs_fail():
+    """Half of 100 pairs are always right. The 2.5% and 97.5% points of that binomial are 40 and 60."""
+    pairs = np.arange(5000) // 50
+    estimate = estimates._estimate(pairs < 50, pairs)
+    assert (estimate.low, estimate.high) == pytest.approx((40, 60), abs=1.01)
 
 
 def test_a_split_with_no_validation_keeps_its_seen_pairs(vectors):
@@ -79,16 +151,16 @@ def test_an_interrupted_run_resumes_where_it_stopped(vectors, tmp_path, monkeypa
         "method": "causal",
         "settings": {"epochs": 6, "hidden_size": 8, "projected": False, "schedule": "alternating"},
     }
-    expected, steps, step = stored(novelpair.train(vectors, **options), tmp_path / "a"), [], trainer.train_step
+    expected, steps, step = stored(novelpair.train(vectors, **options), tmp_path / "a"), [], loop.train_step
 
     def counted(*arguments):
         steps.append(1)
         if len(steps) == 9:
             raise KeyboardInterrupt
-        step(*arguments)
+        return step(*arguments)
 
-    monkeypatch.setattr(trainer, "train_step", counted)
-    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(loop, "train_step", counted)
+    monkeypatch.setattr(snapshots, "SECONDS_BETWEEN", 0)
     with pytest.raises(KeyboardInterrupt):
         novelpair.train(vectors, **options)
     assert stored(novelpair.train(vectors, **options), tmp_path / "b") == expected
@@ -96,21 +168,20 @@ def test_an_interrupted_run_resumes_where_it_stopped(vectors, tmp_path, monkeypa
 
 
 def test_the_tiled_posterior_is_a_softmax(vectors, monkeypatch):
-    monkeypatch.setattr(scoring, "_PAIRS_AT_ONCE", 4)
-    method = novelpair.train(vectors, method="compcos", settings=QUICK)._head.method
-    scorer, pairs, seen = (
-        scoring.Scorer.of(method, vectors.features[:9]),
-        method.task.vocabulary.all_pairs(),
-        np.arange(25) % 3 > 0,
-    )
-    objects = np.array([-1, 4, 0, -1, 2, 2, 3, -1, 1])
-    allowed = torch.from_numpy((objects[:, None] < 0) | (objects[:, None] == pairs[:, 1]))
-    expected = (
-        (torch.from_numpy(scorer.matrix(pairs) + 0.1 * ~seen) / 0.05).masked_fill(~allowed, -torch.inf).softmax(dim=1)
-    )
-    result = posterior(
-        scorer, Calibration(bias=0.1, pair=Scaling(temperature=0.05, floor=0.2)), pairs, seen, 3, objects
-    )
+    monkeypatch.setattr(scoring, "PAIRS_AT_ONCE", 4)
+    method = novelpair.train(vectors, method="compcos", settings=QUICK)._method()
+    scorer = scorer_for(method, vectors.features[:9])
+    pairs = method.task.vocabulary.all_pairs()
+    seen = np.arange(25) % 3 > 0
+    known_objects = np.array([-1, 4, 0, -1, 2, 2, 3, -1, 1])[:, None]
+    possible_objects = (known_objects < 0) | (known_objects == np.arange(5))
+    allowed = torch.from_numpy(possible_objects[:, pairs[:, 1]])
+    logits = torch.from_numpy(scorer.matrix(pairs) + 0.1 * ~seen) / 0.05
+    expected = logits.masked_fill(~allowed, -torch.inf).softmax(dim=1)
+
+    evidence = Evidence(np.zeros((9, 5), np.float32), np.where(possible_objects, 0, RULED_OUT).astype(np.float32))
+    calibrated = Calibration(bias=0.1, pair=Scaling(temperature=0.05, floor=0.2))
+    result = posterior(scorer, calibrated, Candidates(pairs, seen, (5, 5)), 3, evidence)
     np.testing.assert_allclose(
         result.confidences, 0.8 * expected.topk(3).values + 0.2 / allowed.sum(1, keepdim=True), atol=1e-5
     )
@@ -139,9 +210,10 @@ def test_confidences_and_precision_hold_on_new_images(method, sampled, monkeypat
 
 
 def test_abstention_falls_back_level_by_level():
-    confidences = np.repeat(np.array([[0.9, 0.9, 0.9], [0.4, 0.8, 0.5], [0.3, 0.5, 0.7], [0.2, 0.4, 0.4]]), 50, axis=0)
-    held_out = calibration.Outcomes(confidences, confidences > 0.6)
-    assert levels(confidences[::50], thresholds(held_out, 0.9)).tolist() == [0, 1, 2, REVIEW]
+    rows = [[0.9, 0.9, 0.9], [0.4, 0.8, 0.5], [0.3, 0.5, 0.7], [0.2, 0.4, 0.4]]  # Pair, object and attribute.
+    outcomes = [Outcomes(confidences, confidences > 0.6) for confidences in np.repeat(rows, 50, axis=0).T]
+    least = thresholds(HeldOut(*outcomes), 0.9)
+    assert [least.status(*row) for row in rows] == ["pair", "object", "attribute", "review"]
 
 
 def test_a_slow_method_says_how_long_it_will_take(vectors, monkeypatch, notes):

@@ -13,7 +13,7 @@ import novelpair
 from novelpair.datasets.fingerprint import fingerprint
 from novelpair.evaluation.paired import FIGURES
 from novelpair.evaluation.results import flatten
-from novelpair.model import score_export
+from novelpair.workflows import score_export
 
 
 @pytest.fixture(scope="module")

@@ -10,26 +10,30 @@ import pytest
 import timm
 import torch
 import transformers
-from novelpair.features import cache, graphs, runtimes
 from PIL import Image
 from samples import DEMO, encoded, write_csv
 from torchvision import transforms
 
 import novelpair
 from novelpair import NovelpairError
+from novelpair.backbones import cache, runner
 from novelpair.backbones.choosing import choose_backbone
 from novelpair.backbones.embedder import Embedder
+from novelpair.backbones.encoders import torch_runner
+from novelpair.backbones.encoders.image import ImageEncoder
 from novelpair.backbones.encoders.pooling import colour_histogram
 from novelpair.backbones.encoders.text import word_vectors
 from novelpair.backbones.hub import weights_folder
+from novelpair.backbones.preprocessing import feature_spec
+from novelpair.backbones.spec import Backbone
+from novelpair.errors import NotConvertible
 from novelpair.io.items import Item
-from novelpair.methods.recipes import describe
 
 PATHS = [str(path) for path in sorted((DEMO / "images").glob("*_00.jpg"))]
 
 
-def vectors_of(extractor, paths=PATHS):
-    return np.stack([entry.vector for entry in Embedder(extractor, "cpu").stream(map(Item, paths))])
+def vectors_of(backbone, paths=PATHS):
+    return np.stack([entry.vector for entry in Embedder(backbone, "cpu").stream(map(Item, paths))])
 
 
 def cosines(first, second):
@@ -42,10 +46,10 @@ def test_pooled_features_are_the_papers(tmp_path):
     paths = [*PATHS[:3], str(tmp_path / "large.jpg")]
     steps = transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()
     prepare = transforms.Compose([*steps, transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))])
-    extractor = choose_backbone("resnet18", "pooled", "fp32", [])
-    network = timm.create_model(f"local-dir:{weights_folder(extractor.spec)}", pretrained=True, num_classes=0).eval()
+    backbone = choose_backbone("resnet18", "pooled", "fp32", [])
+    network = timm.create_model(f"local-dir:{weights_folder(backbone.spec)}", pretrained=True, num_classes=0).eval()
     expected = network(torch.stack([prepare(Image.open(path)) for path in paths])).detach().numpy()
-    assert cosines(vectors_of(extractor, paths), expected).min() >= 0.9999
+    assert cosines(vectors_of(backbone, paths), expected).min() >= 0.9999
 
 
 @pytest.fixture(scope="session")
@@ -65,21 +69,39 @@ def test_onnx_and_int8_follow_torch(backbone, request):
         choose_backbone(request.getfixturevalue(backbone), "layers", precision, PATHS) for precision in ("fp32", "int8")
     )
     pixels = torch.from_numpy(np.stack([exact.spec.pixels(Image.open(path)) for path in PATHS]))
-    expected = Backbone(exact.spec, weights_folder(exact.spec))(pixels).numpy()
+    expected = ImageEncoder(exact.spec, weights_folder(exact.spec))(pixels).numpy()
+    # The graph itself is run, because an embedder falls back to torch where ONNX fails or is slower.
+    in_onnx = runner.onnx_runner(runner.fp32_graph(exact.spec))(pixels.numpy())
+    np.testing.assert_allclose(in_onnx, expected, atol=1e-3 * np.abs(expected).max())
+    assert cosines(in_onnx, expected).min() > 0.9999
     assert cosines(vectors_of(exact), expected).min() > 0.9999
     assert 0.99 < cosines(vectors_of(rough), expected).min() < 1
     assert not np.array_equal(vectors_of(rough), vectors_of(exact))
-    alone = runtimes.runtime(rough, "cpu")(pixels[:1].numpy())
+    alone = runner.runner(rough, "cpu")(pixels[:1].numpy())
     np.testing.assert_allclose(alone, vectors_of(rough)[:1], atol=1e-5)
+
+
+@pytest.mark.parametrize("faithful", [True, False])
+def test_onnx_is_used_only_if_it_gives_torchs_vectors(faithful, tiny, own_cache, monkeypatch, notes):
+    spec = feature_spec(tiny, "layers")
+    if not faithful:
+        graph = runner.fp32_graph(spec)
+        monkeypatch.setattr(runner, "fp32_graph", lambda _: graph)
+        spec = spec.model_copy(update={"mean": (0, 0, 0)})
+    (own_cache / f"v1/graphs/{spec.fingerprint}.choice").unlink(missing_ok=True)
+    monkeypatch.setattr(torch_runner, "is_clearly_faster", lambda *_: False)
+    runner._load.__wrapped__(Backbone(spec), "cpu")  # Past the runners that other tests have loaded.
+    assert ("runs in torch" in notes.text) != faithful
+    assert ("gives other vectors" in notes.text) != faithful
 
 
 def test_a_network_that_does_not_convert_runs_in_torch(tiny, own_cache, monkeypatch, notes):
     def refuse(*_):
-        raise graphs.NotConvertible("It has an odd layer.")
+        raise NotConvertible("It has an odd layer.")
 
-    monkeypatch.setattr(runtimes, "to_onnx", refuse)
-    spec = describe(tiny, "pooled").model_copy(update={"size": 64})
-    assert np.isfinite(vectors_of(runtimes.Backbone(spec))).all()
+    monkeypatch.setattr(torch_runner, "to_onnx", refuse)
+    spec = feature_spec(tiny, "pooled").model_copy(update={"size": 64})
+    assert np.isfinite(vectors_of(Backbone(spec))).all()
     assert "runs in torch. It has an odd layer." in notes.text
 
 
@@ -100,29 +122,32 @@ def test_the_cache_follows_content(photos, tiny, own_cache, tmp_path):
 
 def test_a_large_file_rewritten_with_its_old_size_and_time_is_not_stale(tiny, own_cache, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "_SETTLED_SECONDS", 0)
-    path, extractor = tmp_path / "a.bmp", choose_backbone(tiny, "layers", "fp32", [])
+    path, backbone = tmp_path / "a.bmp", choose_backbone(tiny, "layers", "fp32", [])
     Image.new("RGB", (300, 300), "red").save(path)
-    before, status = vectors_of(extractor, [str(path)]), path.stat()
+    before, status = vectors_of(backbone, [str(path)]), path.stat()
     time.sleep(0.05)
     Image.new("RGB", (300, 300), "blue").save(path)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert not np.allclose(vectors_of(extractor, [str(path)]), before)
+    assert not np.allclose(vectors_of(backbone, [str(path)]), before)
 
 
 def test_weights_and_preprocessing_are_in_the_key(tiny, tmp_path, model_folder):
-    moved, spec = shutil.copytree(tiny, tmp_path / "moved"), describe(tiny, "layers")
-    assert describe(str(moved), "layers").fingerprint == spec.fingerprint != describe(tiny, "pooled").fingerprint
+    moved, spec = shutil.copytree(tiny, tmp_path / "moved"), feature_spec(tiny, "layers")
+    assert (
+        feature_spec(str(moved), "layers").fingerprint == spec.fingerprint
+    assert feature_spec(tiny, "pooled").fingerprint != spec.fingerprint
+    )
     assert spec.model_copy(update={"mean": (0, 0, 0)}).fingerprint != spec.fingerprint
     content = (moved / "model.safetensors").read_bytes()
     (moved / "model.safetensors").write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
-    assert describe(str(moved), "layers").fingerprint != spec.fingerprint
+    assert feature_spec(str(moved), "layers").fingerprint != spec.fingerprint
     with pytest.raises(NovelpairError, match="differ from those the model was trained on"):
         weights_folder(spec.model_copy(update={"backbone": str(moved)}))
 
 
 def test_damage_to_the_cache_is_survived(photos, tiny, own_cache):
     novelpair.embed(photos, backbone=tiny)
-    file = own_cache / "v1/features" / f"{describe(tiny, 'layers').fingerprint}.sqlite"
+    file = own_cache / "v1/features" / f"{feature_spec(tiny, 'layers').fingerprint}.sqlite"
     with closing(sqlite3.connect(file)) as database, database:
         database.execute("UPDATE entries SET value = zeroblob(length(value)) WHERE rowid <= 3")
     assert novelpair.embed(photos, backbone=tiny).computed == 3
@@ -159,11 +184,11 @@ def test_without_a_network(monkeypatch):
     def offline(*_, **__):
         raise ConnectionError
 
-    expected = describe("resnet18", "pooled")
+    expected = feature_spec("resnet18", "pooled")
     monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
-    assert describe("resnet18", "pooled") == expected
+    assert feature_spec("resnet18", "pooled") == expected
     with pytest.raises(NovelpairError, match=r'run "hf download timm/resnet152\.a1_in1k"'):
-        describe("resnet152.a1_in1k", "pooled")
+        feature_spec("resnet152.a1_in1k", "pooled")
 
 
 def test_word_vectors_from_a_file(tmp_path, caplog):

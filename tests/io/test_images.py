@@ -120,7 +120,7 @@ def test_damage_gives_an_image_or_a_reason(kind, place, junk):
     try:
         assert decode(content[:place] + junk + content[place + len(junk) :]).mode == "RGB"
     except UnreadableImage as error:
-        assert str(error)
+        assert str(error).startswith(("not an image in a known format", "damaged or cut short (", "larger than the"))
 
 
 def test_a_phones_200_megapixels_are_read_and_more_are_refused():
