@@ -133,10 +133,8 @@ def test_a_large_file_rewritten_with_its_old_size_and_time_is_not_stale(tiny, ow
 
 def test_weights_and_preprocessing_are_in_the_key(tiny, tmp_path, model_folder):
     moved, spec = shutil.copytree(tiny, tmp_path / "moved"), feature_spec(tiny, "layers")
-    assert (
-        feature_spec(str(moved), "layers").fingerprint == spec.fingerprint
+    assert feature_spec(str(moved), "layers").fingerprint == spec.fingerprint
     assert feature_spec(tiny, "pooled").fingerprint != spec.fingerprint
-    )
     assert spec.model_copy(update={"mean": (0, 0, 0)}).fingerprint != spec.fingerprint
     content = (moved / "model.safetensors").read_bytes()
     (moved / "model.safetensors").write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
