@@ -20,7 +20,14 @@ FULL_INSTALLATION_ONLY = {
 
 
 class NovelpairError(Exception):
-    """Something the user can put right. The message names the cause and the remedy."""
+    """Something that the user can put right. The message names the cause and the remedy.
+
+    Example:
+        try:
+            data = novelpair.read_dataset("labels.csv")
+        except novelpair.NovelpairError as error:
+            print(error)
+    """
 
 
 class NotConvertible(NovelpairError):

@@ -9,9 +9,11 @@ from novelpair.errors import NovelpairError, check_choice
 from novelpair.progress import log
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-_PAPERS_SIZE, _PAPERS_RESIZE = 224, 256
+_PAPERS_SIZE = 224
+_PAPERS_RESIZE = 256
 # Chosen on validation data: smaller inputs cost `layers` little accuracy and save most of the time.
-_CONVOLUTIONAL_LAYERS_SIZE, _TRANSFORMER_LAYERS_SIZE = 160, 112
+_CONVOLUTIONAL_LAYERS_SIZE = 160
+_TRANSFORMER_LAYERS_SIZE = 112
 _STEPS_LEFT_OUT = ("do_flip_channel_order", "include_top", "rescale_offset")
 _RESIZABLE_TRANSFORMERS = ("clip", "dinov2", "siglip", "vit")
 
@@ -22,10 +24,7 @@ def feature_spec(backbone: str, kind: str) -> FeatureSpec:
     folder = locate(name)
     config = read_json(folder / "config.json")
     if "architecture" in config:
-        record = config.get("pretrained_cfg", config)
-        fixed = record.get("fixed_input_size")
-        size = record["input_size"][1] if fixed else _PAPERS_SIZE if kind == "pooled" else _CONVOLUTIONAL_LAYERS_SIZE
-        statistics = {key: record.get(key, default) for key, default in _IMAGENET.items()}
+        size, statistics = _timm_input(config, kind)
     else:
         size, statistics = _transformers_input(name, folder, config, kind)
     resize = size * _PAPERS_RESIZE // _PAPERS_SIZE if kind == "pooled" else None
@@ -33,22 +32,33 @@ def feature_spec(backbone: str, kind: str) -> FeatureSpec:
     return FeatureSpec.model_validate(values | statistics)
 
 
+def _timm_input(config: dict[str, Any], kind: str) -> tuple[int, dict[str, Any]]:
+    record = config.get("pretrained_cfg", config)
+    if record.get("fixed_input_size"):
+        size = record["input_size"][1]
+    elif kind == "pooled":
+        size = _PAPERS_SIZE
+    else:
+        size = _CONVOLUTIONAL_LAYERS_SIZE
+    statistics = {key: record.get(key, default) for key, default in _IMAGENET.items()}
+    return size, statistics
+
+
 def _transformers_input(name: str, folder: Path, config: dict[str, Any], kind: str) -> tuple[int, dict[str, Any]]:
     processor = read_json(folder / "preprocessor_config.json")
-    processor = processor or read_json(folder / "processor_config.json").get("image_processor", {})
+    if not processor:
+        processor = read_json(folder / "processor_config.json").get("image_processor", {})
     if not processor:
         raise NovelpairError(f"{name} has no preprocessor_config.json, so it does not seem to be an image model.")
     statistics = {key: processor.get(f"image_{key}", default) for key, default in _IMAGENET.items()}
     if processor.get("do_normalize") is False:
         statistics = {"mean": (0, 0, 0), "std": (1, 1, 1)}
-    if steps := [step for step in _STEPS_LEFT_OUT if processor.get(step)]:
+    steps = [step for step in _STEPS_LEFT_OUT if processor.get(step)]
+    if steps:
         log.warning(
             "%s expects the preprocessing step %s, which is left out. Its features may be weak.", name, steps[0]
         )
-    size = (
-        (processor.get("do_center_crop", True) and processor.get("crop_size")) or processor.get("size") or _PAPERS_SIZE
-    )
-    size = size if isinstance(size, int) else min(filter(None, size.values()))
+    size = _processor_size(processor)
     vision = config.get("vision_config", config)
     if kind == "layers" and config.get("model_type", "").startswith(_RESIZABLE_TRANSFORMERS):
         patch = vision.get("patch_size", 16)
@@ -56,3 +66,15 @@ def _transformers_input(name: str, folder: Path, config: dict[str, Any], kind: s
     elif kind == "layers" and "image_size" not in vision:
         size = _CONVOLUTIONAL_LAYERS_SIZE
     return size, statistics
+
+
+def _processor_size(processor: dict[str, Any]) -> int:
+    """The side of the image that the processor gives to the network."""
+    if processor.get("do_center_crop", True) and processor.get("crop_size"):
+        size = processor["crop_size"]
+    else:
+        size = processor.get("size") or _PAPERS_SIZE
+    if isinstance(size, int):
+        return size
+    sides: list[int] = [side for side in size.values() if side]
+    return min(sides)

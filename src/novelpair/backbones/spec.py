@@ -70,16 +70,18 @@ class FeatureSpec(BaseModel):
         image = decode(picture, _DECODE_MARGIN * (self.resize or self.size))
         box = None
         if self.resize:
-            # The rounding of torchvision's Resize and CenterCrop, which the papers used.
-            scaled = [self.resize * side // min(image.size) for side in image.size]
-            corner = [round((side - self.size) / 2) for side in scaled]
-            left, top, right, bottom = (
-                min((corner[axis] + offset) * image.size[axis] / scaled[axis], image.size[axis])
-                for offset in (0, self.size)
-                for axis in (0, 1)
-            )
+            left, right = self._crop(image.width, min(image.size), self.resize)
+            top, bottom = self._crop(image.height, min(image.size), self.resize)
             box = left, top, right, bottom
         return np.asarray(image.resize((self.size, self.size), Image.Resampling.BILINEAR, box))
+
+    def _crop(self, side: int, shorter_side: int, resize: int) -> tuple[float, float]:
+        """Where the centre crop starts and ends along one side, in the unscaled image's pixels."""
+        # The rounding of torchvision's Resize and CenterCrop, which the papers used.
+        scaled_side = resize * side // shorter_side
+        start = round((scaled_side - self.size) / 2)
+        end = start + self.size
+        return min(start * side / scaled_side, side), min(end * side / scaled_side, side)
 
 
 @dataclass(frozen=True)

@@ -45,9 +45,9 @@ def train(
 
     dataset = read_data(context, data)
     if history:
-        from novelpair.experiments.history import _PICTURES, _TABLES, write_history
+        from novelpair.experiments.history import PICTURE_SUFFIXES, TABLE_SUFFIXES, write_history
 
-        check_output(history, _TABLES + _PICTURES, dataset)
+        check_output(history, TABLE_SUFFIXES + PICTURE_SUFFIXES, dataset)
     claim(out)  # Better refused now than after the wait.
     model = novelpair.train(
         dataset,

@@ -14,19 +14,38 @@ from novelpair.labels.vocabulary import distinct_pairs, is_among
 
 @dataclass(frozen=True)
 class Audit:
-    """Counts of what is usable, and every problem."""
+    """Counts of what is usable, and every problem.
+
+    Attributes:
+        images: Usable images.
+        attributes: Distinct attributes.
+        objects: Distinct objects.
+        pairs: Distinct pairs.
+        splits: For each split, its counts of `images`, `seen_pairs` and `unseen_pairs`.
+        problems: Everything that is wrong or suspect.
+    """
 
     images: int
     attributes: int
     objects: int
     pairs: int
     splits: dict[str, dict[str, int]]
-    """For each split: images, seen_pairs and unseen_pairs."""
     problems: list[Problem]
 
 
 def check(data: Dataset | PathLike) -> Audit:
-    """Audit the labels, the split and every image file."""
+    """Audit the labels, the split and every image file.
+
+    Args:
+        data: A data set, or the path of one.
+
+    Returns:
+        Counts of what is usable, and every problem found.
+
+    Example:
+        for problem in novelpair.check("labels.csv").problems:
+            print(problem.message)
+    """
     data, digests = as_dataset(data), list[bytes]()
     if data.features is None:
         digests, faults = inspect_files(data.paths.tolist())

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from novelpair.evaluation.results import ErrorAnalysis, Reliability
 from novelpair.inference.ranking import Indices
-from novelpair.labels.vocabulary import Codes, distinct_pairs, positions
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Codes, distinct_pairs, positions
 
 
 def analyse_errors(pairs: Codes, seen: NDArray[np.bool_], truth: Indices, predicted: Indices) -> ErrorAnalysis | None:
@@ -15,12 +15,13 @@ def analyse_errors(pairs: Codes, seen: NDArray[np.bool_], truth: Indices, predic
         return None
     right = pairs[predicted[wrong]] == pairs[truth[wrong]]
     as_seen = seen[predicted[wrong]]
-    shares = [
-        *right.mean(axis=0),
-        (~right.any(axis=1)).mean(),
-        *(np.array([as_seen.sum(), (~as_seen).sum()]) / unseen.sum()),
-    ]
-    return ErrorAnalysis(*(100 * float(share) for share in shares))
+    return ErrorAnalysis(
+        attribute_right=100 * float(right[:, ATTRIBUTE].mean()),
+        object_right=100 * float(right[:, OBJECT].mean()),
+        neither_right=100 * float((~right.any(axis=1)).mean()),
+        unseen_as_seen=100 * float(as_seen.sum() / unseen.sum()),
+        unseen_as_unseen=100 * float((~as_seen).sum() / unseen.sum()),
+    )
 
 
 def pida(representation: NDArray[np.floating], labels: Codes, column: int) -> float:
@@ -30,9 +31,11 @@ def pida(representation: NDArray[np.floating], labels: Codes, column: int) -> fl
     """
     pairs = distinct_pairs(labels)
     pair_means = _group_means(representation, positions(labels, pairs))
-    label_of = np.unique(pairs[:, column], return_inverse=True)[1]
-    shifts = np.linalg.norm(pair_means - _group_means(pair_means, label_of)[label_of], axis=1)
-    return float(shifts.mean() / max(np.sqrt(representation.var(axis=0).sum()), 1e-12))
+    _, label_of = np.unique(pairs[:, column], return_inverse=True)
+    label_means = _group_means(pair_means, label_of)
+    shifts = np.linalg.norm(pair_means - label_means[label_of], axis=1)
+    spread = np.sqrt(representation.var(axis=0).sum())
+    return float(shifts.mean() / max(spread, 1e-12))
 
 
 def _group_means(values: NDArray[np.floating], groups: Indices) -> NDArray[np.float64]:
@@ -48,11 +51,20 @@ def retrieval_quality(scores: NDArray[np.floating], relevant: NDArray[np.bool_],
     """
     hits = relevant[np.argsort(-scores, kind="stable")]
     places = np.flatnonzero(hits) + 1
-    return float(hits[: min(k, len(places))].mean()), float((np.arange(1, len(places) + 1) / places).mean())
+    precision_at_k = hits[: min(k, len(places))].mean()
+    precision_at_each_hit = np.arange(1, len(places) + 1) / places
+    return float(precision_at_k), float(precision_at_each_hit.mean())
 
 
 def reliability(confidences: NDArray[np.floating], right: NDArray[np.bool_]) -> Reliability:
     bin_of = np.minimum((10 * confidences).astype(int), 9)
-    members = [bin_of == index for index in np.unique(bin_of)]
-    bins = [(float(confidences[rows].mean()), float(right[rows].mean()), int(rows.sum())) for rows in members]
-    return Reliability(sum(abs(claimed - share) * count for claimed, share, count in bins) / len(right), bins)
+    bins = []
+    errors = []
+    for index in np.unique(bin_of):
+        rows = bin_of == index
+        confidence = float(confidences[rows].mean())
+        accuracy = float(right[rows].mean())
+        count = int(rows.sum())
+        bins.append((confidence, accuracy, count))
+        errors.append(abs(confidence - accuracy) * count)
+    return Reliability(sum(errors) / len(right), bins)

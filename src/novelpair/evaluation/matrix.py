@@ -24,17 +24,37 @@ def evaluate_scores(
     bias: float = 0.0,
     listed_pairs: Iterable[Pair] | None = None,
 ) -> Evaluation:
-    """Evaluate `scores` [images, columns], which may be memory-mapped, against the true column of each image.
+    """Evaluate the scores of any model, such as one from your own code.
 
-    Higher scores win, and −inf rules a pair out. `bias` is added to unseen pairs for the `calibrated` figures.
-    `listed_pairs` are the candidates of Causal's protocol: by default every column in the closed world, and the
-    training and evaluation pairs in the open world.
+    Args:
+        scores: [images, columns], as an array or a tensor. It may be memory-mapped. Higher scores win, and −inf
+            rules a pair out.
+        truth: [images]: the index of each image's true column.
+        columns: The (attribute, object) pair that each column scores.
+        train_pairs: The pairs seen in training.
+        eval_pairs: The pairs of the split under evaluation.
+        world: The candidates. "closed" has `train_pairs` and `eval_pairs`, and "open" has every column.
+        top_k: An image counts as right if its pair is among this many best.
+        bias: Added to the scores of unseen pairs for the `calibrated` figures.
+        listed_pairs: The candidates of Causal's protocol. By default, every column in the closed world, and the
+            training and evaluation pairs in the open world.
+
+    Returns:
+        The figures of both protocols. Those that need a model, such as retrieval, are None.
+
+    Example:
+        pairs = [("red", "cube"), ("blue", "ball"), ("red", "ball")]
+        scores = [[0.9, 0.1, 0.3], [0.5, 0.2, 0.4]]
+        result = novelpair.evaluate_scores(scores, [0, 2], columns=pairs, train_pairs=pairs[:2], eval_pairs=pairs)
     """
-    matrix = np.asarray(scores.detach().cpu() if hasattr(scores, "detach") else scores)
+    if hasattr(scores, "detach"):  # A torch tensor.
+        scores = scores.detach().cpu()
+    matrix = np.asarray(scores)
     pairs = [(str(attribute), str(object_)) for attribute, object_ in columns]
-    place = {pair: i for i, pair in enumerate(pairs)}
-    if len(place) < len(pairs):
-        raise NovelpairError(f"columns lists {next(p for i, p in enumerate(pairs) if place[p] != i)} twice.")
+    place = {pair: index for index, pair in enumerate(pairs)}
+    for index, pair in enumerate(pairs):
+        if place[pair] != index:
+            raise NovelpairError(f"columns lists {pair} twice.")
     labels = np.asarray(truth)
     if labels.ndim != 1 or not len(labels) or labels.dtype.kind not in "iu":
         raise NovelpairError("truth must hold one integer column index for each image, and at least one.")
@@ -46,14 +66,18 @@ def evaluate_scores(
     def mask(name: str, members: Iterable[Pair]) -> Mask:
         chosen = np.zeros(len(pairs), dtype=bool)
         for attribute, object_ in members:
-            if (index := place.get((str(attribute), str(object_)))) is None:
+            index = place.get((str(attribute), str(object_)))
+            if index is None:
                 raise NovelpairError(f"{name} has {(attribute, object_)}, which is not among the columns.")
             chosen[index] = True
         return chosen
 
-    seen, evaluated = mask("train_pairs", train_pairs), mask("eval_pairs", eval_pairs)
-    if (stray := labels[~(seen | evaluated)[labels]]).size:
-        raise NovelpairError(f"truth has {pairs[stray[0]]}, which is in neither train_pairs nor eval_pairs.")
+    seen = mask("train_pairs", train_pairs)
+    evaluated = mask("eval_pairs", eval_pairs)
+    allowed = seen | evaluated
+    strays = labels[~allowed[labels]]
+    if strays.size:
+        raise NovelpairError(f"truth has {pairs[strays[0]]}, which is in neither train_pairs nor eval_pairs.")
     listed = np.full(len(pairs), world == "closed") if listed_pairs is None else mask("listed_pairs", listed_pairs)
 
     def tiles(wanted: Indices) -> Iterator[Tile]:
@@ -61,10 +85,13 @@ def evaluate_scores(
         for start in range(0, len(matrix), step):
             block = matrix[start : start + step].take(wanted, axis=1)
             block = block.astype(np.result_type(block.dtype, np.float32), copy=False)
-            if not block.max() < np.inf:
-                row = start + int(np.argmin(block.max(axis=1) < np.inf))
+            if not block.max() < np.inf:  # The comparison is false for NaN too.
+                row_is_valid = block.max(axis=1) < np.inf
+                row = start + int(np.flatnonzero(~row_is_valid)[0])
                 raise NovelpairError(f"Row {row} of scores has a NaN or +inf.")
-            yield Tile(slice(start, start + step), slice(None), np.maximum(block, RULED_OUT, out=block))
+            np.maximum(block, RULED_OUT, out=block)
+            yield Tile(slice(start, start + step), slice(None), block)
 
-    layout = Columns(Vocabulary.of(pairs).encode(pairs), seen, evaluated, listed)
-    return Ranked(tiles, labels.astype(np.int64), layout, world, top_k).evaluation(float(bias))
+    codes = Vocabulary.of(pairs).encode(pairs)
+    ranked = Ranked(tiles, labels.astype(np.int64), Columns(codes, seen, evaluated, listed), world, top_k)
+    return ranked.evaluation(float(bias))

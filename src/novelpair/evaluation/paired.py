@@ -52,7 +52,15 @@ class PairOutcomes(BaseModel):
 
 @dataclass(frozen=True)
 class Difference:
-    """One figure of two models, in percent. `difference` is a − b, and `low` and `high` are its 95% interval."""
+    """One figure of two models, in percent.
+
+    Attributes:
+        a: Model A's figure.
+        b: Model B's figure.
+        difference: a − b.
+        low: The lower end of the difference's 95% interval.
+        high: Its upper end.
+    """
 
     a: float
     b: float
@@ -62,6 +70,7 @@ class Difference:
 
     @property
     def excludes_zero(self) -> bool:
+        """Whether the whole interval lies on one side of zero."""
         return self.low > 0 or self.high < 0
 
 

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from novelpair.errors import check_choice
 from novelpair.evaluation.diagnostics import analyse_errors
 from novelpair.evaluation.results import Calibrated, CausalProtocol, Evaluation, flatten
-from novelpair.evaluation.sweep import _FIELD_POINTS, _MARGIN, Floats, Sweep, harmonic
+from novelpair.evaluation.sweep import Floats, Sweep, finite, harmonic
 from novelpair.inference.ranking import NO_COLUMN, Best, Indices, Tiles, check_top_k
 from novelpair.labels.vocabulary import Codes, Mask
 
 WORLDS = ("closed", "open")
+_CURVE_POINTS = 101
 
 
 def ausuc_is_defined(seen: Floats, unseen: Floats) -> bool:
@@ -33,15 +35,35 @@ class Columns:
     """Belongs to any split."""
 
 
+class _Accuracies(NamedTuple):
+    """In percent. None where there is no image of that kind."""
+
+    seen: float | None
+    unseen: float | None
+    harmonic: float | None
+
+
+def _percent_right(hits: Mask, weights: Floats) -> float | None:
+    if len(hits) == 0:
+        return None
+    return 100 * float(np.average(hits, weights=weights))
+
+
 class Ranked:
     """Each image's best seen and unseen columns."""
 
     def __init__(self, tiles: Tiles, truth: Indices, columns: Columns, world: str = "closed", top_k: int = 1) -> None:
         check_choice("world", world, WORLDS)
         check_top_k(top_k)
-        self.truth, self.columns, self.world, self.top_k = truth, columns, world, top_k
+        self.truth = truth
+        self.columns = columns
+        self.world = world
+        self.top_k = top_k
         self.is_seen = columns.seen[truth]
-        self.candidates = len(columns.pairs) if world == "open" else int((columns.seen | columns.evaluated).sum())
+        if world == "open":
+            self.candidates = len(columns.pairs)
+        else:
+            self.candidates = int(np.count_nonzero(columns.seen | columns.evaluated))
 
         def best(mask: Mask) -> Best:
             return Best.among(tiles, np.flatnonzero(mask), len(truth), min(top_k, self.candidates))
@@ -50,7 +72,10 @@ class Ranked:
         self.seen = best(columns.seen)
         self.evaluated = best(~columns.seen & columns.evaluated)
         self.listed = self.evaluated.merge(best(others & columns.listed))
-        self.unseen = self.listed.merge(best(others & ~columns.listed)) if world == "open" else self.evaluated
+        if world == "open":
+            self.unseen = self.listed.merge(best(others & ~columns.listed))
+        else:
+            self.unseen = self.evaluated
 
     @property
     def has_both_kinds(self) -> bool:
@@ -66,33 +91,31 @@ class Ranked:
         return Sweep.of(self.seen.first(), self.evaluated.first(), self.truth, self.is_seen)
 
     def field_biases(self) -> Floats:
-        """The biases of the sweep's `field_curve`, with the largest float for infinity."""
-        gaps = np.sort(self.sweep.field_gaps)
-        biases = np.minimum(gaps - _MARGIN, np.nextafter(gaps, -np.inf))
-        step = max(len(gaps) // _FIELD_POINTS, 1)
-        limits = np.finfo(float)
-        return np.clip(np.append(biases[::step], np.inf), limits.min, limits.max)
+        return self.sweep.field_biases()
 
     def ausuc_biases(self) -> Floats:
         """Causal's 100 biases, descending. Both kinds of image must be present."""
         gaps = self.evaluated.scores[:, 0] - self.seen.scores[:, 0]
-        steps = (1 + abs(gaps.min()) + abs(gaps.max())) ** (np.arange(50) / 49) - 1
-        limits = np.finfo(float)
-        return np.clip(np.concatenate([steps[::-1], -steps]), limits.min, limits.max)
+        reach = 1 + abs(gaps.min()) + abs(gaps.max())
+        steps = reach ** (np.arange(50) / 49) - 1
+        return finite(np.concatenate([steps[::-1], -steps]))
 
     def label_hits(self) -> Mask:
         """[N, 4]: whether the attribute and the object are right without bias, then with unseen pairs preferred."""
         pairs = self.columns.pairs
-        hits = []
-        for predicted in self.seen.merge(self.unseen).columns, self._unseen_first():
-            hits.append((pairs[predicted] == pairs[self.truth][:, None]).any(axis=1))
-        return np.hstack(hits)
+        true_labels = pairs[self.truth][:, None]
+        unbiased = pairs[self.seen.merge(self.unseen).columns] == true_labels
+        unseen_preferred = pairs[self._unseen_first()] == true_labels
+        return np.hstack([unbiased.any(axis=1), unseen_preferred.any(axis=1)])
 
     def figure(self, name: str, balanced: bool) -> float:
         """One figure to select by, in percent. Both kinds of image must be present."""
-        if name in ("auc", "hm"):
+        if name == "auc":
             seen, unseen = self.sweep.field_curve()
-            return 100 * float(np.trapezoid(seen, unseen) if name == "auc" else harmonic(seen, unseen).max())
+            return 100 * float(np.trapezoid(seen, unseen))
+        if name == "hm":
+            seen, unseen = self.sweep.field_curve()
+            return 100 * float(harmonic(seen, unseen).max())
         return getattr(self._causal(balanced), name) or 0.0
 
     def evaluation(self, bias: float = 0.0, split: str | None = None) -> Evaluation:
@@ -100,39 +123,39 @@ class Ranked:
         curve = []
         if self.has_both_kinds:
             seen, unseen = self.sweep.field_curve()
-            auc, best_hm = self.figure("auc", False), self.figure("hm", False)
-            best_seen, best_unseen = 100 * float(seen.max()), 100 * float(unseen.max())
+            auc = self.figure("auc", balanced=False)
+            best_hm = self.figure("hm", balanced=False)
+            best_seen = 100 * float(seen.max())
+            best_unseen = 100 * float(unseen.max())
             exact_auc = 100 * self.sweep.exact_area()
-            biases = self.sweep.every_bias()
-            seen, unseen = self.sweep.accuracies(biases[np.unique(np.linspace(0, len(biases) - 1, 101).astype(int))])
-            curve = list(zip((100 * seen).tolist(), (100 * unseen).tolist(), strict=True))
+            curve = self._exact_curve()
         elif self.is_seen.all():
             best_seen = 100 * float(self.sweep.hits(-np.inf).mean())
         else:
             best_unseen = 100 * float(self.sweep.hits(np.inf).mean())
-        ones = np.ones(len(self.truth))
+        calibrated = self._accuracies(self.sweep.hits(bias), np.ones(len(self.truth)))
         label_accuracies = 100 * self.label_hits().mean(axis=0)
         attribute, object_, attribute_at_max_bias, object_at_max_bias = label_accuracies.tolist()
         result = Evaluation(
-            split,
-            self.world,
-            self.top_k,
-            len(self.truth),
-            self.candidates,
-            auc,
-            best_hm,
-            best_seen,
-            best_unseen,
-            attribute,
-            object_,
-            attribute_at_max_bias,
-            object_at_max_bias,
-            exact_auc,
-            Calibrated(bias, *self._by_kind(self.sweep.hits(bias), ones)),
-            self._causal(balanced=False),
-            self._causal(balanced=True),
-            analyse_errors(self.columns.pairs, self.columns.seen, self.truth, self.unbiased_best()),
-            curve,
+            split=split,
+            world=self.world,
+            top_k=self.top_k,
+            images=len(self.truth),
+            candidates=self.candidates,
+            auc=auc,
+            best_hm=best_hm,
+            best_seen=best_seen,
+            best_unseen=best_unseen,
+            attribute_accuracy=attribute,
+            object_accuracy=object_,
+            attribute_accuracy_at_max_bias=attribute_at_max_bias,
+            object_accuracy_at_max_bias=object_at_max_bias,
+            exact_auc=exact_auc,
+            calibrated=Calibrated(bias, calibrated.seen, calibrated.unseen, calibrated.harmonic),
+            causal_protocol=self._causal(balanced=False),
+            causal_protocol_balanced=self._causal(balanced=True),
+            errors=analyse_errors(self.columns.pairs, self.columns.seen, self.truth, self.unbiased_best()),
+            curve=curve,
         )
         return replace(result, undefined=self._reasons(result))
 
@@ -141,22 +164,33 @@ class Ranked:
         order = np.argsort(columns == NO_COLUMN, axis=1, kind="stable")
         return np.take_along_axis(columns, order[:, : self.seen.columns.shape[1]], 1)
 
-    def _by_kind(self, hits: Mask, weights: Floats) -> tuple[float | None, float | None, float | None]:
-        """Seen accuracy, unseen accuracy and their harmonic mean."""
-        seen, unseen = (
-            100 * float(np.average(hits[kind], weights=weights[kind])) if kind.any() else None
-            for kind in (self.is_seen, ~self.is_seen)
-        )
-        return seen, unseen, None if seen is None or unseen is None else float(harmonic(seen, unseen))
+    def _exact_curve(self) -> list[tuple[float, float]]:
+        biases = self.sweep.every_bias()
+        chosen = np.unique(np.linspace(0, len(biases) - 1, _CURVE_POINTS).astype(int))
+        seen, unseen = self.sweep.accuracies(biases[chosen])
+        return list(zip((100 * seen).tolist(), (100 * unseen).tolist(), strict=True))
+
+    def _accuracies(self, hits: Mask, weights: Floats) -> _Accuracies:
+        seen = _percent_right(hits[self.is_seen], weights[self.is_seen])
+        unseen = _percent_right(hits[~self.is_seen], weights[~self.is_seen])
+        if seen is None or unseen is None:
+            return _Accuracies(seen, unseen, None)
+        return _Accuracies(seen, unseen, float(harmonic(seen, unseen)))
 
     def unbiased_best(self) -> Indices:
         return self.seen.merge(self.listed).columns[:, 0]
 
     def _causal(self, balanced: bool) -> CausalProtocol:
         weights = 1 / np.bincount(self.truth)[self.truth] if balanced else np.ones(len(self.truth))
-        seen, unseen, mean = self._by_kind(self.unbiased_best() == self.truth, weights)
-        closed = self._by_kind(self.evaluated.columns[:, 0] == self.truth, weights)[1]
-        return CausalProtocol(unseen, seen, mean, closed, self._ausuc(weights) if self.has_both_kinds else None)
+        among_listed = self._accuracies(self.unbiased_best() == self.truth, weights)
+        among_unseen = self._accuracies(self.evaluated.columns[:, 0] == self.truth, weights)
+        return CausalProtocol(
+            unseen=among_listed.unseen,
+            seen=among_listed.seen,
+            harmonic=among_listed.harmonic,
+            closed=among_unseen.unseen,
+            ausuc=self._ausuc(weights) if self.has_both_kinds else None,
+        )
 
     def _ausuc(self, weights: Floats) -> float | None:
         seen, unseen = self.causal_sweep.accuracies(self.ausuc_biases(), weights)
@@ -175,6 +209,8 @@ class Ranked:
                 reasons[name] = "no image of an unseen pair was mistaken"
             elif self.has_both_kinds:
                 reasons[name] = "tied scores keep an accuracy from reaching zero at either end of the sweep"
+            elif self.is_seen.all():
+                reasons[name] = "no image is of an unseen pair"
             else:
-                reasons[name] = f"no image is of {'an unseen' if self.is_seen.all() else 'a seen'} pair"
+                reasons[name] = "no image is of a seen pair"
         return reasons

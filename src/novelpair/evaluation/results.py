@@ -7,7 +7,14 @@ from typing import Any, cast, get_args
 
 @dataclass(frozen=True)
 class Calibrated:
-    """Accuracy at the one bias that was chosen beforehand."""
+    """Accuracy at the one bias that was chosen beforehand.
+
+    Attributes:
+        bias: What was added to the scores of unseen pairs.
+        seen: Accuracy on images of seen pairs.
+        unseen: Accuracy on images of unseen pairs.
+        hm: The harmonic mean of the two.
+    """
 
     bias: float
     seen: float | None
@@ -17,7 +24,15 @@ class Calibrated:
 
 @dataclass(frozen=True)
 class CausalProtocol:
-    """Atzmon et al. 2020: top-1 and without bias, except for the area."""
+    """The figures of Atzmon et al. 2020. They are top-1, and all but the area are without bias.
+
+    Attributes:
+        unseen: Accuracy on images of unseen pairs.
+        seen: Accuracy on images of seen pairs.
+        harmonic: The harmonic mean of the two.
+        closed: Accuracy on images of unseen pairs, when the split's unseen pairs are the only candidates.
+        ausuc: The area under the curve of seen against unseen accuracy, over 100 biases.
+    """
 
     unseen: float | None
     seen: float | None
@@ -28,9 +43,14 @@ class CausalProtocol:
 
 @dataclass(frozen=True)
 class ErrorAnalysis:
-    """Mistakes on images of unseen pairs (Atzmon et al. 2020, appendix G).
+    """Mistakes on images of unseen pairs, in percent (Atzmon et al. 2020, appendix G).
 
-    The first three divide the mistakes; the last two are shares of all unseen images.
+    Attributes:
+        attribute_right: The share of mistakes in which only the attribute was right.
+        object_right: The share of mistakes in which only the object was right.
+        neither_right: The share of mistakes in which both labels were wrong.
+        unseen_as_seen: The share of unseen images that were taken for a seen pair.
+        unseen_as_unseen: The share of unseen images that were taken for another unseen pair.
     """
 
     attribute_right: float
@@ -42,7 +62,15 @@ class ErrorAnalysis:
 
 @dataclass(frozen=True)
 class Retrieval:
-    """Ranking the images for each pair, averaged over pairs."""
+    """How well the images are ranked for each pair, averaged over pairs.
+
+    Attributes:
+        k: How many of the best images the precision counts.
+        seen_precision: Precision at k, for seen pairs.
+        unseen_precision: Precision at k, for unseen pairs.
+        seen_map: Mean average precision, for seen pairs.
+        unseen_map: Mean average precision, for unseen pairs.
+    """
 
     k: int
     seen_precision: float | None
@@ -53,17 +81,25 @@ class Retrieval:
 
 @dataclass(frozen=True)
 class Reliability:
-    """Whether the best tag's confidence matches how often it is right."""
+    """Whether the best tag's confidence matches how often it is right.
+
+    Attributes:
+        error: Expected calibration error over ten equal bins, as a probability.
+        bins: For each bin that has images: their mean confidence, the share that are right, and their number.
+    """
 
     error: float
-    """Expected calibration error over ten equal bins, as a probability."""
     bins: list[tuple[float, float, int]]
-    """Mean confidence, share right and images, for each bin that has any."""
 
 
 @dataclass(frozen=True)
 class Pida:
-    """Post-interventional disagreement: 0 when a label's mean representation ignores the other label."""
+    """Post-interventional disagreement: 0 when a label's mean representation ignores the other label.
+
+    Attributes:
+        attribute: How far the object shifts the attribute's representation.
+        object: How far the attribute shifts the object's representation.
+    """
 
     attribute: float
     object: float
@@ -71,6 +107,40 @@ class Pida:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The figures of one evaluation. Accuracies and areas are percentages, and None means undefined.
+
+    The sweep adds a varying bias to the scores of unseen pairs, which trades seen accuracy for unseen accuracy.
+
+    Attributes:
+        split: The split that was evaluated, if any.
+        world: "closed" or "open".
+        top_k: An image counted as right if its pair was among this many best.
+        images: The number of images.
+        candidates: The number of pairs that they were ranked against.
+        auc: The area under the sweep's curve, at the 20 or so biases that the papers use.
+        best_hm: The best harmonic mean of seen and unseen accuracy at those biases.
+        best_seen: The best accuracy on images of seen pairs at those biases.
+        best_unseen: The best accuracy on images of unseen pairs at those biases.
+        attribute_accuracy: How often the attribute is right, without bias.
+        object_accuracy: How often the object is right, without bias.
+        attribute_accuracy_at_max_bias: How often the attribute is right when unseen pairs are preferred outright,
+            as in IVR's tables.
+        object_accuracy_at_max_bias: How often the object is right when unseen pairs are preferred outright.
+        exact_auc: The area under the curve over every bias.
+        calibrated: Accuracy at the bias that was chosen beforehand.
+        causal_protocol: Causal's figures, averaged over images.
+        causal_protocol_balanced: Causal's figures, averaged over pairs, as for AO-CLEVr.
+        errors: The kinds of mistake on unseen pairs.
+        curve: Up to 101 (seen, unseen) points of the exact curve.
+        retrieval: How well images are found by their pair.
+        reliability: How far the confidences can be trusted.
+        pida: How well the attribute and the object are disentangled.
+        skipped: The rows that were left out.
+        undefined: The reason for each figure that is None, by its dotted name.
+        split_fingerprint: Identifies the labels and the split of the whole data set. None where only scores were
+            given.
+    """
+
     split: str | None
     world: str
     top_k: int
@@ -83,26 +153,22 @@ class Evaluation:
     attribute_accuracy: float
     object_accuracy: float
     attribute_accuracy_at_max_bias: float
-    """With unseen pairs preferred outright, as IVR's tables report it."""
     object_accuracy_at_max_bias: float
     exact_auc: float | None
     calibrated: Calibrated
     causal_protocol: CausalProtocol
     causal_protocol_balanced: CausalProtocol
-    """Averaged over pairs rather than images, as for AO-CLEVr."""
     errors: ErrorAnalysis | None
     curve: list[tuple[float, float]] = field(repr=False)
-    """Up to 101 (seen, unseen) points of the exact curve."""
     retrieval: Retrieval | None = None
     reliability: Reliability | None = None
     pida: Pida | None = None
     skipped: list[str] = field(default_factory=list)
     undefined: dict[str, str] = field(default_factory=dict)
-    """Why each None is None, by its dotted name."""
     split_fingerprint: str | None = None
-    """Identifies the labels and the split of the whole data set. None where only scores were given."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures as nested dicts, ready for JSON."""
         return asdict(self)
 
 

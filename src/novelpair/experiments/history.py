@@ -12,8 +12,8 @@ from novelpair.inference.summary import Epoch
 from novelpair.io.files import PathLike
 from novelpair.io.table_writing import write_table
 
-_PICTURES = (".pdf", ".png", ".svg")
-_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+PICTURE_SUFFIXES = (".pdf", ".png", ".svg")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 
 
 def write_history(histories: Mapping[str, list[Epoch]], file: PathLike) -> None:
@@ -25,8 +25,8 @@ def write_history(histories: Mapping[str, list[Epoch]], file: PathLike) -> None:
     """
     path = Path(file)
     suffix = path.suffix.lower()
-    check_choice("history format", suffix, _PICTURES + _TABLES)
-    if suffix in _PICTURES:
+    check_choice("history format", suffix, PICTURE_SUFFIXES + TABLE_SUFFIXES)
+    if suffix in PICTURE_SUFFIXES:
         save(_picture(histories), path)
     else:
         _write_table(histories, path)

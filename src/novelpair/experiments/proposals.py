@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 from novelpair.errors import import_extra
@@ -13,16 +14,24 @@ _FINE_REACH = 1 / 6  # Of a range, on each side of the best value.
 
 @dataclass
 class Trial:
+    """One choice of settings that `tune` tried.
+
+    Attributes:
+        phase: "coarse" or "fine".
+        values: The settings that it changes. The first trial changes none.
+        figures: The validation figure for each seed tried. None where training failed.
+    """
+
     phase: str
     values: dict[str, Any]
-    """The settings that it changes. The first trial changes none."""
     figures: list[float | None] = field(default_factory=list)
-    """One for each seed tried. None where training failed."""
 
     def first_figure(self) -> float:
+        """The first seed's figure, or 0 if that run failed."""
         return self.figures[0] or 0.0
 
     def mean_figure(self) -> float:
+        """The mean over seeds, in which a failed run counts as 0."""
         return sum(figure or 0.0 for figure in self.figures) / len(self.figures)
 
 
@@ -36,29 +45,49 @@ def propose(
     """Coarse trials are random. Fine ones come from Optuna's TPE, near the best coarse trial."""
     optuna = import_extra("optuna", "tune")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    fine = len(history) >= coarse and bool(succeeded(history))
-    centre = base | max(history[:coarse], key=Trial.first_figure).values if fine else {}
+    sampler_seed = (seed + len(history)) % 2**32
+    if len(history) >= coarse and succeeded(history):
+        phase = "fine"
+        best = max(history[:coarse], key=Trial.first_figure)
+        space = _search_space(optuna, ranges, centre=base | best.values)
+        sampler = optuna.samplers.TPESampler(n_startup_trials=1, seed=sampler_seed)
+    else:
+        phase = "coarse"
+        space = _search_space(optuna, ranges, centre={})
+        sampler = optuna.samplers.RandomSampler(sampler_seed)
+
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    for trial in succeeded(history):
+        settings = base | trial.values
+        # Optuna refuses a value outside the space, so it learns of the others only.
+        inside = {name: settings[name] for name in space if _holds(space[name], settings[name])}
+        distributions = {name: space[name] for name in inside}
+        past = optuna.trial.create_trial(params=inside, distributions=distributions, value=trial.first_figure())
+        study.add_trial(past)
+
+    phase_end = coarse if len(history) < coarse else total
+    count = min(_AT_ONCE, phase_end - len(history))
+    proposals = []
+    for place in range(count):
+        if not history and place == 0:
+            proposals.append(Trial(phase, {}))
+        else:
+            proposals.append(Trial(phase, study.ask(space).params))
+    return proposals
+
+
+def _search_space(optuna: ModuleType, ranges: dict[str, LogRange | OneOf], centre: dict[str, Any]) -> dict[str, Any]:
+    """Optuna's distribution for each setting. A range narrows around its value in `centre`, unless that is 0."""
     space = {}
     for name, span in ranges.items():
         if isinstance(span, OneOf):
             space[name] = optuna.distributions.CategoricalDistribution(span.values)
-        else:
+        elif centre.get(name):
             reach = math.pow(span.high / span.low, _FINE_REACH)
-            low, high = (centre[name] / reach, centre[name] * reach) if centre.get(name) else (span.low, span.high)
-            space[name] = optuna.distributions.FloatDistribution(low, high, log=True)
-    sampler_seed = (seed + len(history)) % 2**32
-    samplers = optuna.samplers
-    sampler = (
-        samplers.TPESampler(n_startup_trials=1, seed=sampler_seed) if fine else samplers.RandomSampler(sampler_seed)
-    )
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    for trial in succeeded(history):
-        inside = {name: value for name in space if _holds(space[name], value := (base | trial.values)[name])}
-        own = {name: space[name] for name in inside}
-        study.add_trial(optuna.trial.create_trial(params=inside, distributions=own, value=trial.first_figure()))
-    count = min(_AT_ONCE, (coarse if len(history) < coarse else total) - len(history))
-    proposals: list[dict[str, Any]] = [study.ask(space).params if history or place else {} for place in range(count)]
-    return [Trial("fine" if fine else "coarse", values) for values in proposals]
+            space[name] = optuna.distributions.FloatDistribution(centre[name] / reach, centre[name] * reach, log=True)
+        else:
+            space[name] = optuna.distributions.FloatDistribution(span.low, span.high, log=True)
+    return space
 
 
 def _holds(distribution: Any, value: Any) -> bool:

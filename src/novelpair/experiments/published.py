@@ -15,13 +15,23 @@ def _published() -> dict[str, Any]:
 
 def recognise(data: Dataset, resplit: bool) -> str | None:
     """A benchmark with a fixed split counts only under that split."""
-    for name, marks in _published()["benchmarks"].items():
-        labels = list(data.vocabulary.shape) == marks["shape"]
-        labels &= all(data.vocabulary.find("attribute", label) is not None for label in marks["attributes"])
-        labels &= all(data.vocabulary.find("object", label) is not None for label in marks.get("objects", ()))
-        if labels and ("seen_pairs" not in marks or (not resplit and len(data.pairs("train")) == marks["seen_pairs"])):
+    for name, benchmark in _published()["benchmarks"].items():
+        if not _has_labels_of(data, benchmark):
+            continue
+        if "seen_pairs" not in benchmark:
+            return str(name)
+        if not resplit and len(data.pairs("train")) == benchmark["seen_pairs"]:
             return str(name)
     return None
+
+
+def _has_labels_of(data: Dataset, benchmark: dict[str, Any]) -> bool:
+    vocabulary = data.vocabulary
+    if list(vocabulary.shape) != benchmark["shape"]:
+        return False
+    attributes = [vocabulary.find("attribute", label) for label in benchmark["attributes"]]
+    objects = [vocabulary.find("object", label) for label in benchmark.get("objects", ())]
+    return None not in attributes and None not in objects
 
 
 def quoted(benchmark: str | None, split: str, row: str) -> dict[str, tuple[float, str]]:
@@ -30,5 +40,6 @@ def quoted(benchmark: str | None, split: str, row: str) -> dict[str, tuple[float
     for table in _published()["tables"]:
         if table["benchmark"] == benchmark and table.get("split", "") == split and row in table["rows"]:
             figures = _published()["columns"][table["columns"]]
-            found |= {name: (value, table["source"]) for name, value in zip(figures, table["rows"][row], strict=False)}
+            for name, value in zip(figures, table["rows"][row], strict=False):
+                found[name] = (value, table["source"])
     return found

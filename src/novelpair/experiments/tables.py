@@ -28,11 +28,17 @@ _NONE_IS_BETTER = ("calibrated.bias", "errors.attribute_right", "errors.object_r
 
 @dataclass(frozen=True)
 class Figure:
+    """One figure in a table.
+
+    Attributes:
+        mean: Over all draws and seeds. None if no run defines it.
+        standard_error: Of that mean. None for a single run.
+        quoted: The published figure, where the data is a known public benchmark.
+    """
+
     mean: float | None
     standard_error: float | None
-    """Over all draws and seeds. None for a single run."""
     quoted: float | None
-    """The published figure, where the data is a known public benchmark."""
 
     def __str__(self) -> str:
         text = "n/a" if self.mean is None else f"{self.mean:.1f}"
@@ -42,7 +48,13 @@ class Figure:
 
 @dataclass(frozen=True)
 class Interval:
-    """A difference with its 95% interval, from a paired bootstrap over pairs."""
+    """A difference with its 95% interval, from a paired bootstrap over pairs.
+
+    Attributes:
+        mean: The difference.
+        low: The lower end of the interval.
+        high: Its upper end.
+    """
 
     mean: float
     low: float
@@ -54,40 +66,62 @@ class Interval:
 
 @dataclass(frozen=True)
 class Line:
+    """One row's results on one data set and split.
+
+    Attributes:
+        data: The data set's name.
+        split: The split's name.
+        name: The row's name.
+        runs: How many runs finished.
+        failures: Why the others failed.
+        figures: The figures by name. In a table of both worlds, the open world's names begin with "open.".
+        features: What the method was given, in words.
+        recipe: The name or file of the row's recipe, or "defaults".
+        difference: This row minus the table's baseline, on the table's headline figure.
+        why_no_difference: The reason, where a difference could not be computed.
+    """
+
     data: str
     split: str
     name: str
     runs: int
     failures: list[str]
     figures: dict[str, Figure]
-    """In a table of both worlds, the open world's names begin with "open."."""
     features: str = ""
-    """What the method was given, in words."""
     recipe: str = DEFAULTS
-    """The name or file of the recipe that the row had, or "defaults"."""
     difference: Interval | None = None
-    """This row minus the table's baseline, on the table's headline figure."""
     why_no_difference: str | None = None
 
 
 @dataclass(frozen=True)
 class Table:
+    """What `benchmark` found.
+
+    Attributes:
+        title: The table's heading.
+        lines: One for each data set, split and row.
+        sources: Where the quoted figures come from.
+        world: "closed", "open" or "both".
+        checkpoints: The figures that come from a checkpoint of their own, each with the validation metric that
+            picked it.
+        baseline: The row that the differences are from.
+        headline: The figure that the differences are in.
+    """
+
     title: str
     lines: list[Line]
     sources: list[str]
-    """Of the quoted figures."""
     world: str = "closed"
     checkpoints: dict[str, str] = field(default_factory=dict)
-    """The figures that come from a checkpoint of their own, each with the validation metric that picked it."""
     baseline: str | None = None
-    """The row that the differences are from."""
     headline: str | None = None
-    """The figure that the differences are in."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The table as nested dicts, ready for JSON."""
         return asdict(self)
 
     def markdown(self) -> str:
+        """The table in Markdown."""
         grid = [self._header()]
         for line in self.lines:
             figures = [str(figure) for figure in line.figures.values()]
@@ -128,6 +162,11 @@ class Table:
         return "\n".join([*rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
     def write(self, folder: Path) -> None:
+        """Write the table as Markdown, LaTeX and CSV.
+
+        Args:
+            folder: The folder for the files.
+        """
         write_whole(folder / "results.md", self.markdown())
         write_whole(folder / "results.tex", self.latex())
         header = ["data", "split", "method", "runs", "figure", "mean", "standard_error", "quoted", "recipe"]

@@ -38,13 +38,22 @@ _SEEDS = 3
 
 @dataclass(frozen=True)
 class Tuning:
+    """What `tune` found.
+
+    Attributes:
+        method: The name of the method.
+        metric: The validation figure that was maximised.
+        figure: The winner's mean of that figure.
+        settings: The winner's settings.
+        recipe: The path of a file that `train` and `benchmark` take as `recipe`.
+        trials: Every trial, in order.
+    """
+
     method: str
     metric: str
     figure: float
-    """The winner's mean on validation."""
     settings: dict[str, Any]
     recipe: str
-    """A file for `train`'s and `benchmark`'s `recipe`."""
     trials: list[Trial]
 
 

@@ -45,7 +45,9 @@ class Best:
     def among(cls, tiles: Tiles, columns: Indices, images: int, k: int) -> "Best":
         """`columns` must be ascending."""
         best = cls.empty(images, k)
-        for tile in tiles(columns) if len(columns) else ():
+        if len(columns) == 0:
+            return best
+        for tile in tiles(columns):
             best.absorb(tile.rows, tile.scores, columns[tile.columns])
         return best
 
@@ -55,9 +57,12 @@ class Best:
 
     def absorb(self, rows: slice, scores: NDArray[np.floating], columns: Indices) -> None:
         """Take in one tile, overwriting `scores`."""
-        values, places = _top(scores, min(self.scores.shape[1], scores.shape[1]))
-        merged = Best(self.scores[rows], self.columns[rows]).merge(Best(values, columns[places]))
-        self.scores[rows], self.columns[rows] = merged.scores, merged.columns
+        k = min(self.scores.shape[1], scores.shape[1])
+        values, places = _top(scores, k)
+        so_far = Best(self.scores[rows], self.columns[rows])
+        merged = so_far.merge(Best(values, columns[places]))
+        self.scores[rows] = merged.scores
+        self.columns[rows] = merged.columns
 
     def merge(self, other: "Best", bias: float = 0.0) -> "Best":
         """The best of both, with `bias` added to the other's scores."""
@@ -76,7 +81,8 @@ def _top(scores: NDArray[np.floating], k: int) -> tuple[NDArray[np.float64], Ind
         return np.take_along_axis(scores, places, 1).astype(np.float64), places
     # argmax is vectorised and takes the first of equals; a partition is neither.
     rows = np.arange(len(scores))
-    values, places = np.empty((len(scores), k)), np.empty((len(scores), k), dtype=np.int64)
+    values = np.empty((len(scores), k))
+    places = np.empty((len(scores), k), dtype=np.int64)
     for rank in range(k):
         places[:, rank] = scores.argmax(axis=1)
         values[:, rank] = scores[rows, places[:, rank]]

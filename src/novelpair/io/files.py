@@ -51,3 +51,8 @@ def write_whole(path: PathLike, content: str | bytes) -> None:
     """Write a file completely or not at all. Text is UTF-8."""
     with replacing(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def encodable(text: str) -> str:
+    """Escape the bytes of a file name that are not UTF-8, so that the text can be written anywhere."""
+    return text.encode(errors="backslashreplace").decode()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from novelpair.errors import NovelpairError, check_choice
-from novelpair.io.files import PathLike, replacing
+from novelpair.io.files import PathLike, encodable, replacing
 
 Rows = Iterable[Sequence[Any]]
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -26,9 +26,8 @@ def _inert(cell: Any) -> Any:
     return f"\t{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
-def _encodable(cell: Any) -> Any:
-    """A file name need not be UTF-8."""
-    return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
+def _encodable_cells(row: Sequence[Any]) -> list[Any]:
+    return [encodable(cell) if isinstance(cell, str) else cell for cell in row]
 
 
 def _write_delimited(path: Path, header: Sequence[str], rows: Rows) -> None:
@@ -46,7 +45,7 @@ def _write_json_lines(path: Path, header: Sequence[str], rows: Rows) -> None:
 def _write_parquet(path: Path, header: Sequence[str], rows: Rows) -> None:
     import polars
 
-    cells = [list(map(_encodable, row)) for row in rows]
+    cells = [_encodable_cells(row) for row in rows]
     polars.DataFrame(cells, schema=list(header), orient="row", infer_schema_length=None).write_parquet(path)
 
 
@@ -59,7 +58,7 @@ def _write_workbook(path: Path, header: Sequence[str], rows: Rows) -> None:
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.write_row(0, 0, header)
         for number, row in enumerate(rows, 1):
-            if sheet.write_row(number, 0, list(map(_encodable, row))):
+            if sheet.write_row(number, 0, _encodable_cells(row)):
                 raise NovelpairError(
                     f"Row {number + 1} does not fit a workbook, which holds 1,048,576 rows and 32,767 characters in a "
                     "cell. Write a .csv file instead."

@@ -8,6 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from novelpair.errors import NovelpairError
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
 from novelpair.methods.base import Encoded, Stage, Task
 from novelpair.methods.blocks.losses import triplet, weighted_mean
 from novelpair.methods.blocks.metric import MetricEmbedding, MetricSettings
@@ -34,9 +35,14 @@ class AttrOpSettings(MetricSettings):
 def apply_operators(operators: Tensor, which: Tensor, vectors: Tensor) -> Tensor:
     """ReLU(operators[which[i]] @ vectors[i]), with one product for each attribute and no [B, E, E] gather."""
     order = which.argsort(stable=True)
-    groups = vectors.index_select(0, order).split(torch.bincount(which, minlength=len(operators)).tolist())
-    results = [group @ operator.T for group, operator in zip(groups, operators.unbind(), strict=True) if len(group)]
-    return torch.cat(results).index_select(0, order.argsort()).relu()
+    counts = torch.bincount(which, minlength=len(operators))
+    groups = vectors.index_select(0, order).split(counts.tolist())
+    results = []
+    for group, operator in zip(groups, operators.unbind(), strict=True):
+        if len(group):
+            results.append(group @ operator.T)
+    original_order = order.argsort()
+    return torch.cat(results).index_select(0, original_order).relu()
 
 
 class AttrOp(MetricEmbedding):
@@ -50,11 +56,14 @@ class AttrOp(MetricEmbedding):
         self.operators = nn.Parameter(torch.eye(settings.embedding_size).repeat(task.attributes, 1, 1))
         self.classifiers = nn.ModuleList(nn.Linear(settings.embedding_size, count) for count in task.vocabulary.shape)
         self.register_buffer("opposite", torch.full((task.attributes,), -1), persistent=False)
-        for entry in filter(None, settings.antonyms.split(",")):
+        for entry in settings.antonyms.split(","):
+            if not entry:
+                continue
             if entry.count(":") != 1:
                 raise NovelpairError(f'The antonyms entry "{entry}" is not two attributes, such as old:new.')
             first, second = (task.vocabulary.index("attribute", name) for name in entry.split(":"))
-            self.opposite[first], self.opposite[second] = second, first
+            self.opposite[first] = second
+            self.opposite[second] = first
         if settings.lambda_antonym and not settings.antonyms:
             raise NovelpairError("lambda_antonym needs antonyms. Add --set antonyms=old:new,wet:dry.")
 
@@ -72,23 +81,31 @@ class AttrOp(MetricEmbedding):
         image, true, negative = self.triplet_inputs(batch)
         losses = {"triplet": triplet(image, true, negative, settings.margin)}
         if settings.lambda_aux:
-            parts = zip(self.classifiers, (batch.attributes, batch.objects), strict=True)
-            auxiliary = torch.stack([F.cross_entropy(classifier(true), labels) for classifier, labels in parts])
-            losses["auxiliary"] = settings.lambda_aux * auxiliary.sum()
+            attribute_loss = F.cross_entropy(self.classifiers[ATTRIBUTE](true), batch.attributes)
+            object_loss = F.cross_entropy(self.classifiers[OBJECT](true), batch.objects)
+            losses["auxiliary"] = settings.lambda_aux * (attribute_loss + object_loss)
+        # For each image, a seen pair with the same object and another attribute.
         swapped, found = batch.examples.same_object_pairs.draw(batch.pairs)
         if settings.lambda_inverse or settings.lambda_antonym:
             present, which = batch.attributes.unique(return_inverse=True)
-            bare = apply_operators(torch.linalg.inv(self.operators.index_select(0, present)), which, image)
+            inverses = torch.linalg.inv(self.operators.index_select(0, present))
+            without_attribute = apply_operators(inverses, which, image)
         if settings.lambda_inverse:
-            changed, (target,) = self.apply_attributes(self.seen[swapped, 0], bare), self.compose_seen(swapped)
+            changed = self.apply_attributes(self.seen[swapped, ATTRIBUTE], without_attribute)
+            (target,) = self.compose_seen(swapped)
             losses["inverse"] = settings.lambda_inverse * triplet(changed, target, true, settings.margin, found)
         if settings.lambda_commutative:
-            third = batch.examples.same_object_pairs.draw(swapped)[0]
-            outer = torch.cat([batch.attributes, self.seen[third, 0]])
-            first, second = self.apply_attributes(outer, torch.cat([*self.compose_seen(third), true])).chunk(2)
-            losses["commutative"] = settings.lambda_commutative * (first - second).square().sum(1).mean()
+            other, _ = batch.examples.same_object_pairs.draw(swapped)
+            (other_vectors,) = self.compose_seen(other)
+            # One call applies the true attribute to the other pair, and the other attribute to the true pair.
+            attributes = torch.cat([batch.attributes, self.seen[other, ATTRIBUTE]])
+            vectors = torch.cat([other_vectors, true])
+            one_order, other_order = self.apply_attributes(attributes, vectors).chunk(2)
+            losses["commutative"] = settings.lambda_commutative * (one_order - other_order).square().sum(1).mean()
         if settings.lambda_antonym:
             opposite = self.opposite[batch.attributes]
-            gaps = (self.apply_attributes(opposite.clamp(min=0), image) - bare).square().sum(1)
-            losses["antonym"] = settings.lambda_antonym * weighted_mean(gaps, opposite >= 0)
+            has_opposite = opposite >= 0
+            undone = self.apply_attributes(opposite.clamp(min=0), image)
+            gaps = (undone - without_attribute).square().sum(1)
+            losses["antonym"] = settings.lambda_antonym * weighted_mean(gaps, has_opposite)
         return losses

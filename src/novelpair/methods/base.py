@@ -18,40 +18,73 @@ Encoded = tuple[Tensor, ...]
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """All that is needed to build a method, before training or when loading it."""
+    """All that is needed to build a method, before training or when loading it.
+
+    Attributes:
+        vocabulary: The labels, as `vocabulary.attributes` and `vocabulary.objects`. A label's index is its place
+            there.
+        seen: [S, 2]: the attribute and object indices of the training pairs, sorted.
+        feature_size: D, the length of an image's vector.
+        features: How the vectors are made from images. None where the user supplied them.
+    """
 
     vocabulary: Vocabulary
     seen: Tensor
-    """[S, 2] sorted attribute and object indices of the training pairs."""
     feature_size: int
     features: FeatureSpec | None = None
-    """None where the user supplied the vectors."""
 
     @property
     def attributes(self) -> int:
+        """The number of attributes."""
         return len(self.vocabulary.attributes)
 
     @property
     def objects(self) -> int:
+        """The number of objects."""
         return len(self.vocabulary.objects)
 
 
 @dataclass(frozen=True)
 class Stage:
-    """A stretch of training with an optimiser of its own. The defaults come from the settings."""
+    """A stretch of training with an optimiser of its own.
+
+    Attributes:
+        learning_rate: By default, the setting of the same name.
+        epochs: Train this long and keep the best checkpoint. By default, the setting of the same name.
+        steps: Run one cycle of this many steps, in which the rate rises and then falls, and keep the last weights.
+        relative_rates: Factors on the learning rate, by the start of a parameter's name.
+        criterion: Picks the checkpoint, given the features and labels of the unseen validation images. Higher is
+            better. By default, the setting `select` names the figure.
+
+    Example:
+        Stage(relative_rates={"words": 0.1})
+    """
 
     learning_rate: float | None = None
     epochs: int | None = None
     steps: int | None = None
-    """Run one cycle of this many steps, rising then annealing, and keep its end: no checkpoint is selected."""
     relative_rates: dict[str, float] = field(default_factory=dict)
-    """Factors on the rate, by the start of a parameter's name."""
     criterion: Callable[[Tensor, Tensor], float] | None = None
-    """Picks the checkpoint, from the features and labels of the unseen validation images."""
 
 
 class Method(nn.Module):
-    """Subclass this, and override `losses`, `encode_images` and `encode_pairs`. See docs/methods.md."""
+    """The base class of every method. Override `losses`, `encode_images` and `encode_pairs`.
+
+    In the shapes, N counts images, P pairs, S seen pairs and D features. docs/methods.md has a whole example.
+
+    Attributes:
+        name: What users call the method.
+        paper: The paper that it comes from.
+        settings_type: The class of its settings.
+        default_features: "pooled" or "layers".
+        default_backbone: The image network that it uses unless told otherwise.
+        cross_validated: Whether training is quick enough to repeat on new splits, to judge `scoring_choices`.
+        values_per_score: How many floats `score` holds at once for one image and one pair. It sets how many scores
+            are computed together.
+        seen: [S, 2]: the training pairs, on the method's device.
+        feature_mean: [D]: what `standardized` subtracts.
+        feature_scale: [D]: what `standardized` divides by.
+    """
 
     name: ClassVar[str]
     paper: ClassVar[str] = ""
@@ -59,54 +92,123 @@ class Method(nn.Module):
     default_features: ClassVar[str] = "pooled"
     default_backbone: ClassVar[str] = "resnet18"
     cross_validated: ClassVar[bool] = False
-    """Whether training is quick enough to repeat on re-drawn splits, to judge `scoring_choices`."""
     values_per_score: int = 4
-    """Floats held at once for one image and one pair; sets the tile size."""
     seen: Tensor
     feature_mean: Tensor
     feature_scale: Tensor
 
     def __init__(self, task: Task, settings: Any) -> None:
+        """Build the layers. This also runs on loading, so work that needs the data belongs in `prepare`.
+
+        Args:
+            task: The labels, the seen pairs and the feature size. Kept as `self.task`.
+            settings: An instance of `settings_type`. Kept as `self.settings`.
+        """
         super().__init__()
-        self.task, self.settings = task, settings
+        self.task = task
+        self.settings = settings
         self.register_buffer("seen", task.seen, persistent=False)
         self.register_buffer("feature_mean", torch.zeros(task.feature_size))
         self.register_buffer("feature_scale", torch.ones(task.feature_size))
 
     def standardized(self, features: Tensor) -> Tensor:
-        """Applied by the trainer and the scorer: every other member sees standardised features."""
+        """Standardise features. The trainer and the scorer call this, so other members need not.
+
+        Args:
+            features: [N, D], as the backbone gave them.
+        """
         return (features - self.feature_mean) / self.feature_scale
 
     def prepare(self, examples: Examples) -> None:
-        """Called once before training, and not on loading: closed-form fits, counts, word vectors."""
+        """Fit closed forms, count labels or load word vectors. Called once before training, and not on loading.
+
+        Args:
+            examples: The training images.
+        """
 
     def stages(self, examples: Examples) -> list[Stage]:
+        """Say how to train.
+
+        Args:
+            examples: The training images.
+
+        Returns:
+            The stages, in order: one by default, and none if `prepare` does all the learning.
+        """
         return [Stage()]
 
     def begin_epoch(self, stage: int, epoch: int) -> Tensor | None:
-        """May return a mask [S] of the seen pairs whose images this epoch uses."""
+        """Called before each epoch.
+
+        Args:
+            stage: The index of the stage, from 0.
+            epoch: The index of the epoch in its stage, from 0.
+
+        Returns:
+            A mask [S] of the seen pairs whose images this epoch uses, or None for all.
+        """
         return None
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """Weighted terms by name. The trainer minimises their sum."""
+        """Compute the loss terms. The trainer minimises their sum.
+
+        Args:
+            batch: The images of one step.
+
+        Returns:
+            Each term by name, as a scalar that is already weighted.
+        """
         raise NotImplementedError
 
     def scoring_choices(self) -> list[dict[str, Any]]:
-        """Called after training: alternative values for settings that change only the score. Validation picks one."""
+        """Offer values for settings that change only the score. Called after training.
+
+        Returns:
+            The alternatives, each a dict of settings. Validation picks one.
+        """
         return []
 
     def encode_images(self, features: Tensor) -> Encoded:
-        """From features [N, D]."""
+        """Compute what `score` needs to know of each image.
+
+        Args:
+            features: [N, D]: the images' vectors.
+
+        Returns:
+            A tuple of tensors, each with N rows.
+        """
         raise NotImplementedError
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
-        """From attribute and object indices [P, 2]. A pair's code must not depend on the other rows."""
+        """Compute what `score` needs to know of each pair. A pair's row must not depend on the other rows.
+
+        Args:
+            pairs: [P, 2]: attribute and object indices.
+
+        Returns:
+            A tuple of tensors, each with P rows.
+        """
         raise NotImplementedError
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
-        """[N, P], higher is better. By default, the dot product."""
+        """Score every image against every pair. By default, the dot product of their first tensors.
+
+        Args:
+            images: What `encode_images` returned.
+            pairs: What `encode_pairs` returned.
+
+        Returns:
+            [N, P]. Higher is better.
+        """
         return images[0] @ pairs[0].T
 
     def representations(self, features: Tensor) -> tuple[Tensor, Tensor] | None:
-        """Separate attribute and object representations, if the method has them."""
+        """Give separate attribute and object representations, from which `evaluate` measures disentanglement.
+
+        Args:
+            features: [N, D]: the images' vectors.
+
+        Returns:
+            The two representations, each with N rows, or None if the method has none.
+        """
         return None

@@ -35,7 +35,9 @@ class CausalSettings(IndependenceSettings):
     @model_validator(mode="after")
     def _alternation_needs_a_fixed_space(self) -> Self:
         if self.projected and self.schedule == "alternating":
-            raise ValueError("Alternating training cannot freeze an encoder whose input is learnt. Set projected=false.")
+            raise ValueError(
+                "Alternating training cannot freeze an encoder whose input is learnt. Set projected=false."
+            )
         return self
 
 
@@ -54,9 +56,14 @@ class Causal(IndependentEncoders):
         self.projection = relu_stack(task.feature_size, size) if settings.projected else nn.Identity()
         self.alignments = nn.ModuleList(nn.Linear(size, size) for _ in counts)
         self.embeddings = nn.ParameterList(torch.randn(count, size) for count in counts)
-        self.prototype_networks = nn.ModuleList(relu_stack(*[size] * (settings.prototype_layers + 1)) for _ in counts)
-        widths = [2 * size, *[2 * size, *[size] * settings.generator_layers][: settings.generator_layers - 1], space]
-        self.generator = relu_stack(*widths)[:-1]
+        prototype_sizes = [size] * (settings.prototype_layers + 1)
+        self.prototype_networks = nn.ModuleList(relu_stack(*prototype_sizes) for _ in counts)
+        generator_sizes = [2 * size]
+        for layer in range(settings.generator_layers - 1):
+            generator_sizes.append(2 * size if layer == 0 else size)
+        generator_sizes.append(space)
+        # `generate` clamps at `floor`, in place of the last ReLU.
+        self.generator = relu_stack(*generator_sizes)[:-1]
         self.register_buffer("floor", torch.zeros(()))
         self.prototype_classifiers = nn.ModuleList(nn.Linear(size, count) for count in counts)
         self.generator_classifiers = nn.ModuleList(nn.Linear(space, count) for count in counts)
@@ -72,23 +79,28 @@ class Causal(IndependentEncoders):
 
     def generate(self, prototypes: list[Tensor], pairs: Tensor) -> Tensor:
         """g(h_a, h_o) for pairs [P, 2]."""
-        both = [prototypes[column].index_select(0, pairs[:, column]) for column in (ATTRIBUTE, OBJECT)]
-        return self.generator(torch.cat(both, dim=1)).clamp(min=self.floor)
+        attributes = prototypes[ATTRIBUTE].index_select(0, pairs[:, ATTRIBUTE])
+        objects = prototypes[OBJECT].index_select(0, pairs[:, OBJECT])
+        return self.generator(torch.cat([attributes, objects], dim=1)).clamp(min=self.floor)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        settings, prototypes = self.settings, self.prototypes()
+        settings = self.settings
+        prototypes = self.prototypes()
         image = self.projection(batch.features)
         cores = self.cores(image)
-        both = torch.cat([batch.pairs, batch.negatives()])
-        true, negative = once_each(lambda pairs: self.generate(prototypes, self.seen[pairs]), both).chunk(2)
+        true_and_negative = torch.cat([batch.pairs, batch.negatives()])
+        generated = once_each(lambda pairs: self.generate(prototypes, self.seen[pairs]), true_and_negative)
+        true, negative = generated.chunk(2)
         losses = self.independence_losses(cores, batch)
         if settings.lambda_ao:
             losses["triplet"] = settings.lambda_ao * triplet(image, true, negative, settings.margin)
         for column, labels in enumerate((batch.attributes, batch.objects)):
-            kind, weights = _KINDS[column], self.image_weights(batch, column)
+            kind = _KINDS[column]
+            weights = self.image_weights(batch, column)
             if column in self.learning:
-                offsets = self.alignments[column](cores[column]) - prototypes[column].index_select(0, labels)
-                losses[f"{kind}_attraction"] = self.learning[column] * weighted_mean(offsets.square().sum(1), weights)
+                aligned = self.alignments[column](cores[column])
+                distances = (aligned - prototypes[column].index_select(0, labels)).square().sum(1)
+                losses[f"{kind}_attraction"] = self.learning[column] * weighted_mean(distances, weights)
             if settings.lambda_icore:
                 logits = self.prototype_classifiers[column](prototypes[column]).index_select(0, labels)
                 losses[f"{kind}_invertibility"] = settings.lambda_icore * cross_entropy(logits, labels, weights)
@@ -99,15 +111,20 @@ class Causal(IndependentEncoders):
 
     def encode_images(self, features: Tensor) -> Encoded:
         image = self.projection(features)
-        parts = zip(self.alignments, self.cores(image), self.prototypes(), strict=True)
-        return *(-squared_distances(align(core), prototypes) for align, core, prototypes in parts), image
+        attribute_core, object_core = self.cores(image)
+        attribute_prototypes, object_prototypes = self.prototypes()
+        attribute_scores = -squared_distances(self.alignments[ATTRIBUTE](attribute_core), attribute_prototypes)
+        object_scores = -squared_distances(self.alignments[OBJECT](object_core), object_prototypes)
+        return attribute_scores, object_scores, image
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
         return pairs, self.generate(self.prototypes(), pairs)
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
-        labels = torch.add(*by_label(images[0], images[1], pairs[0]))
-        return labels - self.settings.mu * squared_distances(images[2], pairs[1])
+        attribute_scores, object_scores, image = images
+        indices, generated = pairs
+        attribute_term, object_term = by_label(attribute_scores, object_scores, indices)
+        return attribute_term + object_term - self.settings.mu * squared_distances(image, generated)
 
     def representations(self, features: Tensor) -> tuple[Tensor, Tensor]:
         return self.cores(self.projection(features))

@@ -36,14 +36,21 @@ class CompCosSettings(WordSettings):
 
 def feasibility(attributes: Tensor, objects: Tensor, seen: Tensor) -> Tensor:
     """ρ [A, O] from word vectors [A, E] and [O, E]: how near a pair is to seen ones that share one of its labels."""
+    seen_attributes, seen_objects = seen.T
+    by_object = _nearest_seen(objects, seen_objects, seen_attributes, len(attributes))
+    by_attribute = _nearest_seen(attributes, seen_attributes, seen_objects, len(objects))
+    return (by_object + by_attribute.T) / 2
 
-    def nearest(vectors: Tensor, own: Tensor, shared: Tensor, count: int) -> Tensor:
-        similarities = F.normalize(vectors[own]) @ F.normalize(vectors).T
-        table = similarities.new_full((count, len(vectors)), -1)
-        return table.scatter_reduce(0, shared[:, None].expand_as(similarities), similarities, "amax")
 
-    by_object = nearest(objects, seen[:, 1], seen[:, 0], len(attributes))
-    return (by_object + nearest(attributes, seen[:, 0], seen[:, 1], len(objects)).T) / 2
+def _nearest_seen(vectors: Tensor, labels: Tensor, partners: Tensor, partner_count: int) -> Tensor:
+    """[partners, labels]: each label's highest cosine to a label that was seen with that partner, or −1.
+
+    `labels` and `partners` are the two columns of the seen pairs, and `vectors` has a row for each label.
+    """
+    similarities = F.normalize(vectors[labels]) @ F.normalize(vectors).T
+    rows = partners[:, None].expand_as(similarities)
+    table = similarities.new_full((partner_count, len(vectors)), -1)
+    return table.scatter_reduce(0, rows, similarities, "amax")
 
 
 class CompCos(Method):
@@ -79,9 +86,12 @@ class CompCos(Method):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         (images,) = self.encode_images(batch.features)
         if self.margins is None:
-            cosines, truth = images @ self.encode_pairs(self.seen)[0].T, batch.pairs
+            pair_vectors, _ = self.encode_pairs(self.seen)
+            cosines = images @ pair_vectors.T
+            truth = batch.pairs
         else:
-            cosines = images @ self.encode_pairs(self.every_pair)[0].T - self.margins
+            pair_vectors, _ = self.encode_pairs(self.every_pair)
+            cosines = images @ pair_vectors.T - self.margins
             truth = batch.attributes * self.task.objects + batch.objects
         return {"composition": F.cross_entropy(self.settings.scale * cosines, truth)}
 
@@ -91,15 +101,20 @@ class CompCos(Method):
         values = table[~table.isnan()]
         if not self.settings.hard_masking or self.settings.threshold is not None or not len(values):
             return []
-        return [{"threshold": value} for value in torch.linspace(values.min(), values.max(), _THRESHOLDS).tolist()]
+        thresholds = torch.linspace(values.min(), values.max(), _THRESHOLDS)
+        return [{"threshold": threshold} for threshold in thresholds.tolist()]
 
     def encode_images(self, features: Tensor) -> Encoded:
         return (F.normalize(self.image(features)),)
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
-        return F.normalize(self.words.through(self.composer, pairs)), self.feasible[pairs[:, 0], pairs[:, 1]]
+        vectors = F.normalize(self.words.through(self.composer, pairs))
+        return vectors, self.feasible[pairs[:, 0], pairs[:, 1]]
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
-        cosines = images[0] @ pairs[0].T
-        threshold = self.settings.threshold
-        return cosines if threshold is None else cosines.masked_fill(pairs[1] < threshold, -1)
+        (image_vectors,) = images
+        pair_vectors, feasible = pairs
+        cosines = image_vectors @ pair_vectors.T
+        if self.settings.threshold is None:
+            return cosines
+        return cosines.masked_fill(feasible < self.settings.threshold, -1)

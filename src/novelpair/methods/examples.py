@@ -17,54 +17,74 @@ class Partners:
 
     def __init__(self, labels: Tensor, column: int) -> None:
         shared = labels[:, column].contiguous()
-        keys = shared * (int(labels.max()) + 1) + labels[:, 1 - column]
+        other = labels[:, 1 - column]
+        keys = shared * (int(labels.max()) + 1) + other
         sorted_keys, self._order = keys.sort(stable=True)
-        self._start = torch.searchsorted(shared[self._order], shared)
+        sorted_shared = shared[self._order]
+        # A row's block is the rows that share its label. The hole is those of them that have its very pair.
+        self._start = torch.searchsorted(sorted_shared, shared)
+        end = torch.searchsorted(sorted_shared, shared, right=True)
         self._hole_start = torch.searchsorted(sorted_keys, keys)
-        self._hole = torch.searchsorted(sorted_keys, keys, right=True) - self._hole_start
-        self._count = torch.searchsorted(shared[self._order], shared, right=True) - self._start - self._hole
+        hole_end = torch.searchsorted(sorted_keys, keys, right=True)
+        self._hole_size = hole_end - self._hole_start
+        self._count = end - self._start - self._hole_size
 
     def draw(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The partners, and a mask of the rows that have one. A row without one gets itself."""
         count = self._count[rows]
-        place = self._start[rows] + torch.randint_like(rows, 2**62) % count.clamp(min=1)
-        place += self._hole[rows] * (place >= self._hole_start[rows])
-        return torch.where(count > 0, self._order[place.clamp(max=len(self._order) - 1)], rows), count > 0
+        found = count > 0
+        offset = torch.randint_like(rows, 2**62) % count.clamp(min=1)
+        place = self._start[rows] + offset
+        place = torch.where(place >= self._hole_start[rows], place + self._hole_size[rows], place)
+        partners = self._order[place.clamp(max=len(self._order) - 1)]
+        return torch.where(found, partners, rows), found
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    """All the training images, as tensors.
+
+    Attributes:
+        features: [N, D]: their vectors.
+        labels: [N, 2]: their attribute and object indices.
+        pairs: [N]: the index of each image's pair in `seen`.
+        seen: [S, 2]: the training pairs.
+    """
+
     features: Tensor
-    """[N, D]"""
     labels: Tensor
-    """[N, 2]"""
     pairs: Tensor
-    """[N] each image's index in `seen`."""
     seen: Tensor
-    """[S, 2]"""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def batch(self, rows: Tensor) -> "Batch":
+        """Gather some of the images.
+
+        Args:
+            rows: [B]: their indices.
+        """
         labels = self.labels[rows]
         return Batch(self, rows, self.features.index_select(0, rows), labels[:, 0], labels[:, 1], self.pairs[rows])
 
     @cached_property
     def partners(self) -> tuple[Partners, Partners]:
-        """Over images, sharing the attribute and sharing the object."""
+        """What `Batch.partners` draws from: images that share the attribute, and images that share the object."""
         return Partners(self.labels, ATTRIBUTE), Partners(self.labels, OBJECT)
 
     @cached_property
     def same_object_pairs(self) -> Partners:
-        """Over seen pairs."""
+        """Its `draw(pairs)` gives other seen pairs with the same objects, and a mask of the pairs that have one."""
         return Partners(self.seen, OBJECT)
 
     @cached_property
     def pair_means(self) -> Tensor:
         """[S, D]: each seen pair's mean features, or zero if it has no image."""
-        sums = self.features.new_zeros(len(self.seen), self.features.shape[1]).index_add_(0, self.pairs, self.features)
-        return sums / self.pairs.bincount(minlength=len(self.seen)).clamp(min=1)[:, None]
+        sums = self.features.new_zeros(len(self.seen), self.features.shape[1])
+        sums.index_add_(0, self.pairs, self.features)
+        counts = self.pairs.bincount(minlength=len(self.seen))
+        return sums / counts.clamp(min=1)[:, None]
 
     @cached_property
     def rarity(self) -> Tensor:
@@ -74,20 +94,37 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """The images of one training step.
+
+    Attributes:
+        examples: All the training images.
+        rows: [B]: the batch's indices in `examples`.
+        features: [B, D]: the images' vectors.
+        attributes: [B]: their attribute indices.
+        objects: [B]: their object indices.
+        pairs: [B]: the indices of their pairs among the seen pairs.
+    """
+
     examples: Examples
     rows: Tensor
     features: Tensor
     attributes: Tensor
     objects: Tensor
     pairs: Tensor
-    """[B] indices into the seen pairs."""
 
     def negatives(self) -> Tensor:
-        """[B] a seen pair other than the true one, uniformly."""
+        """[B]: for each image, the index of a random seen pair other than its own."""
         count = len(self.examples.seen)
         return (self.pairs + torch.randint_like(self.pairs, 1, count)) % count
 
     def partners(self, column: int) -> tuple["Batch", Tensor]:
-        """Images that share this label and differ in the other, and a mask of the rows that have one."""
+        """Draw for each image another that shares one label and differs in the other.
+
+        Args:
+            column: The label to share: 0 for the attribute, 1 for the object.
+
+        Returns:
+            The partners, and a mask [B] of the images that have one. An image without one gets itself.
+        """
         rows, found = self.examples.partners[column].draw(self.rows)
         return self.examples.batch(rows), found

@@ -1,7 +1,7 @@
 """IVR: treat objects as domains when learning attributes, and the reverse, and keep what is invariant."""
 
 import math
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -61,21 +61,39 @@ def invariant_channels(main: Tensor, auxiliary: Tensor, alpha: float) -> Tensor:
     kept = math.floor((1 - alpha) * difference.shape[1] + 1e-9)
     if kept == difference.shape[1]:
         return torch.ones_like(difference)
-    return (difference < difference.kthvalue(kept + 1, dim=1, keepdim=True).values).to(difference.dtype)
+    smallest_dropped = difference.kthvalue(kept + 1, dim=1, keepdim=True).values
+    return (difference < smallest_dropped).to(difference.dtype)
 
 
 def classifier_gradient(logits: Tensor, inputs: Tensor, labels: Tensor, found: Tensor) -> Tensor:
     """Eq. 8 in closed form, and differentiable: the mean cross-entropy's gradient over weights and bias, flattened."""
-    residuals = (logits.softmax(dim=1) - F.one_hot(labels, logits.shape[1])) * (found / found.sum().clamp(min=1))[
-        :, None
-    ]
-    return torch.cat([(residuals.T @ inputs).flatten(), residuals.sum(dim=0)])
+    errors = logits.softmax(dim=1) - F.one_hot(labels, logits.shape[1])
+    row_weights = found / found.sum().clamp(min=1)
+    residuals = errors * row_weights[:, None]
+    weight_gradient = residuals.T @ inputs
+    bias_gradient = residuals.sum(dim=0)
+    return torch.cat([weight_gradient.flatten(), bias_gradient])
 
 
 def gradient_distance(first: Tensor, second: Tensor, distance: Distance) -> Tensor:
     if distance == "cosine":
         return 1 - F.cosine_similarity(first, second, dim=0)
-    return (first - second).norm() if distance == "euclidean" else (first - second).square().sum() / 2
+    if distance == "euclidean":
+        return (first - second).norm()
+    return (first - second).square().sum() / 2
+
+
+class _Member(NamedTuple):
+    """One of a triplet's three batches, with a mask of the rows for which such an image exists."""
+
+    batch: Batch
+    found: Tensor
+
+
+# Places in a triplet.
+_ANCHOR = 0
+_SAME_ATTRIBUTE = 1
+_SAME_OBJECT = 2
 
 
 class Branch(nn.Module):
@@ -84,19 +102,37 @@ class Branch(nn.Module):
     def __init__(self, size: int, classes: int) -> None:
         super().__init__()
         self.disentangler = nn.Sequential(nn.Linear(size, size), nn.BatchNorm1d(size), nn.ReLU(inplace=True), Dropout())
-        self.main, self.auxiliary = nn.Linear(size, classes), nn.Linear(size, classes)
+        self.main = nn.Linear(size, classes)
+        self.auxiliary = nn.Linear(size, classes)
+
+    def disentangle_triplet(self, embedded: Tensor) -> list[Tensor]:
+        """The three batches share one matrix product, and then pass through batch normalisation separately."""
+        linear = self.disentangler[0]
+        rest = self.disentangler[1:]
+        return [rest(hidden) for hidden in linear(embedded).chunk(3)]
+
+    def probabilities(self, embedded: Tensor) -> Tensor:
+        return self.main(self.disentangler(embedded)).softmax(dim=1)
 
     def invariance(
         self, anchor: Tensor, partner: Tensor, labels: Tensor, found: Tensor, settings: IVRSettings
     ) -> tuple[Tensor, Tensor]:
         """This label's share of L_rep and of L_grad, over the rows that have a partner."""
-        mask = invariant_channels(self.main.weight, self.auxiliary.weight, settings.alpha).index_select(0, labels)
-        losses, gradients = [], []
-        for classifier, masked in (self.main, mask * anchor), (self.auxiliary, mask * partner):
-            logits = classifier(masked)
-            losses.append(cross_entropy(logits, labels, found))
-            gradients.append(classifier_gradient(logits, masked, labels, found))
-        return losses[0] + losses[1], gradient_distance(gradients[0], gradients[1], settings.distance) * found.any()
+        class_masks = invariant_channels(self.main.weight, self.auxiliary.weight, settings.alpha)
+        mask = class_masks.index_select(0, labels)
+        masked_anchor = mask * anchor
+        masked_partner = mask * partner
+
+        anchor_logits = self.main(masked_anchor)
+        anchor_loss = cross_entropy(anchor_logits, labels, found)
+        anchor_gradient = classifier_gradient(anchor_logits, masked_anchor, labels, found)
+
+        partner_logits = self.auxiliary(masked_partner)
+        partner_loss = cross_entropy(partner_logits, labels, found)
+        partner_gradient = classifier_gradient(partner_logits, masked_partner, labels, found)
+
+        penalty = gradient_distance(anchor_gradient, partner_gradient, settings.distance)
+        return anchor_loss + partner_loss, torch.where(found.any(), penalty, 0.0)
 
 
 class IVR(Method):
@@ -111,7 +147,8 @@ class IVR(Method):
         self.image = projector(task.feature_size, settings.hidden_size, size)
         self.words = Words(task, settings)
         self.composer = nn.Linear(2 * size, size)
-        self.attribute, self.object = Branch(size, task.attributes), Branch(size, task.objects)
+        self.attribute = Branch(size, task.attributes)
+        self.object = Branch(size, task.objects)
 
     def prepare(self, examples: Examples) -> None:
         self.words.initialize()
@@ -121,41 +158,65 @@ class IVR(Method):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         settings = self.settings
-        # Image 0 is the anchor, image 1 shares its attribute and image 2 its object.
-        triplet = [(batch, torch.ones_like(batch.rows, dtype=torch.bool)), *map(batch.partners, (ATTRIBUTE, OBJECT))]
-        found = [mask for _, mask in triplet]
-        embedded = self.image(torch.cat([part.features for part, _ in triplet]))
-        terms: dict[str, list[Tensor]] = {"composition": [], "classification": [], "representation": [], "gradient": []}
+        triplet = [
+            _Member(batch, torch.ones_like(batch.rows, dtype=torch.bool)),
+            _Member(*batch.partners(ATTRIBUTE)),
+            _Member(*batch.partners(OBJECT)),
+        ]
+        embedded = self.image(torch.cat([member.batch.features for member in triplet]))
+        losses = {}
         if settings.lambda_comp:
-            compositions = settings.scale * self.encode_pairs(self.seen)[1]
-            scores = (embedded @ compositions.T) / embedded.norm(dim=1, keepdim=True).clamp(min=1e-12)
-            for logits, (part, mask) in zip(scores.chunk(3), triplet, strict=True):
-                terms["composition"].append(cross_entropy(logits, part.pairs, mask))
-        branches = (self.attribute, 1, "attributes"), (self.object, 2, "objects")
-        for branch, partner, kind in (
-            branches if settings.lambda_cls or settings.lambda_rep or settings.lambda_grad else ()
-        ):
-            labels = [getattr(part, kind) for part, _ in triplet]
-            # One product for the three images, which then pass through batch normalisation apart.
-            linear, *rest = branch.disentangler
-            parts = [nn.Sequential(*rest)(hidden) for hidden in linear(embedded).chunk(3)]
-            for i in range(3):
-                classifier = branch.auxiliary if i == partner else branch.main
-                terms["classification"].append(cross_entropy(classifier(parts[i]), labels[i], found[i]))
-            representation, gradient = branch.invariance(parts[0], parts[partner], labels[0], found[partner], settings)
-            terms["representation"].append(representation)
-            terms["gradient"].append(gradient)
-        weights = settings.lambda_comp, settings.lambda_cls, settings.lambda_rep, settings.lambda_grad
-        return {
-            name: weight * torch.stack(values).sum()
-            for (name, values), weight in zip(terms.items(), weights, strict=True)
-            if weight
-        }
+            losses["composition"] = settings.lambda_comp * self._composition_loss(embedded, triplet)
+        if settings.lambda_cls or settings.lambda_rep or settings.lambda_grad:
+            losses |= self._branch_losses(embedded, triplet)
+        return losses
+
+    def _composition_loss(self, embedded: Tensor, triplet: list[_Member]) -> Tensor:
+        _, pair_vectors = self.encode_pairs(self.seen)
+        products = embedded @ (self.settings.scale * pair_vectors).T
+        scores = products / embedded.norm(dim=1, keepdim=True).clamp(min=1e-12)
+        terms = []
+        for logits, member in zip(scores.chunk(3), triplet, strict=True):
+            terms.append(cross_entropy(logits, member.batch.pairs, member.found))
+        return torch.stack(terms).sum()
+
+    def _branch_losses(self, embedded: Tensor, triplet: list[_Member]) -> dict[str, Tensor]:
+        """L_cls, L_rep and L_grad, each summed over the attribute's branch and the object's."""
+        settings = self.settings
+        classification = []
+        representation = []
+        gradient = []
+        for column in ATTRIBUTE, OBJECT:
+            if column == ATTRIBUTE:
+                branch = self.attribute
+                partner = _SAME_ATTRIBUTE
+                labels = [member.batch.attributes for member in triplet]
+            else:
+                branch = self.object
+                partner = _SAME_OBJECT
+                labels = [member.batch.objects for member in triplet]
+            vectors = branch.disentangle_triplet(embedded)
+            for place, member in enumerate(triplet):
+                classifier = branch.auxiliary if place == partner else branch.main
+                classification.append(cross_entropy(classifier(vectors[place]), labels[place], member.found))
+            masked_loss, penalty = branch.invariance(
+                vectors[_ANCHOR], vectors[partner], labels[_ANCHOR], triplet[partner].found, settings
+            )
+            representation.append(masked_loss)
+            gradient.append(penalty)
+
+        losses = {}
+        if settings.lambda_cls:
+            losses["classification"] = settings.lambda_cls * torch.stack(classification).sum()
+        if settings.lambda_rep:
+            losses["representation"] = settings.lambda_rep * torch.stack(representation).sum()
+        if settings.lambda_grad:
+            losses["gradient"] = settings.lambda_grad * torch.stack(gradient).sum()
+        return losses
 
     def encode_images(self, features: Tensor) -> Encoded:
         vectors = self.image(features)
-        labels = (branch.main(branch.disentangler(vectors)).softmax(dim=1) for branch in (self.attribute, self.object))
-        return *labels, F.normalize(vectors)
+        return self.attribute.probabilities(vectors), self.object.probabilities(vectors), F.normalize(vectors)
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
         vectors = self.words.through(self.composer, pairs)
@@ -164,10 +225,14 @@ class IVR(Method):
         return pairs, vectors / self.words.through(self.composer, self.seen).norm(dim=0)
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
+        _, _, image_vectors = images
+        _, pair_vectors = pairs
         if not (self.settings.lambda_cls or self.settings.lambda_rep):
-            return images[2] @ pairs[1].T
+            return image_vectors @ pair_vectors.T
         product = product_score(images, pairs)
-        return torch.addmm(product, images[2], pairs[1].T) if self.settings.lambda_comp else product
+        if not self.settings.lambda_comp:
+            return product
+        return torch.addmm(product, image_vectors, pair_vectors.T)
 
     def representations(self, features: Tensor) -> tuple[Tensor, Tensor]:
         vectors = self.image(features)

@@ -18,7 +18,8 @@ class LabelEmbed(MetricEmbedding):
         self.composer = relu_stack(2 * settings.embedding_size, 2 * settings.embedding_size, settings.embedding_size)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        return {"triplet": triplet(*self.triplet_inputs(batch), self.settings.margin)}
+        image, true, negative = self.triplet_inputs(batch)
+        return {"triplet": triplet(image, true, negative, self.settings.margin)}
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
         return (self.composer(self.words(pairs)),)

@@ -11,16 +11,33 @@ from novelpair.errors import NovelpairError, check_choice, suggestion
 
 @dataclass(frozen=True)
 class LogRange:
-    """Search between two positive values, uniformly in the logarithm."""
+    """Tells `tune` to search a setting between two positive values, uniformly in the logarithm.
+
+    Attributes:
+        low: The smallest value.
+        high: The largest value.
+
+    Example:
+        margin: Annotated[float, LogRange(0.01, 10)] = 0.5
+    """
 
     low: float
     high: float
 
 
 class OneOf:
-    """Search among a few values."""
+    """Tells `tune` to search a setting among a few values.
+
+    Example:
+        layers: Annotated[int, OneOf(1, 2, 3)] = 2
+    """
 
     def __init__(self, *values: Any) -> None:
+        """List the values.
+
+        Args:
+            *values: The values to try.
+        """
         self.values = values
 
 
@@ -94,7 +111,18 @@ class DescentSettings(Settings):
 
 
 class TrainedSettings(DescentSettings):
-    """What those have that stop when validation stalls."""
+    """The settings of a method that trains until validation stalls. Subclass it to add your own.
+
+    Attributes:
+        learning_rate: The optimiser's step size.
+        weight_decay: The optimiser's penalty on large weights.
+        batch_size: The images in one step.
+        optimizer: "adam", "adamw", "sgd" or "nesterov".
+
+    Example:
+        class MySettings(TrainedSettings):
+            margin: Annotated[float, LogRange(0.01, 10)] = 0.5
+    """
 
     patience: PositiveInt = 400
     """Steps without a better validation figure before stopping; at least five epochs and a third of all steps."""

@@ -1,6 +1,6 @@
 """SymNet: adding and removing an attribute are transformations that obey the axioms of a group."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -40,6 +40,25 @@ def _perceptron(inputs: int, outputs: int, dropout: float) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, 512), nn.ReLU(), Dropout(dropout), nn.Linear(512, outputs))
 
 
+def _absence_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The mean of −log(1 − p(label)), without the rounding error of 1 − p."""
+    every_class = logits.logsumexp(1)
+    other_classes = logits.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
+    return (every_class - other_classes).mean()
+
+
+class Conditions(NamedTuple):
+    """What a transformation takes from each attribute's word vector."""
+
+    gains: Tensor
+    """1 + γ"""
+    offsets: Tensor
+    """The word's contribution to the hidden layer."""
+
+    def of(self, attributes: Tensor) -> "Conditions":
+        return Conditions(self.gains.index_select(0, attributes), self.offsets.index_select(0, attributes))
+
+
 class Transformation(nn.Module):
     """MLP([(1 + γ)⊙v; e]). What depends on the attribute alone is computed once for each attribute."""
 
@@ -49,19 +68,24 @@ class Transformation(nn.Module):
         self.hidden = nn.Linear(2 * size, hidden)
         self.output = nn.Sequential(nn.ReLU(inplace=True), Dropout(dropout), nn.Linear(hidden, size))
 
-    def conditions(self, words: Tensor) -> tuple[Tensor, Tensor]:
-        """For each attribute, the gain 1 + γ and its word's share of the hidden layer."""
-        return 1 + self.gate(words).sigmoid(), F.linear(
-            words, self.hidden.weight[:, words.shape[1] :], self.hidden.bias
-        )
+    def conditions(self, words: Tensor) -> Conditions:
+        gains = 1 + self.gate(words).sigmoid()
+        word_weights = self.hidden.weight[:, words.shape[1] :]
+        return Conditions(gains, F.linear(words, word_weights, self.hidden.bias))
 
     def forward(self, vectors: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
-        return self.output(F.linear(gains * vectors, self.hidden.weight[:, : vectors.shape[-1]]) + offsets)
+        image_weights = self.hidden.weight[:, : vectors.shape[-1]]
+        return self.output(F.linear(gains * vectors, image_weights) + offsets)
 
     def distances(self, vectors: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
         """[N, A]: how far each attribute's transformation moves each vector."""
-        parts = zip(gains.split(_ATTRIBUTES_AT_ONCE), offsets.split(_ATTRIBUTES_AT_ONCE), strict=True)
-        return torch.cat([(self(vectors[:, None], *part) - vectors[:, None]).norm(dim=2) for part in parts], dim=1)
+        gain_blocks = gains.split(_ATTRIBUTES_AT_ONCE)
+        offset_blocks = offsets.split(_ATTRIBUTES_AT_ONCE)
+        distances = []
+        for gain, offset in zip(gain_blocks, offset_blocks, strict=True):
+            moved = self(vectors[:, None], gain, offset)
+            distances.append((moved - vectors[:, None]).norm(dim=2))
+        return torch.cat(distances, dim=1)
 
 
 class SymNet(Method):
@@ -75,43 +99,54 @@ class SymNet(Method):
         size = settings.embedding_size
         self.image = nn.Linear(task.feature_size, size)
         self.words = Words(task, settings).requires_grad_(False)
-        self.couple, self.decouple = (Transformation(size, settings.hidden_size, settings.dropout) for _ in range(2))
-        self.attribute, self.object = (_perceptron(size, count, settings.dropout) for count in task.vocabulary.shape)
+        self.couple = Transformation(size, settings.hidden_size, settings.dropout)
+        self.decouple = Transformation(size, settings.hidden_size, settings.dropout)
+        self.attribute = _perceptron(size, task.attributes, settings.dropout)
+        self.object = _perceptron(size, task.objects, settings.dropout)
 
     def prepare(self, examples: Examples) -> None:
         self.words.initialize()
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        settings, a = self.settings, batch.attributes
+        """`v` is the image's vector, `a` its attribute, and `b` a random attribute that it lacks."""
+        settings = self.settings
+        a = batch.attributes
         b = (a + torch.randint_like(a, 1, self.task.attributes)) % self.task.attributes
-        adding, removing = (
-            network.conditions(self.words.attributes.weight) for network in (self.couple, self.decouple)
-        )
+        adding = self.couple.conditions(self.words.attributes.weight)
+        removing = self.decouple.conditions(self.words.attributes.weight)
 
         def add(attributes: Tensor, vectors: Tensor) -> Tensor:
-            return self.couple(vectors, *(part.index_select(0, attributes) for part in adding))
+            return self.couple(vectors, *adding.of(attributes))
 
         def remove(attributes: Tensor, vectors: Tensor) -> Tensor:
-            return self.decouple(vectors, *(part.index_select(0, attributes) for part in removing))
+            return self.decouple(vectors, *removing.of(attributes))
 
         def gap(first: Tensor, second: Tensor) -> Tensor:
-            return (
-                F.mse_loss(first, second) if settings.discrepancy == "squared" else (first - second).norm(dim=1).mean()
-            )
+            if settings.discrepancy == "squared":
+                return F.mse_loss(first, second)
+            return (first - second).norm(dim=1).mean()
 
         v = self.image(batch.features)
-        plus_a, minus_a, plus_b, minus_b = add(a, v), remove(a, v), add(b, v), remove(b, v)
+        plus_a = add(a, v)
+        minus_a = remove(a, v)
+        plus_b = add(b, v)
+        minus_b = remove(b, v)
         closure = gap(remove(a, plus_a), minus_a) + gap(add(b, minus_b), plus_b)
         invertibility = gap(add(a, minus_a), v) + gap(remove(b, plus_b), v)
         commutativity = gap(remove(b, plus_a), add(a, minus_b))
-        surprise = (batch.examples.rarity[batch.rows] * len(batch.examples)).log()
-        attribute_weights, object_weights = surprise.T if settings.class_weights else (None, None)
-        added, removed = self.couple.distances(v, *adding), self.decouple.distances(v, *removing)
-        moves = [removed - added] if settings.distance_loss == "joint" else [-added, removed]
-        present = [cross_entropy(logits, a, attribute_weights) for logits in (self.attribute(v), *moves)]
-        # −log(1 − p(a)), without the rounding of 1 − p.
-        logits = self.attribute(minus_a)
-        absent = (logits.logsumexp(1) - logits.scatter(1, a[:, None], -torch.inf).logsumexp(1)).mean()
+
+        attribute_weights = None
+        object_weights = None
+        if settings.class_weights:
+            inverse_frequencies = batch.examples.rarity[batch.rows] * len(batch.examples)
+            attribute_weights, object_weights = inverse_frequencies.log().T
+
+        # Adding an attribute that the image has should move it little, and removing it should move it far.
+        added = self.couple.distances(v, *adding)
+        removed = self.decouple.distances(v, *removing)
+        distance_logits = [removed - added] if settings.distance_loss == "joint" else [-added, removed]
+        present = [cross_entropy(logits, a, attribute_weights) for logits in (self.attribute(v), *distance_logits)]
+        absent = _absence_loss(self.attribute(minus_a), a)
         objects = [cross_entropy(self.object(part), batch.objects, object_weights) for part in (v, minus_a, plus_b)]
         triplets = triplet(v, plus_a, minus_a, settings.margin) + triplet(v, minus_b, plus_b, settings.margin)
         return {
@@ -123,8 +158,10 @@ class SymNet(Method):
         }
 
     def encode_images(self, features: Tensor) -> Encoded:
-        v, words = self.image(features), self.words.attributes.weight
-        added, removed = (network.distances(v, *network.conditions(words)) for network in (self.couple, self.decouple))
+        v = self.image(features)
+        words = self.words.attributes.weight
+        added = self.couple.distances(v, *self.couple.conditions(words))
+        removed = self.decouple.distances(v, *self.decouple.conditions(words))
         return (removed - added).softmax(dim=1), self.object(v).softmax(dim=1)
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:

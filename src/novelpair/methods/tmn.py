@@ -37,13 +37,16 @@ class ModuleLayer(nn.Module):
 
     def __init__(self, modules: int, width: int) -> None:
         super().__init__()
-        self.before, self.after = nn.BatchNorm1d(modules * width), nn.BatchNorm1d(modules * width)
+        self.before = nn.BatchNorm1d(modules * width)
+        self.after = nn.BatchNorm1d(modules * width)
         # No bias: the normalisation that follows would remove it.
-        self.weight = nn.Parameter(torch.empty(modules, width, width).uniform_(-(width**-0.5), width**-0.5))
+        bound = width**-0.5
+        self.weight = nn.Parameter(torch.empty(modules, width, width).uniform_(-bound, bound))
 
     def forward(self, inputs: Tensor) -> Tensor:
         by_module = self.before(inputs).unflatten(1, self.weight.shape[:2])
-        return self.after((self.weight @ by_module).flatten(1, 2)).relu_()
+        outputs = (self.weight @ by_module).flatten(1, 2)
+        return self.after(outputs).relu_()
 
 
 class TMN(Method):
@@ -54,16 +57,20 @@ class TMN(Method):
 
     def __init__(self, task: Task, settings: TMNSettings) -> None:
         super().__init__(task, settings)
-        modules, width = settings.modules, settings.width
+        modules = settings.modules
+        width = settings.width
         self.values_per_score = 5 * modules * width
         self.first = nn.Sequential(
             nn.Linear(task.feature_size, modules * width), nn.BatchNorm1d(modules * width), nn.ReLU()
         )
         self.later = nn.ModuleList(ModuleLayer(modules, width) for _ in range(settings.layers - 1))
-        self.head_norm, self.head = nn.BatchNorm1d(width), nn.Linear(width, 1)
+        self.head_norm = nn.BatchNorm1d(width)
+        self.head = nn.Linear(width, 1)
         self.words = Words(task, settings).requires_grad_(settings.train_words)
         hidden = nn.Linear(2 * settings.embedding_size, 64, bias=False)
-        gates = nn.Linear(64, (len(self.later) * modules + 1) * modules, bias=False)
+        # Each later module, and the head, has a gate on every module of the layer before it.
+        receivers = len(self.later) * modules + 1
+        gates = nn.Linear(64, receivers * modules, bias=False)
         nn.init.normal_(hidden.weight, std=0.1)
         nn.init.zeros_(gates.weight)
         self.gater = nn.Sequential(hidden, nn.BatchNorm1d(64), nn.ReLU(), gates)
@@ -83,25 +90,35 @@ class TMN(Method):
         return self.in_play
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        pool = self.in_play.nonzero()[:, 0]
-        if 0 < self.settings.negatives < len(pool):
-            pool = pool[torch.randperm(len(pool), device=pool.device)[: self.settings.negatives]]
-        pairs, places = torch.cat([batch.pairs, pool]).unique(return_inverse=True)
-        scores = self.score(self.encode_images(batch.features), self.encode_pairs(self.seen[pairs]))
-        return {"pair": F.cross_entropy(scores, places[: len(batch.pairs)])}
+        negatives = self.in_play.nonzero()[:, 0]
+        if 0 < self.settings.negatives < len(negatives):
+            order = torch.randperm(len(negatives), device=negatives.device)
+            negatives = negatives[order[: self.settings.negatives]]
+        candidates, places = torch.cat([batch.pairs, negatives]).unique(return_inverse=True)
+        truth = places[: len(batch.pairs)]
+        scores = self.score(self.encode_images(batch.features), self.encode_pairs(self.seen[candidates]))
+        return {"pair": F.cross_entropy(scores, truth)}
 
     def encode_images(self, features: Tensor) -> Encoded:
         return (self.first(features),)
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
         """[P, receivers, M]: how each later module, then the head, mixes the layer before it."""
-        return (self.gater(self.words(pairs)).unflatten(1, (-1, self.settings.modules)).softmax(dim=2),)
+        logits = self.gater(self.words(pairs))
+        by_receiver = logits.unflatten(1, (-1, self.settings.modules))
+        return (by_receiver.softmax(dim=2),)
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
-        modules, width, count = self.settings.modules, self.settings.width, pairs[0].shape[0]
-        *gates, head_gate = pairs[0].split(modules, dim=1)
-        outputs = images[0].T.reshape(modules, -1)  # [M, w·N]: the first layer is the same for every pair
-        for gate, layer in zip(gates, self.later, strict=True):
-            outputs = layer((gate @ outputs).reshape(count, modules * width, -1)).reshape(count, modules, -1)
-        mixed = self.head_norm((head_gate @ outputs).reshape(count, width, -1))
-        return self.head(mixed.transpose(1, 2))[:, :, 0].T
+        (first_layer,) = images
+        (gates,) = pairs
+        modules = self.settings.modules
+        width = self.settings.width
+        pair_count = gates.shape[0]
+        *layer_gates, head_gate = gates.split(modules, dim=1)
+        outputs = first_layer.T.reshape(modules, -1)  # [M, w·N]: the same for every pair
+        for gate, layer in zip(layer_gates, self.later, strict=True):
+            inputs = (gate @ outputs).reshape(pair_count, modules * width, -1)  # [P, M·w, N]
+            outputs = layer(inputs).reshape(pair_count, modules, -1)  # [P, M, w·N]
+        mixed = (head_gate @ outputs).reshape(pair_count, width, -1)  # [P, w, N]
+        scores = self.head(self.head_norm(mixed).transpose(1, 2))  # [P, N, 1]
+        return scores[:, :, 0].T

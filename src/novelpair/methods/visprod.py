@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
 from novelpair.methods.base import Encoded, Method, Task
 from novelpair.methods.blocks.layers import product_score, relu_stack
 from novelpair.methods.examples import Batch
@@ -27,10 +28,11 @@ class VisProd(Method):
         self.classifiers = nn.ModuleList(nn.Linear(settings.hidden_size, count) for count in task.vocabulary.shape)
 
     def representations(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        return self.encoders[0](features), self.encoders[1](features)
+        return self.encoders[ATTRIBUTE](features), self.encoders[OBJECT](features)
 
     def logits(self, features: Tensor) -> list[Tensor]:
-        return [head(hidden) for head, hidden in zip(self.classifiers, self.representations(features), strict=True)]
+        attribute, object_ = self.representations(features)
+        return [self.classifiers[ATTRIBUTE](attribute), self.classifiers[OBJECT](object_)]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         attribute, object_ = self.logits(batch.features)
@@ -40,7 +42,8 @@ class VisProd(Method):
         }
 
     def encode_images(self, features: Tensor) -> Encoded:
-        return tuple(logits.softmax(dim=1) for logits in self.logits(features))
+        attribute, object_ = self.logits(features)
+        return attribute.softmax(dim=1), object_.softmax(dim=1)
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
         return (pairs,)

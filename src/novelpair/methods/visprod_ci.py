@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
 from novelpair.methods.base import Encoded, Task
 from novelpair.methods.blocks.independence import IndependenceSettings, IndependentEncoders
 from novelpair.methods.blocks.layers import by_label
@@ -33,20 +33,26 @@ class VisProdCI(IndependentEncoders):
         cores = self.cores(batch.features)
         losses = self.independence_losses(cores, batch)
         for column, weight in self.learning.items():
-            kind, labels = (("attribute", batch.attributes), ("object", batch.objects))[column]
+            kind = "attribute" if column == ATTRIBUTE else "object"
+            labels = batch.attributes if column == ATTRIBUTE else batch.objects
             logits = self.classifiers[column](cores[column])
             losses[kind] = weight * cross_entropy(logits, labels, self.image_weights(batch, column))
         return losses
 
     def encode_images(self, features: Tensor) -> Encoded:
-        parts = zip(self.classifiers, self.cores(features), strict=True)
-        return tuple(classifier(core).log_softmax(dim=1) for classifier, core in parts)
+        attribute_core, object_core = self.cores(features)
+        attribute_scores = self.classifiers[ATTRIBUTE](attribute_core).log_softmax(dim=1)
+        object_scores = self.classifiers[OBJECT](object_core).log_softmax(dim=1)
+        return attribute_scores, object_scores
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
         return (pairs,)
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
-        return torch.add(*by_label(images[0], images[1], pairs[0]))
+        attribute_scores, object_scores = images
+        (indices,) = pairs
+        attribute_term, object_term = by_label(attribute_scores, object_scores, indices)
+        return attribute_term + object_term
 
     def representations(self, features: Tensor) -> tuple[Tensor, Tensor]:
         return self.cores(features)

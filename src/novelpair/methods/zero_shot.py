@@ -27,7 +27,8 @@ class ZeroShot(Method):
 
     def __init__(self, task: Task, settings: ZeroShotSettings) -> None:
         super().__init__(task, settings)
-        if not (shape := prompt_shape(task)):
+        shape = prompt_shape(task)
+        if shape is None:
             raise NovelpairError("zero-shot needs images and a backbone with a text tower. Use --backbone siglip-base.")
         self.register_buffer("prompts", torch.zeros(shape))
 

@@ -8,16 +8,17 @@ from matplotlib.figure import Figure
 
 from novelpair.evaluation.results import Evaluation, Reliability
 
-_LINE, _MARK = "#1f5fa8", "#b4450e"
+LINE_COLOUR = "#1f5fa8"
+MARK_COLOUR = "#b4450e"
 
 
-def _png(figure: Figure) -> bytes:
+def as_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=160, metadata={"Software": None})
     return buffer.getvalue()
 
 
-def _square(across: str, up: str) -> tuple[Figure, Any]:
+def square_plot(across: str, up: str) -> tuple[Figure, Any]:
     figure = Figure((4.2, 3.9), layout="constrained")
     axes = figure.add_subplot(xlabel=across, ylabel=up, xlim=(-2, 102), ylim=(-2, 102))
     axes.spines[["top", "right"]].set_visible(False)
@@ -26,21 +27,25 @@ def _square(across: str, up: str) -> tuple[Figure, Any]:
 
 
 def curve(result: Evaluation) -> bytes:
-    figure, axes = _square("Right on new pairs (%)", "Right on seen pairs (%)")
+    figure, axes = square_plot("Right on new pairs (%)", "Right on seen pairs (%)")
     seen, unseen = np.array(result.curve).T
-    axes.fill_between(unseen, seen, color=_LINE, alpha=0.08)
-    axes.plot(unseen, seen, color=_LINE)
-    axes.plot(result.calibrated.unseen, result.calibrated.seen, "o", color=_MARK, markersize=9, label="This model")
+    axes.fill_between(unseen, seen, color=LINE_COLOUR, alpha=0.08)
+    axes.plot(unseen, seen, color=LINE_COLOUR)
+    axes.plot(
+        result.calibrated.unseen, result.calibrated.seen, "o", color=MARK_COLOUR, markersize=9, label="This model"
+    )
     axes.legend(loc="lower left", frameon=False)
-    return _png(figure)
+    return as_png(figure)
 
 
 def reliability(result: Reliability) -> bytes:
-    figure, axes = _square("Confidence (%)", "Right (%)")
+    figure, axes = square_plot("Confidence (%)", "Right (%)")
     claimed, right, counts = np.array(result.bins).T
     axes.plot([0, 100], [0, 100], "--", color="grey", linewidth=1)
-    axes.scatter(100 * claimed, 100 * right, 15 + 250 * counts / counts.max(), color=_LINE, alpha=0.8, clip_on=False)
-    return _png(figure)
+    axes.scatter(
+        100 * claimed, 100 * right, 15 + 250 * counts / counts.max(), color=LINE_COLOUR, alpha=0.8, clip_on=False
+    )
+    return as_png(figure)
 
 
 def overview(counts: np.ndarray, accuracy: np.ndarray) -> bytes:
@@ -53,4 +58,4 @@ def overview(counts: np.ndarray, accuracy: np.ndarray) -> bytes:
     for axes, (values, title, scale) in zip(figure.subplots(1, 2), panels, strict=True):
         axes.set(title=title, xlabel="Attributes, commonest first", ylabel="Objects, commonest first")
         figure.colorbar(axes.imshow(values, aspect="auto", interpolation="none", **scale), shrink=0.7)
-    return _png(figure)
+    return as_png(figure)

@@ -4,7 +4,7 @@ import numpy as np
 
 from novelpair.datasets.outputs import check_suffix
 from novelpair.io.files import PathLike
-from novelpair.report.charts import _LINE, _MARK, _png, _square
+from novelpair.report.charts import LINE_COLOUR, MARK_COLOUR, as_png, square_plot
 from novelpair.report.html import write_page
 from novelpair.workflows.compare import HEADLINES, Comparison
 
@@ -32,10 +32,10 @@ def write_comparison(comparison: Comparison, out: PathLike) -> None:
 
 
 def _curves(comparison: Comparison) -> bytes:
-    figure, axes = _square("Right on new pairs (%)", "Right on seen pairs (%)")
+    figure, axes = square_plot("Right on new pairs (%)", "Right on seen pairs (%)")
     seen, unseen = np.array(comparison.a.curve).T
-    axes.plot(unseen, seen, color=_LINE, label="A")
+    axes.plot(unseen, seen, color=LINE_COLOUR, label="A")
     seen, unseen = np.array(comparison.b.curve).T
-    axes.plot(unseen, seen, "--", color=_MARK, label="B")
+    axes.plot(unseen, seen, "--", color=MARK_COLOUR, label="B")
     axes.legend(loc="lower left", frameon=False)
-    return _png(figure)
+    return as_png(figure)

@@ -31,7 +31,16 @@ class _Tagged:
 
 
 def write_report(model: Model, data: Dataset | PathLike, out: PathLike, *, split: str = "test") -> None:
-    """One HTML file. Its figures have every attribute × object as a candidate, as `predict` does."""
+    """Write one self-contained page on what to expect of a model, and where it goes wrong.
+
+    Its figures have every attribute × object as a candidate, as `predict` does.
+
+    Args:
+        model: A trained model.
+        data: A data set, or the path of one.
+        out: The .html file to write.
+        split: "train", "val" or "test". Data without a split is used whole.
+    """
     data = as_dataset(data)
     images = images_to_evaluate(model, data, split)
     result, tagged = evaluation_of(model, images, "open", 1), _tagged(model, images)

@@ -17,7 +17,20 @@ _MARKER, _FORMAT = "render.json", "novelpair-render"
 
 
 def render(out: PathLike, *, per_pair: int = 200, seed: int = 0) -> Path:
-    """Render `per_pair` images of each of the 24 colour-shape pairs. Returns the path of the label table."""
+    """Render a synthetic data set of 24 colour-shape pairs. An interrupted run resumes.
+
+    Args:
+        out: The folder for the images and their label table.
+        per_pair: How many images each pair gets.
+        seed: The same seed gives the same images.
+
+    Returns:
+        The path of the label table.
+
+    Example:
+        table = novelpair.render("shapes", per_pair=50)
+        model = novelpair.train(table)
+    """
     if per_pair < 1 or seed < 0:
         raise NovelpairError("--per-pair must be at least 1, and --seed at least 0.")
     folder, marker = mark_folder(out, _MARKER, _FORMAT, 1, seed=seed)

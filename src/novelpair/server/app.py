@@ -16,6 +16,7 @@ from novelpair import __version__
 from novelpair.compute.devices import cores
 from novelpair.errors import NovelpairError
 from novelpair.inference.results import Predictions
+from novelpair.io.files import encodable
 from novelpair.io.images import UnreadableImage, read_file, thumbnail
 from novelpair.io.items import Item
 from novelpair.model import Model
@@ -129,4 +130,4 @@ def create_app(model: Model, index: Index | None, token: str | None = None, loca
 
 
 def _shown(path: str, root: str) -> str:
-    return os.path.relpath(path, root).encode(errors="backslashreplace").decode()
+    return encodable(os.path.relpath(path, root))

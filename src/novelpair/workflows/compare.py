@@ -42,24 +42,46 @@ HEADLINES = {
 
 @dataclass(frozen=True)
 class Mistake:
+    """An image that a model got wrong.
+
+    Attributes:
+        path: The image's file.
+        tag: The pair that the model gave it.
+    """
+
     path: str
     tag: Pair
 
 
 @dataclass(frozen=True)
 class PairErrors:
-    """One model's mistakes on the images of one pair, at the model's own bias."""
+    """One model's mistakes on the images of one pair, at the model's own bias.
+
+    Attributes:
+        seen: Whether the model was trained on the pair.
+        error_rate: The percentage of the images that it got wrong.
+        mistaken_for: Its commonest wrong tag.
+        examples: A few images that it got wrong and the other model got right.
+    """
 
     seen: bool
     error_rate: float
     mistaken_for: Pair | None
-    """Its commonest wrong tag."""
     examples: list[Mistake]
-    """A few images that it got wrong and the other model right."""
 
 
 @dataclass(frozen=True)
 class PairComparison:
+    """Both models on the images of one pair.
+
+    Attributes:
+        attribute: The pair's attribute.
+        object: The pair's object.
+        images: The number of its images.
+        a: Model A's mistakes.
+        b: Model B's mistakes.
+    """
+
     attribute: str
     object: str
     images: int
@@ -74,18 +96,50 @@ class PairComparison:
 
 @dataclass(frozen=True)
 class Side:
-    """What concerns one of the two models alone."""
+    """What concerns one of the two models alone.
+
+    Attributes:
+        method: The name of its method.
+        errors: Its kinds of mistake on unseen pairs.
+        error_ratio: Unseen images taken for a seen pair, over those taken for another unseen pair. 1 is balanced.
+        curve: The (seen, unseen) points of its sweep.
+    """
 
     method: str
     errors: ErrorAnalysis | None
     error_ratio: float | None
-    """Unseen images taken for a seen pair, over those taken for another unseen pair. 1 is balanced."""
     curve: list[tuple[float, float]] = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The figures have an evaluation's names. Each is None where either model's is undefined."""
+    """Two models on the same images.
+
+    The figures are those of `Evaluation`. Each is None where either model's is undefined.
+
+    Attributes:
+        auc: The area under the sweep's curve.
+        best_hm: The best harmonic mean of seen and unseen accuracy.
+        best_seen: The best accuracy on seen pairs.
+        best_unseen: The best accuracy on unseen pairs.
+        attribute_accuracy: How often the attribute is right, without bias.
+        object_accuracy: How often the object is right, without bias.
+        attribute_accuracy_at_max_bias: How often the attribute is right when unseen pairs are preferred outright.
+        object_accuracy_at_max_bias: How often the object is right when unseen pairs are preferred outright.
+        calibrated: The accuracies at each model's own bias, by name.
+        causal_protocol: Causal's figures by name, averaged over images.
+        causal_protocol_balanced: Causal's figures by name, averaged over pairs.
+        split: The split that was compared, if any.
+        split_fingerprint: Identifies the labels and the split of the whole data set.
+        world: "closed" or "open".
+        images: The number of images.
+        a: Model A's mistakes and curve.
+        b: Model B's mistakes and curve.
+        pairs: Every pair, from A's biggest win to its biggest loss.
+        warnings: Reasons to read the comparison with care.
+        skipped: The rows that were left out.
+        undefined: The reason for each figure that is None, by its dotted name.
+    """
 
     auc: Difference | None
     best_hm: Difference | None
@@ -105,14 +159,16 @@ class Comparison:
     a: Side
     b: Side
     pairs: list[PairComparison] = field(repr=False)
-    """From A's biggest win to its biggest loss."""
     warnings: list[str]
     skipped: list[str]
     undefined: dict[str, str]
-    """Why each undefined figure is None, by its dotted name."""
 
     def figure(self, name: str) -> Difference | None:
-        """By its dotted name, such as `calibrated.hm`."""
+        """Look up one figure.
+
+        Args:
+            name: Its dotted name, such as `calibrated.hm`.
+        """
         group, _, member = name.rpartition(".")
         return getattr(self, group)[member] if group else getattr(self, name)
 
@@ -137,6 +193,7 @@ class Comparison:
         return "One model saw all of these pairs and the other none, so their seen and unseen figures do not compare."
 
     def to_dict(self) -> dict[str, Any]:
+        """The comparison as nested dicts, ready for JSON."""
         return asdict(self)
 
 

@@ -15,6 +15,16 @@ from novelpair.training.feature_choice import FeatureChoice
 
 @dataclass(frozen=True)
 class Embedding:
+    """What `embed` did.
+
+    Attributes:
+        images: The images that now have a vector.
+        computed: Vectors that the backbone computed.
+        cached: Vectors that the cache held already.
+        seconds: The time spent embedding.
+        skipped: The rows that were left out.
+    """
+
     images: int
     computed: int
     cached: int
@@ -33,7 +43,21 @@ def embed(
     executor: str = "local",
     strict: bool = False,
 ) -> Embedding:
-    """Fill the cache with the vectors that `train` would compute with the same arguments."""
+    """Fill the cache with the vectors that `train` would compute with the same arguments.
+
+    Args:
+        data: A data set, or the path of one.
+        method: The method whose default backbone and features apply.
+        backbone: The image network, by name or as a folder. By default, the method's.
+        features: "pooled" or "layers". By default, the method's.
+        precision: "fp32" or "int8", for the backbone.
+        device: "auto", "cpu" or "cuda".
+        executor: "local" or "ray".
+        strict: Stop at a row that cannot be used, rather than skip it with a warning.
+
+    Returns:
+        How many vectors were computed, and how many the cache held already.
+    """
     data, kind = as_dataset(data), method_named(method)
     warnings = Warnings(data.source, strict)
     warnings.show(*data.problems)

@@ -37,7 +37,24 @@ def evaluate(
     *,
     strict: bool = False,
 ) -> Evaluation:
-    """Evaluate on one split, or on every row of data that has none."""
+    """Measure a model's accuracy on seen and unseen pairs.
+
+    Args:
+        model: A trained model.
+        data: A data set, or the path of one.
+        split: "train", "val" or "test". Data without a split is evaluated whole.
+        world: The candidates. "closed" has the training pairs and this split's, and "open" has every attribute ×
+            object.
+        top_k: An image counts as right if its pair is among this many best.
+        strict: Stop at a row that cannot be used, rather than skip it with a warning.
+
+    Returns:
+        The figures of both protocols, with diagnostics.
+
+    Example:
+        result = novelpair.evaluate(model, "labels.csv", world="open")
+        print(result.auc, result.calibrated.unseen)
+    """
     check_choice("world", world, WORLDS)
     check_top_k(top_k)
     data = as_dataset(data)

@@ -18,7 +18,8 @@ from onnx import helper, numpy_helper
 
 from novelpair.io.onnx_sessions import open_session
 
-_WEIGHT_LEVELS, _INPUT_LEVELS = 63, 127
+_WEIGHT_LEVELS = 63
+_INPUT_LEVELS = 127
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,30 @@ class _Channels:
     """The largest value, once centred and divided by `spread`."""
 
 
+@dataclass(frozen=True)
+class _QuantizedInput:
+    name: str
+    """Of the uint8 tensor."""
+    unit: float
+    """The size of one step."""
+    token_scales: str | None
+    """The name of the tensor that holds each token's scale, if tokens have their own."""
+
+
 def quantize_products(model: onnx.ModelProto, products: list[onnx.NodeProto], batches: list[dict[str, Any]]) -> bytes:
     """`products` are the MatMul nodes whose second input is a matrix of weights."""
-    channels = _measure(model, list(dict.fromkeys(node.input[0] for node in products)), batches)
-    graph, replaced = _Rewriting(model.graph), {node.output[0] for node in products}
+    input_names = list(dict.fromkeys(node.input[0] for node in products))
+    channels = _measure(model, input_names, batches)
+    graph = _Rewriting(model.graph)
+    replaced = {node.output[0] for node in products}
     for node in model.graph.node:
         if node.output[0] in replaced:
             graph.product(node, channels[node.input[0]])
         elif node.output[0] not in graph.folded:
             graph.nodes.append(node)
     opsets = [*model.opset_import, helper.make_opsetid("com.microsoft", 1)]
-    return bytes(
-        helper.make_model(graph.finished(), opset_imports=opsets, ir_version=model.ir_version).SerializeToString()
-    )
+    quantized = helper.make_model(graph.finished(), opset_imports=opsets, ir_version=model.ir_version)
+    return bytes(quantized.SerializeToString())
 
 
 class _Rewriting:
@@ -52,64 +64,87 @@ class _Rewriting:
         self.nodes: list[onnx.NodeProto] = []
         self.folded: set[str] = set()
         """Outputs that a new node gives in place of the source's."""
-        self._source, self._tensors = source, {tensor.name: tensor for tensor in source.initializer}
+        self._source = source
+        self._tensors = {tensor.name: tensor for tensor in source.initializer}
         self._norms = {node.output[0]: node for node in source.node if node.op_type == "LayerNormalization"}
         self._users = defaultdict(list)
         for node in source.node:
             for name in node.input:
                 self._users[name].append(node)
-        self._inputs: dict[str, tuple[str, float, str | None]] = {}
+        self._inputs: dict[str, _QuantizedInput] = {}
         self._zero = self._constant("int8.zero", _INPUT_LEVELS + 1, np.uint8)
 
     def product(self, node: onnx.NodeProto, channels: _Channels) -> None:
-        x, weight = node.input[0], self._value(node.input[1])
+        x = node.input[0]
+        weight = self._value(node.input[1])
         if x not in self._inputs:
             self._inputs[x] = self._quantized(x, channels)
-        levels, unit, token_scales = self._inputs[x]
+        quantized = self._inputs[x]
         y, gain, bias = self._following_constants(node.output[0], weight.shape[1])
         smoothed = weight * channels.spread[:, None]
         steps = np.maximum(np.abs(smoothed).max(axis=0), 1e-12) / _WEIGHT_LEVELS
-        inputs = [levels, self._constant(f"{y}.weight", np.rint(smoothed / steps), np.int8)]
-        inputs += [self._constant(f"{y}.unit", unit), self._constant(f"{y}.steps", steps * gain), self._zero]
+        inputs = [
+            quantized.name,
+            self._constant(f"{y}.weight", np.rint(smoothed / steps), np.int8),
+            self._constant(f"{y}.unit", quantized.unit),
+            self._constant(f"{y}.steps", steps * gain),
+            self._zero,
+        ]
         result = self._step("MatMulIntegerToFloat", inputs, f"{y}.product", domain="com.microsoft")
-        if token_scales:
-            result = self._step("Mul", [result, token_scales], f"{y}.scaled")
-        self._step("Add", [result, self._constant(f"{y}.offset", channels.mean @ weight * gain + bias)], y)
+        if quantized.token_scales:
+            result = self._step("Mul", [result, quantized.token_scales], f"{y}.scaled")
+        offset = self._constant(f"{y}.offset", channels.mean @ weight * gain + bias)
+        self._step("Add", [result, offset], y)
 
-    def _quantized(self, x: str, channels: _Channels) -> tuple[str, float, str | None]:
-        """The uint8 tensor, the size of its step, and each token's scale if it has one."""
-        norm, gain, scales, peak = self._norms.get(x), 1 / channels.spread, None, channels.peak
+    def _quantized(self, x: str, channels: _Channels) -> _QuantizedInput:
+        """Add the nodes that centre `x`, even out its channels and turn it into uint8."""
+        norm = self._norms.get(x)
+        gain = 1 / channels.spread
         if norm and all(self._is_vector(name, len(gain)) for name in norm.input[1:]):
-            weight, bias, *_ = *map(self._value, norm.input[1:]), 0
-            constants = (
-                self._constant(f"{x}.gain", weight * gain),
-                self._constant(f"{x}.shift", (bias - channels.mean) * gain),
-            )
-            even = self._step(norm.op_type, [norm.input[0], *constants], f"{x}.even")
+            weight = self._value(norm.input[1])
+            bias = self._value(norm.input[2]) if len(norm.input) > 2 else 0
+            new_weight = self._constant(f"{x}.gain", weight * gain)
+            new_bias = self._constant(f"{x}.shift", (bias - channels.mean) * gain)
+            even = self._step(norm.op_type, [norm.input[0], new_weight, new_bias], f"{x}.even")
             self.nodes[-1].attribute.extend(norm.attribute)
+            token_scales = None
+            peak = channels.peak
         else:
             centred = self._step("Sub", [x, self._constant(f"{x}.mean", channels.mean)], f"{x}.centred")
             even = self._step("Mul", [centred, self._constant(f"{x}.gain", gain)], f"{x}.even")
-            sizes = [self._step("Abs", [even], f"{x}.size"), self._constant("int8.axis", [-1], np.int64)]
-            largest = [self._step("ReduceMax", sizes, f"{x}.peak"), self._constant("int8.tiny", 1e-12)]
-            scales, peak = self._step("Add", largest, f"{x}.scale"), 1.0
-            even = self._step("Div", [even, scales], f"{x}.scaled")
-        inputs = [even, self._constant(f"{x}.step", unit := peak / _INPUT_LEVELS), self._zero]
-        return self._step("QuantizeLinear", inputs, f"{x}.int8"), unit, scales
+            sizes = self._step("Abs", [even], f"{x}.size")
+            largest = self._step("ReduceMax", [sizes, self._constant("int8.axis", [-1], np.int64)], f"{x}.peak")
+            token_scales = self._step("Add", [largest, self._constant("int8.tiny", 1e-12)], f"{x}.scale")
+            even = self._step("Div", [even, token_scales], f"{x}.scaled")
+            peak = 1.0
+        unit = peak / _INPUT_LEVELS
+        name = self._step("QuantizeLinear", [even, self._constant(f"{x}.step", unit), self._zero], f"{x}.int8")
+        return _QuantizedInput(name, unit, token_scales)
 
     def _following_constants(self, y: str, size: int) -> tuple[str, Any, Any]:
         """Takes over the bias and layer scale that follow `y`: their last output, which is y · gain + bias."""
-        gain, bias = 1.0, 0.0
-        while len(users := self._users[y]) == 1 and users[0].op_type in ("Add", "Mul"):
-            if not self._is_vector(other := users[0].input[users[0].input[0] == y], size):
+        gain = 1.0
+        bias = 0.0
+        while len(self._users[y]) == 1:
+            user = self._users[y][0]
+            if user.op_type not in ("Add", "Mul"):
                 break
-            value, y = self._value(other), users[0].output[0]
-            gain, bias = (gain, bias + value) if users[0].op_type == "Add" else (gain * value, bias * value)
+            operand = user.input[1] if user.input[0] == y else user.input[0]
+            if not self._is_vector(operand, size):
+                break
+            value = self._value(operand)
+            if user.op_type == "Add":
+                bias = bias + value
+            else:
+                gain = gain * value
+                bias = bias * value
+            y = user.output[0]
             self.folded.add(y)
         return y, gain, bias
 
     def finished(self) -> onnx.GraphProto:
-        needed, nodes = {output.name for output in self._source.output}, []
+        needed = {output.name for output in self._source.output}
+        nodes = []
         for node in reversed(self.nodes):
             if needed.intersection(node.output):
                 needed.update(node.input)
@@ -149,7 +184,7 @@ def _measure(model: onnx.ModelProto, names: list[str], batches: list[dict[str, A
         mean = means.mean(axis=0)
         deviation = np.sqrt(np.maximum(squares.mean(axis=0) - mean**2, 0))
         spread = np.sqrt(deviation + 0.1 * deviation.mean() + 1e-12)
-        channels[name] = _Channels(
-            mean, spread, max(float((np.maximum(highs - mean, mean - lows) / spread).max()), 1e-12)
-        )
+        reach = np.maximum(highs - mean, mean - lows)
+        peak = float((reach / spread).max())
+        channels[name] = _Channels(mean, spread, max(peak, 1e-12))
     return channels

@@ -53,21 +53,26 @@ class IndependentEncoders(Method):
 
     def begin_epoch(self, stage: int, epoch: int) -> None:
         if self.settings.schedule == "alternating":
-            self.learning = {(ATTRIBUTE, OBJECT)[stage]: 1.0}
+            column = ATTRIBUTE if stage == 0 else OBJECT
+            self.learning = {column: 1.0}
 
     def _balanced_attribute_accuracy(self, features: Tensor, labels: Tensor) -> float:
         """A subclass's first image code holds its attribute scores."""
         truth = labels[:, ATTRIBUTE]
-        right = self.encode_images(features)[0].argmax(dim=1) == truth
-        return float(weighted_mean(right.float(), 1 / truth.bincount()[truth]))
+        attribute_scores = self.encode_images(features)[0]
+        right = attribute_scores.argmax(dim=1) == truth
+        weights = 1 / truth.bincount()[truth]
+        return float(weighted_mean(right.float(), weights))
 
     def cores(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """φ_a and φ_o. The one that is not being learnt gets no gradient."""
-        attribute, object_ = (
-            encoder(inputs) if column in self.learning else encoder(inputs).detach()
-            for column, encoder in enumerate(self.encoders)
-        )
-        return attribute, object_
+        attribute_core = self.encoders[ATTRIBUTE](inputs)
+        object_core = self.encoders[OBJECT](inputs)
+        if ATTRIBUTE not in self.learning:
+            attribute_core = attribute_core.detach()
+        if OBJECT not in self.learning:
+            object_core = object_core.detach()
+        return attribute_core, object_core
 
     def image_weights(self, batch: Batch, column: int) -> Tensor | None:
         return batch.examples.rarity[batch.rows, column] if self.settings.balanced else None
@@ -92,6 +97,7 @@ class IndependentEncoders(Method):
 
 def _encoder(inputs: int, size: int, blocks: int) -> nn.Sequential:
     layers: list[nn.Module] = []
-    for block in range(blocks):
-        layers += [nn.Linear(size if block else inputs, size), nn.BatchNorm1d(size), nn.LeakyReLU(0.01, inplace=True)]
+    for _ in range(blocks):
+        layers += [nn.Linear(inputs, size), nn.BatchNorm1d(size), nn.LeakyReLU(0.01, inplace=True)]
+        inputs = size
     return nn.Sequential(*layers)

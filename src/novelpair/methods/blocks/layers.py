@@ -1,5 +1,6 @@
 """Building blocks that several methods share."""
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -23,9 +24,14 @@ class Dropout(nn.Module):
             return values
         if not values.is_cpu:
             return nn.functional.dropout(values, self.dropped / 256)
-        words = torch.empty(-(-values.numel() // 8), dtype=torch.int64, device=values.device).random_(-(2**63), None)
-        draws = words.view(torch.uint8)[: values.numel()].view(values.shape).to(values.dtype)
-        return values * draws.ge_(self.dropped).mul_(256 / (256 - self.dropped))
+        # Each random 64-bit integer gives eight bytes.
+        integers = torch.empty(math.ceil(values.numel() / 8), dtype=torch.int64, device=values.device)
+        integers.random_(-(2**63), None)
+        random_bytes = integers.view(torch.uint8)[: values.numel()]
+        mask = random_bytes.view(values.shape).to(values.dtype)
+        mask.ge_(self.dropped)
+        mask.mul_(256 / (256 - self.dropped))
+        return values * mask
 
 
 def projector(inputs: int, hidden: int, outputs: int, dropout: float = 0.5) -> nn.Sequential:
@@ -52,7 +58,8 @@ class Words(nn.Module):
 
     def __init__(self, task: Task, settings: WordSettings) -> None:
         super().__init__()
-        self.vocabulary, self.source = task.vocabulary, settings.words
+        self.vocabulary = task.vocabulary
+        self.source = settings.words
         self.attributes = nn.Embedding(task.attributes, settings.embedding_size)
         self.objects = nn.Embedding(task.objects, settings.embedding_size)
 
@@ -71,9 +78,10 @@ class Words(nn.Module):
         """`layer(self(pairs))`. Where pairs outnumber labels, each label goes through its half of the layer once."""
         if 2 * len(pairs) <= self.attributes.num_embeddings + self.objects.num_embeddings:
             return layer(self(pairs))
-        left, right = layer.weight.chunk(2, dim=1)
-        attributes = nn.functional.linear(self.attributes.weight, left, layer.bias)
-        return attributes.index_select(0, pairs[:, 0]) + (self.objects.weight @ right.T).index_select(0, pairs[:, 1])
+        attribute_weights, object_weights = layer.weight.chunk(2, dim=1)
+        attributes = nn.functional.linear(self.attributes.weight, attribute_weights, layer.bias)
+        objects = self.objects.weight @ object_weights.T
+        return attributes.index_select(0, pairs[:, 0]) + objects.index_select(0, pairs[:, 1])
 
 
 def once_each(function: Callable[[Tensor], Tensor], indices: Tensor) -> Tensor:
@@ -89,9 +97,12 @@ def by_label(attribute_scores: Tensor, object_scores: Tensor, pairs: Tensor) -> 
 
 def product_score(images: Encoded, pairs: Encoded) -> Tensor:
     """p(a)·p(o), from the first two image codes and the pairs' indices."""
-    return torch.mul(*by_label(images[0], images[1], pairs[0]))
+    attribute_probabilities, object_probabilities = by_label(images[0], images[1], pairs[0])
+    return attribute_probabilities * object_probabilities
 
 
 def squared_distances(first: Tensor, second: Tensor) -> Tensor:
     """[N, P] between the rows of [N, D] and [P, D], with no [N, P, D] temporary."""
-    return torch.addmm(second.square().sum(1), first, second.T, alpha=-2) + first.square().sum(1, keepdim=True)
+    # ‖x − y‖² = ‖y‖² − 2·x·y + ‖x‖²
+    partial = torch.addmm(second.square().sum(1), first, second.T, alpha=-2)
+    return partial + first.square().sum(1, keepdim=True)

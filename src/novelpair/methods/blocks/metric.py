@@ -29,7 +29,12 @@ class MetricEmbedding(Method):
 
     def compose_seen(self, *indices: Tensor) -> tuple[Tensor, ...]:
         """The vectors of several lists of seen pairs, composing each distinct pair once."""
-        return once_each(lambda pairs: self.encode_pairs(self.seen[pairs])[0], torch.cat(indices)).chunk(len(indices))
+
+        def compose(pairs: Tensor) -> Tensor:
+            return self.encode_pairs(self.seen[pairs])[0]
+
+        vectors = once_each(compose, torch.cat(indices))
+        return vectors.chunk(len(indices))
 
     def triplet_inputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Image, true pair and negative pair."""
@@ -41,4 +46,6 @@ class MetricEmbedding(Method):
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
         distances = squared_distances(images[0], pairs[0])
-        return -(distances if self.settings.squared else distances.clamp(min=0).sqrt())
+        if self.settings.squared:
+            return -distances
+        return -distances.clamp(min=0).sqrt()

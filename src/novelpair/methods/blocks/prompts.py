@@ -23,15 +23,25 @@ _MOST_PROMPTS = 2000
 
 def prompt_shape(task: Task) -> tuple[int, int] | None:
     """Of `encode_prompts`. None if the features do not come from a backbone with a text tower."""
-    size = task.features and joint_size(weights_folder(task.features))
-    return (len(_names(task)), size) if size else None
+    if task.features is None:
+        return None
+    size = joint_size(weights_folder(task.features))
+    if not size:
+        return None
+    return len(_names(task)), size
 
 
 def encode_prompts(task: Task, prompt: str) -> Tensor:
-    spec, texts = task.features, [prompt.replace("{pair}", as_words(name)) for name in _names(task)]
+    spec = task.features
     assert spec is not None
+    texts = [prompt.replace("{pair}", as_words(name)) for name in _names(task)]
+
+    def encode() -> bytes:
+        vectors = text_vectors(str(weights_folder(spec)), texts)
+        return vectors.astype("<f4").tobytes()
+
     key = hashlib.sha256(ascii((spec.weights, texts)).encode()).hexdigest()[:32]
-    content = kept(f"{key}.prompts", lambda: text_vectors(str(weights_folder(spec)), texts).astype("<f4").tobytes())
+    content = kept(f"{key}.prompts", encode)
     return torch.tensor(np.frombuffer(content, "<f4")).view(len(texts), -1)
 
 
@@ -52,8 +62,11 @@ def _is_additive(task: Task) -> bool:
 
 
 def _names(task: Task) -> list[str]:
-    labels = task.vocabulary.attributes, task.vocabulary.objects
-    return [*labels[0], *labels[1]] if _is_additive(task) else [" ".join(pair) for pair in product(*labels)]
+    attributes = task.vocabulary.attributes
+    objects = task.vocabulary.objects
+    if _is_additive(task):
+        return [*attributes, *objects]
+    return [f"{attribute} {object_}" for attribute, object_ in product(attributes, objects)]
 
 
 class CentredSimilarity(nn.Module):
