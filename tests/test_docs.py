@@ -67,7 +67,7 @@ def test_the_research_guide(cli, tmp_path, monkeypatch):
         [{"image": path, "attr": a, "obj": o, "set": split} for path, (a, o), split in rows],
         f"ut-zappos/metadata_{lists.name}.t7",
     )
-    torch.save({"features": torch.tensor(data.features), "io.files": data.paths.tolist()}, "ut-zappos/features.t7")
+    torch.save({"features": torch.tensor(data.features), "files": data.paths.tolist()}, "ut-zappos/features.t7")
     follow("research.md", cli, monkeypatch)
     assert re.search(r"\| 5:5 +\| tuned +\| 2 ", Path("results/results.md").read_text())
     assert novelpair.evaluate(novelpair.load("bilinear"), "ut-zappos").auc > 50

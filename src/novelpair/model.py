@@ -23,7 +23,10 @@ from novelpair.backbones.spec import spec_of
 from novelpair.compute.devices import check_device, device_for_methods
 from novelpair.datasets.collection import Images, collect
 from novelpair.datasets.reading import as_vectors, read_pairs
-from novelpair.errors import NotConvertible, NovelpairError
+from novelpair.errors import NotConvertible, NovelpairError, needs_full_installation
+from novelpair.inference.abstention import MinPrecision
+from novelpair.inference.auto_network import AutoNetwork
+from novelpair.inference.new_share import NewShare
 from novelpair.inference.onnx_network import OnnxNetwork
 from novelpair.inference.results import Matches, Prediction, Predictions
 from novelpair.inference.scoring import Network
@@ -31,6 +34,7 @@ from novelpair.inference.summary import Epoch, Summary
 from novelpair.inference.tagging import Tagger
 from novelpair.io.files import PathLike
 from novelpair.io.items import EmbeddedImage, Item, Skipped
+from novelpair.labels.schema import Field, Schema
 from novelpair.labels.vocabulary import Pair
 from novelpair.methods.registry import BUILT_IN
 from novelpair.progress import log
@@ -87,6 +91,16 @@ class Model:
         return self._head.vocabulary.objects
 
     @property
+    def fields(self) -> tuple[Field, ...]:
+        """Its label columns and their values: the object, the attribute, then the others."""
+        return self._head.fields
+
+    @property
+    def schema(self) -> Schema:
+        """The headers of the table that it was trained on, for `read_dataset`."""
+        return self._head.schema
+
+    @property
     def seen_pairs(self) -> list[Pair]:
         """The (attribute, object) pairs that training had."""
         return self._head.vocabulary.decode(self._head.seen)
@@ -106,20 +120,24 @@ class Model:
         images: Inputs,
         top_k: int = 1,
         *,
-        min_precision: float | None = None,
+        min_precision: MinPrecision | None = None,
         allowed: Pairs | None = None,
         forbidden: Pairs | None = None,
         objects: Sequence[str | None] | None = None,
+        new_share: NewShare = "auto",
     ) -> Predictions:
         """Tag images. Every attribute with every object is a candidate, unless a list of pairs says otherwise.
 
         Args:
             images: The images to tag.
             top_k: How many tags to give each image.
-            min_precision: A share such as 0.9. Only what is that sure is tagged, and the rest is marked for review.
+            min_precision: A share such as 0.9. Only what is that sure is accepted, and the rest is marked for review.
+                A dict gives a share for each field by name, with "*" for the fields that it does not name.
             allowed: The only pairs that exist, as (attribute, object) tuples or a table of them.
             forbidden: Pairs that do not exist, in the same forms.
             objects: Each image's object where it is already known, and None where it is not.
+            new_share: The share of these images that is expected to show a new pair, or "balanced". By default, the
+                model's own.
 
         Example:
             >>> model.predict("new-photos/")[0].tags[0].attribute
@@ -127,7 +145,13 @@ class Model:
         """
         predictions = Predictions([], [])
         stream = self.stream(
-            images, top_k, min_precision=min_precision, allowed=allowed, forbidden=forbidden, objects=objects
+            images,
+            top_k,
+            min_precision=min_precision,
+            allowed=allowed,
+            forbidden=forbidden,
+            objects=objects,
+            new_share=new_share,
         )
         for result in stream:
             if isinstance(result, Skipped):
@@ -141,10 +165,11 @@ class Model:
         images: Inputs,
         top_k: int = 1,
         *,
-        min_precision: float | None = None,
+        min_precision: MinPrecision | None = None,
         allowed: Pairs | None = None,
         forbidden: Pairs | None = None,
         objects: Sequence[str | None] | None = None,
+        new_share: NewShare = "auto",
     ) -> Iterator[Prediction | Skipped]:
         """Tag images one at a time, in input order and in constant memory.
 
@@ -155,8 +180,10 @@ class Model:
             allowed: As in `predict`.
             forbidden: As in `predict`.
             objects: As in `predict`.
+            new_share: As in `predict`.
         """
-        tagger = Tagger(self._head, self._network(), top_k, min_precision, _as_pairs(allowed), _as_pairs(forbidden))
+        head = self._head.with_new_share(new_share)
+        tagger = Tagger(head, self._network(), top_k, min_precision, _as_pairs(allowed), _as_pairs(forbidden))
         return (result for batch in self._batches(images, objects) for result in tagger.tag(batch))
 
     def search(
@@ -196,6 +223,7 @@ class Model:
         """
         model_folder.save(self._stored, folder)
 
+    @needs_full_installation()
     def export(self, file: PathLike, *, bundle: bool = False) -> None:
         """Write the model in a form that runs without torch.
 
@@ -210,9 +238,12 @@ class Model:
             return
         model_folder.claim(file)
         backbone = self._backbone and replace(self._backbone, graph=backbone_graph(self._backbone))
-        network = self._stored.network or network_graphs(self._method())
+        network = self._stored.network
+        if network is None and self.method != AutoNetwork.name:
+            network = network_graphs(self._method())
         model_folder.save(StoredModel(self._head, backbone, network), file)
 
+    @needs_full_installation()
     def _method(self) -> "Method":
         """The method in torch."""
         from novelpair.training.torch_network import restore_method
@@ -230,6 +261,8 @@ class Model:
 
     def _choose_network(self) -> Network:
         """ONNX Runtime spares the import of torch. Where torch is loaded already, there is nothing to spare."""
+        if self.method == AutoNetwork.name:
+            return AutoNetwork(self._head)
         graphs = self._stored.network
         if not graphs and self._device in ("auto", "cpu") and "torch" not in sys.modules:
             graphs = self._cached_graphs()
@@ -290,7 +323,15 @@ def _with_objects(items: Iterable[Item], objects: Sequence[str | None] | None) -
     return (replace(item, known_object=name) for item, name in zip(items, objects, strict=True))
 
 
-def load(folder: PathLike, *, backbone: str | None = None, device: str = "auto", executor: str = "local") -> Model:
+@needs_full_installation()
+def load(
+    folder: PathLike,
+    *,
+    backbone: str | None = None,
+    device: str = "auto",
+    executor: str = "local",
+    new_share: NewShare = "auto",
+) -> Model:
     """Open a saved model or a bundle.
 
     Args:
@@ -298,11 +339,14 @@ def load(folder: PathLike, *, backbone: str | None = None, device: str = "auto",
         backbone: Where the backbone's weights are, if their folder has moved since training.
         device: auto, cpu, cuda or mps.
         executor: local, or ray to embed on a cluster.
+        new_share: The share of photos that are expected to show a new pair, such as 0.05. "balanced" values seen and
+            new pairs alike, and "auto" keeps what the model was trained with.
 
     Example:
         >>> novelpair.load("model").predict("photo.jpg")
     """
-    model = Model(model_folder.load(folder, backbone and full_name(backbone)), device, executor)
+    stored = model_folder.load(folder, backbone and full_name(backbone))
+    model = Model(replace(stored, head=stored.head.with_new_share(new_share)), device, executor)
     if model.method not in BUILT_IN and not model._stored.network:
         model._method()  # A missing plugin should show now.
     return model

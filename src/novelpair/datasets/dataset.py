@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from novelpair.errors import NovelpairError, check_choice
-from novelpair.labels.vocabulary import Codes, Vocabulary, distinct_pairs
+from novelpair.errors import NovelpairError, check_choice, some
+from novelpair.labels.schema import Field, Schema, fields_of
+from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT, Codes, Vocabulary, distinct_pairs
 
 SPLITS = ("train", "val", "test")
 FEW_IMAGES = 3
@@ -34,27 +35,36 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """One row per image. Every per-row field is an array of the same length."""
+    """Labelled images, one row for each. `read_dataset` and `from_arrays` make it.
+
+    Attributes:
+        source: Where it was read from, for messages.
+        vocabulary: The names of the attributes and objects.
+        paths: [N] absolute paths as strings. They are only names where `features` stands in for the files.
+        labels: [N, 2] each row's attribute and object, as indices into the vocabulary. An empty cell is -1.
+        rows: [N] row numbers as the user's editor shows them, for messages.
+        splits: [N] "train", "val" or "test", or None where the source has no split.
+        listed_pairs: A benchmark's own pair list for each split. It may name pairs that have no image.
+        columns: A table's columns that are not labels, as text.
+        features: [N, D] vectors that came with the data, used in place of a backbone's.
+        problems: What was noticed while reading.
+        schema: The headers of the label columns, and the fields besides the pair.
+        other_labels: For each of those fields, [N] indices of values with -1 for an empty cell, or a mask [N, V] if the
+            field is multi-valued.
+    """
 
     source: str
-    """Where it was read from, for messages."""
     vocabulary: Vocabulary
     paths: NDArray[np.object_]
-    """[N] absolute paths as strings; only names where `features` stands in for the files."""
     labels: Codes
-    """[N, 2]"""
     rows: NDArray[np.int64]
-    """[N] row numbers as the user's editor shows them, for messages."""
     splits: NDArray[np.str_] | None = None
-    """[N] values from SPLITS, or None where the source has no split."""
     listed_pairs: Mapping[str, Codes] = field(default_factory=dict)
-    """A benchmark's own pair list for each split; it may name pairs that have no image."""
     columns: Mapping[str, NDArray[np.object_]] = field(default_factory=dict)
-    """A table's other columns, as text."""
     features: NDArray[np.float32] | None = None
-    """[N, D] vectors that came with the data, used in place of a backbone's."""
     problems: tuple[Problem, ...] = ()
-    """What was noticed while reading."""
+    schema: Schema = field(default_factory=Schema)
+    other_labels: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -64,7 +74,11 @@ class Dataset:
         return f"Dataset({self.source!r}: {len(self)} images, {attributes} attributes, {objects} objects)"
 
     def take(self, which: NDArray[Any] | Sequence[int]) -> "Dataset":
-        """The rows that a mask or a list of indices selects, with the same vocabulary."""
+        """Some of the rows, with the same vocabulary.
+
+        Args:
+            which: A mask, or a list of indices.
+        """
         return replace(
             self,
             paths=self.paths[which],
@@ -73,24 +87,63 @@ class Dataset:
             splits=None if self.splits is None else self.splits[which],
             columns={name: values[which] for name, values in self.columns.items()},
             features=None if self.features is None else self.features[which],
+            other_labels={name: labels[which] for name, labels in self.other_labels.items()},
         )
 
     def part(self, *splits: str) -> "Dataset":
-        """The rows of the named splits. It still knows the pairs of the others."""
+        """The rows of some splits. The result still knows the pairs of the others.
+
+        Args:
+            splits: "train", "val" or "test".
+        """
         rows = np.zeros(len(self), bool) if self.splits is None else np.isin(self.splits, splits)
         return replace(self.take(rows), listed_pairs={split: self.pairs(split) for split in SPLITS})
 
     def named_part(self, word: str) -> "Dataset":
-        """The split that a user asked for, which must have rows."""
-        check_choice("split", split := SPLIT_WORDS.get(word.lower(), word), SPLITS)
-        if not len(part := self.part(split)):
+        """The rows of one split, which must have some.
+
+        Args:
+            word: The split as a user may spell it, such as "Validation".
+        """
+        split = SPLIT_WORDS.get(word.lower(), word)
+        check_choice("split", split, SPLITS)
+        part = self.part(split)
+        if not len(part):
             raise NovelpairError(f"{self.source} has no usable image in a {split} split. Choose another --split.")
         return part
 
     def pairs(self, split: str) -> Codes:
-        """A split's sorted pairs: those listed for it and those of its images."""
+        """A split's sorted pairs: those listed for it and those of its images.
+
+        Args:
+            split: "train", "val" or "test".
+        """
         own = self.labels[:0] if self.splits is None else self.labels[self.splits == split]
         return distinct_pairs(own, self.listed_pairs.get(split, own))
+
+
+def labels_by_field(data: Dataset) -> dict[Field, np.ndarray]:
+    """Every field, the pair's two included, with its labels."""
+    labels = dict(data.other_labels)
+    if data.schema.object:
+        labels[data.schema.object] = data.labels[:, OBJECT]
+    if data.schema.attribute:
+        labels[data.schema.attribute] = data.labels[:, ATTRIBUTE]
+    return {column: labels[column.name] for column in fields_of(data.schema, data.vocabulary)}
+
+
+def blank_pair_problems(data: Dataset, reason: str) -> tuple[Problem, ...]:
+    """Names the rows that lack the attribute or the object, for work that must skip them."""
+    problems = []
+    for column, kind in (ATTRIBUTE, "attribute"), (OBJECT, "object"):
+        blank = data.labels[:, column] == BLANK
+        if column == OBJECT:
+            blank &= data.labels[:, ATTRIBUTE] != BLANK
+        places = tuple(f"row {number}" for number in data.rows[blank])
+        if places:
+            message = f"{len(places)} skipped, the {kind} is empty (fill it in; {reason}): {some(places)}."
+            problems.append(Problem("empty_cell", message, serious=True, skipped=places))
+    return tuple(problems)
 
 
 def part_or_all(data: Dataset, *splits: str) -> Dataset:

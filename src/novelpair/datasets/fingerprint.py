@@ -3,6 +3,7 @@
 import hashlib
 
 from novelpair.datasets.dataset import SPLITS, Dataset, split_names
+from novelpair.labels.schema import cell_values
 
 
 def fingerprint(data: Dataset, in_order: bool = False) -> str:
@@ -11,4 +12,7 @@ def fingerprint(data: Dataset, in_order: bool = False) -> str:
     numbers = (data.rows * in_order).tolist()
     rows = sorted(zip(names, data.vocabulary.decode(data.labels), split_names(data), numbers, strict=True))
     listed = {split: data.vocabulary.decode(data.pairs(split)) for split in SPLITS}
-    return hashlib.sha256(ascii((rows, listed)).encode()).hexdigest()[:16]
+    identity: tuple[object, ...] = rows, listed
+    for field in data.schema.others:
+        identity += field.name, sorted(zip(names, cell_values(field, data.other_labels[field.name]), strict=True))
+    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]

@@ -1,70 +1,133 @@
 """Entry points for labelled data: detect the layout, and hand over to its reader."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from novelpair.datasets.alignment import with_pair_of
 from novelpair.datasets.dataset import SPLIT_WORDS, Dataset
 from novelpair.datasets.readers.assembly import Assembly, Row
 from novelpair.datasets.readers.benchmarks import read_benchmark
 from novelpair.datasets.readers.folders import read_folders
 from novelpair.datasets.readers.headers import read_table
-from novelpair.datasets.readers.label_table import read_labels
+from novelpair.datasets.readers.label_table import ColumnChoice, read_labels
 from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike, existing_path
 from novelpair.io.table_reading import SUFFIXES
+from novelpair.labels.schema import Field, Schema
 from novelpair.labels.vocabulary import Pair
+
+_SETS = list, tuple, set
 
 
 def read_dataset(
     source: PathLike,
     *,
     path_column: str | None = None,
-    attribute_column: str | None = None,
+    attribute_column: str | Sequence[str] | None = None,
     object_column: str | None = None,
     split_column: str | None = None,
     images_root: PathLike | None = None,
     attributes: Sequence[str] = (),
+    multi_valued: str | Sequence[str] = (),
+    value_separator: str | None = None,
+    schema: Schema | None = None,
 ) -> Dataset:
     """Read a table, a folder tree or a public benchmark.
 
-    The `*_column` arguments and `images_root` concern tables. `attributes` settles folder names that can be cut in
-    more than one way. Rows that cannot be used are left out and named in the result's `problems`.
+    An empty label cell is unknown, and the row's other labels are kept. Rows that cannot be used are left out, and
+    named in the result's `problems`.
+
+    Args:
+        source: The file or folder.
+        path_column: A table's column of image paths or ids, if its header is not a usual one.
+        attribute_column: A table's column of attributes, or a list of several.
+        object_column: A table's column of objects. With two or more attribute columns it may be left out.
+        split_column: A table's column of train, val and test.
+        images_root: Where a table's paths start. By default, beside the table.
+        attributes: The attributes in folder names that can be cut in more than one way, such as navy_blue_t_shirt.
+        multi_valued: The attribute columns whose cells hold a set of values.
+        value_separator: What stands between the values of such a cell. By default a semicolon.
+        schema: A model's `schema`, to read the columns that it was trained on.
+
+    Example:
+        >>> data = novelpair.read_dataset("shop.csv", object_column="type", attribute_column=["colour", "pattern"])
     """
     path = existing_path(source)
-    if (benchmark := read_benchmark(path)) is not None:
+    benchmark = read_benchmark(path)
+    if benchmark is not None:
         return benchmark
     if path.is_dir():
         tables = [table for table in sorted(path.glob("labels.*")) if table.suffix in SUFFIXES]
         if not tables:
             return read_folders(path, attributes)
         path = tables[0]
-    columns = {"path": path_column, "attribute": attribute_column, "object": object_column, "split": split_column}
-    return read_labels(path, columns, existing_path(images_root) if images_root else None)
+    choice = ColumnChoice(
+        path=path_column,
+        split=split_column,
+        object=object_column,
+        attributes=_as_list(attribute_column),
+        multi_valued=_as_list(multi_valued),
+        separator=value_separator,
+        remembered=schema,
+    )
+    return read_labels(path, choice, existing_path(images_root) if images_root else None)
 
 
-def as_dataset(data: Dataset | PathLike) -> Dataset:
-    return data if isinstance(data, Dataset) else read_dataset(data)
+def _as_list(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names or ()))
+
+
+def as_dataset(data: Dataset | PathLike, schema: Schema | None = None) -> Dataset:
+    """With a model's `schema`, the data's pair is the model's."""
+    if not isinstance(data, Dataset):
+        data = read_dataset(data, schema=schema)
+    return data if schema is None else with_pair_of(schema, data)
 
 
 def from_arrays(
-    features: ArrayLike, attributes: Sequence[str], objects: Sequence[str], splits: Sequence[str] | None = None
+    features: ArrayLike,
+    attributes: Sequence[str | None],
+    objects: Sequence[str | None],
+    splits: Sequence[str] | None = None,
+    *,
+    fields: Mapping[str, Sequence[str | Sequence[str] | None]] | None = None,
 ) -> Dataset:
-    """A data set from vectors [N, D] that you already have, with a label and perhaps a split for each."""
+    """Make a data set from vectors that you already have. None, or an empty string, is an unknown label.
+
+    Args:
+        features: [N, D] a vector for each image.
+        attributes: Each image's attribute.
+        objects: Each image's object.
+        splits: Each image's split: train, val or test.
+        fields: Further label columns by name. One whose cells are lists is multi-valued.
+    """
     vectors = as_vectors(features)
-    for name, values in ("attributes", attributes), ("objects", objects), ("splits", splits):
+    fields = fields or {}
+    for name, values in ("attributes", attributes), ("objects", objects), ("splits", splits), *fields.items():
         if values is not None and len(values) != len(vectors):
             raise NovelpairError(f"There are {len(vectors)} rows of features but {len(values)} {name}.")
-    assembly = Assembly("arrays")
-    words = [None] * len(vectors) if splits is None else [str(word) for word in splits]
-    for row, (attribute, object_, word) in enumerate(zip(attributes, objects, words, strict=True)):
-        if word is not None and word.lower() not in SPLIT_WORDS:
-            raise NovelpairError(f'Row {row}: split is "{word}". Use train, val or test.')
-        assembly.rows.append(Row(row, str(row), str(attribute), str(object_), word and SPLIT_WORDS[word.lower()]))
+    if {"attribute", "object"} & fields.keys():
+        raise NovelpairError('The names "attribute" and "object" are those of the pair. Give the field another.')
+    others = [Field(name, (), any(isinstance(cell, _SETS) for cell in cells)) for name, cells in fields.items()]
+    assembly = Assembly("arrays", Schema(others=tuple(others)))
+    for row, cells in enumerate(zip(attributes, objects, *fields.values(), strict=True)):
+        split = None if splits is None else SPLIT_WORDS.get(str(splits[row]).lower())
+        if splits is not None and split is None:
+            raise NovelpairError(f'Row {row}: split is "{splits[row]}". Use train, val or test.')
+        attribute, object_, *other_labels = (_cell_text(cell, assembly.schema.separator) for cell in cells)
+        assembly.rows.append(Row(row, str(row), attribute, object_, split, other_labels=other_labels))
     return replace(assembly.dataset(), features=vectors)
+
+
+def _cell_text(cell: object, separator: str) -> str:
+    if isinstance(cell, _SETS):
+        return separator.join(map(str, cell))
+    is_nan = isinstance(cell, float) and np.isnan(cell)  # How pandas spells an empty cell.
+    return "" if cell is None or is_nan else str(cell)
 
 
 def as_vectors(features: ArrayLike) -> NDArray[np.float32]:

@@ -16,7 +16,7 @@ from novelpair.datasets.reading import as_dataset
 from novelpair.errors import NovelpairError, check_choice, some
 from novelpair.io.files import PathLike
 from novelpair.io.images import UnreadableImage, digest, read_file
-from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Codes, distinct_pairs, positions
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Codes, distinct_pairs, is_complete, positions
 from novelpair.progress import log
 
 # A pair's home is where its images belong. A seen pair's home is _TRAIN, although some of its images go to val and
@@ -70,6 +70,10 @@ def split_dataset(
         novelpair.write_dataset(data, "split.csv")
     """
     data = as_dataset(data)
+    if not is_complete(data.labels).any():
+        raise TooFewPairs(
+            f"No row of {data.source} has both an attribute and an object, so it has no pairs to hold out."
+        )
     if not 0 < unseen < 1 or seed < 0:
         raise NovelpairError("--unseen is a share between 0 and 1, such as 0.3, and --seed is at least 0.")
     random = np.random.default_rng(seed)
@@ -82,7 +86,11 @@ def split_dataset(
             "Only %d of %d pairs can be unseen with the rest connected; see --exact-ratio.", len(held), len(pairs)
         )
     homes = _homes(len(pairs), held, overlapping)
-    splits = _assign(positions(data.labels, pairs), homes, _groups(data, group), random)
+    pair_of = positions(data.labels, pairs)
+    if not is_complete(data.labels).all():  # Rows with a blank are divided as if they were one more seen pair.
+        pair_of[~is_complete(data.labels)] = len(pairs)
+        homes = np.append(homes, _TRAIN)
+    splits = _assign(pair_of, homes, _groups(data, group), random)
     left_out = data.rows[splits == _NO_SPLIT].tolist()
     if left_out:
         message = "%d rows are in no split, as their group also holds pairs of another: rows %s."
@@ -111,7 +119,7 @@ def spare_pairs(pairs: Codes, order: Indices) -> tuple[list[int], list[int]]:
 def _held_pairs(data: Dataset, random: np.random.Generator, wanted: int, least: int, exact: bool) -> Indices:
     pairs = distinct_pairs(data.labels)
     order = random.permutation(len(pairs))
-    counts = np.bincount(positions(data.labels, pairs))
+    counts = np.bincount(positions(data.labels[is_complete(data.labels)], pairs))
     # A pair with a photo or two is a poor anchor for its labels, so the forest takes it last.
     has_enough_images = counts[order] >= FEW_IMAGES
     order = order[np.argsort(has_enough_images, kind="stable")]

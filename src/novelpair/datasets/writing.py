@@ -3,23 +3,35 @@
 import os
 from pathlib import Path
 
-from novelpair.datasets.dataset import Dataset, split_names
+from novelpair.datasets.dataset import Dataset, labels_by_field, split_names
 from novelpair.io.files import PathLike
 from novelpair.io.table_writing import write_table
+from novelpair.labels.schema import cell_values, is_one_pair
 
 
 def write_dataset(data: Dataset, path: PathLike) -> None:
-    """A table that `read_dataset` reads back, with paths relative to it."""
+    """Write a table that `read_dataset` reads back, with paths relative to it.
+
+    One attribute and one object are headed "attribute" and "object". More label columns keep their own headers.
+
+    Args:
+        data: The data set.
+        path: A .csv, .tsv, .xlsx, .parquet or .jsonl file.
+    """
     folder = os.path.realpath(Path(path).parent)
-    rows = (
-        [_relative(file, folder), *pair, *rest]
-        for file, pair, *rest in zip(
-            data.paths, data.vocabulary.decode(data.labels), split_names(data), *data.columns.values(), strict=True
-        )
-    )
-    # Another column with one of the four names would be taken for it.
-    own = ["path", "attribute", "object", "split"]
-    write_table(path, [*own, *(f"original {name}" if name in own else name for name in data.columns)], rows)
+    columns = {"path": [_relative(file, folder) for file in data.paths]}
+    if is_one_pair(data.schema):
+        pairs = data.vocabulary.decode(data.labels)
+        columns["attribute"] = [pair[0] for pair in pairs]
+        columns["object"] = [pair[1] for pair in pairs]
+    else:
+        for field, labels in labels_by_field(data).items():
+            columns[field.name] = [data.schema.separator.join(values) for values in cell_values(field, labels)]
+    columns["split"] = split_names(data)
+    for name, cells in data.columns.items():
+        # Another column with one of our headers would be taken for ours.
+        columns[f"original {name}" if name in columns else name] = cells.tolist()
+    write_table(path, list(columns), zip(*columns.values(), strict=True))
 
 
 def _relative(file: str, folder: str) -> str:

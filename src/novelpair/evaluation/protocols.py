@@ -14,6 +14,8 @@ from novelpair.inference.ranking import NO_COLUMN, Best, Indices, Tiles, check_t
 from novelpair.labels.vocabulary import Codes, Mask
 
 WORLDS = ("closed", "open")
+NEED_A_MODEL = ("retrieval", "reliability", "pida", "row_accuracy")
+"""The figures that scores alone cannot give."""
 _CURVE_POINTS = 101
 
 
@@ -203,7 +205,7 @@ class Ranked:
         for name, value in flatten(result.to_dict()).items():
             if value is not None or name in ("split", "split_fingerprint"):
                 continue
-            if name in ("retrieval", "reliability", "pida"):
+            if name in NEED_A_MODEL:
                 reasons[name] = "needs a model, not only its scores"
             elif name == "errors" and not self.is_seen.all():
                 reasons[name] = "no image of an unseen pair was mistaken"

@@ -1,6 +1,7 @@
 """What an evaluation returns. Accuracies and areas are percentages; None means undefined."""
 
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+import dataclasses
+from dataclasses import asdict, dataclass, field, is_dataclass
 from types import UnionType
 from typing import Any, cast, get_args
 
@@ -167,6 +168,11 @@ class Evaluation:
     undefined: dict[str, str] = field(default_factory=dict)
     split_fingerprint: str | None = None
 
+    fields: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    """For each label column, what `predict` gets right: `images`, and `accuracy`, or `f1` if it is multi-valued."""
+    row_accuracy: float | None = None
+    """The share of rows in which every cell that is not blank is right."""
+
     def to_dict(self) -> dict[str, Any]:
         """The figures as nested dicts, ready for JSON."""
         return asdict(self)
@@ -183,7 +189,7 @@ def flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 def figure_names(record: type = Evaluation, prefix: str = "") -> list[str]:
     """The dotted name of every single figure."""
     names = []
-    for entry in fields(record):
+    for entry in dataclasses.fields(record):
         kinds = get_args(entry.type) if isinstance(entry.type, UnionType) else (entry.type,)
         if is_dataclass(kinds[0]):
             names += figure_names(cast(type, kinds[0]), f"{prefix}{entry.name}.")

@@ -32,7 +32,7 @@ class Targets:
         self.truth = positions(self.labels, pairs)
         self.known = vocabulary.holds(pairs)
         """Which columns the model can score."""
-        self.candidates = Candidates(pairs[self.known], self.columns.seen[self.known], vocabulary.shape)
+        self.candidates = Candidates.among(vocabulary, seen, pairs[self.known])
 
     def tiles(self, scorer: Scorer) -> Tiles:
         def tiles(wanted: Indices) -> Iterator[Tile]:

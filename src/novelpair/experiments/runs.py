@@ -19,8 +19,12 @@ from novelpair.methods.registry import method_named
 from novelpair.methods.settings import Settings
 from novelpair.model import Model
 from novelpair.storage.model_folder import StoredModel
-from novelpair.training.pipeline import fit_and_select, train_head
+from novelpair.training.folds import redrawn
+from novelpair.training.pipeline import fit_folds, task_of, train_head, usable_rows
+from novelpair.training.selection import choose_scoring
 from novelpair.workflows.evaluate import evaluation_and_outcomes
+
+_UNSEEN_PAIRS_TO_TUNE_ON = 100  # Stored studies were judged on as many.
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Run:
         return replace(shared.images, data=self.data or shared.images.data)
 
     def arguments(self, shared: Shared) -> tuple[type[Method], Settings, EmbeddedDataset, FeatureSpec | None, int, str]:
-        """Of `train_head`, and of `fit_and_select`."""
+        """Of `train_head`."""
         kind = method_named(self.method)
         settings = kind.settings_type.parse(self.settings)
         return kind, settings, self.images(shared), shared.features, self.seed, device_for_methods(shared.device)
@@ -63,10 +67,17 @@ class Run:
 
 def validation_figure(shared: Shared, run: Run) -> float | str:
     """The figure that the run selects by, or why it failed."""
+    kind, settings, images, features, seed, device = run.arguments(shared)
     try:
-        fitted, validation = fit_and_select(*run.arguments(shared))
+        images = usable_rows(kind, images)
+        splits = [images.data]
+        if kind.cross_validated:
+            splits += redrawn(images.data, seed, _UNSEEN_PAIRS_TO_TUNE_ON)
+        fits = fit_folds(kind, settings, task_of(images.part("train"), features), images, splits, seed, device)
+        choose_scoring([(fitted.method, validation) for fitted, validation in fits], by_accuracy=False)
     except NovelpairError as error:
         return str(error)
+    fitted, validation = fits[0]
     return validation.figure(fitted.method)
 
 

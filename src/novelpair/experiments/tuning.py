@@ -25,8 +25,8 @@ from novelpair.methods.recipes import Recipe, is_file, recipe_for, settings_for,
 from novelpair.methods.registry import code_digest, method_named
 from novelpair.progress import log
 from novelpair.training.feature_choice import FeatureChoice
-from novelpair.training.pipeline import held_out_split, without_test
-from novelpair.training.selection import is_judgeable
+from novelpair.training.folds import held_out_split, is_judgeable
+from novelpair.training.pipeline import without_test
 from novelpair.workflows.train import check_seed
 
 _MARKER = "study.json"

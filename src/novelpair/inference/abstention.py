@@ -1,11 +1,15 @@
-"""Which tag can be given at a wanted precision: the pair, else the object, else the attribute, else none."""
+"""What is sure enough for a wanted precision: each field by itself, and the pair or else one of its labels."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from novelpair.errors import NovelpairError
-from novelpair.labels.vocabulary import Mask
+from novelpair.errors import NovelpairError, suggestion
+from novelpair.labels.vocabulary import Mask, fold
+
+MinPrecision = float | Mapping[str, float]
+"""One precision for every field, or one for each by name. The name "*" stands for the fields that are not named."""
 
 _MARGIN = 1.0  # In standard errors, so that the precision holds on new images more often than not.
 
@@ -16,9 +20,11 @@ class Outcomes:
 
     confidences: np.ndarray
     right: Mask
+    known: Mask
+    """False where the true label is a blank."""
 
-    def take(self, rows: Mask) -> "Outcomes":
-        return Outcomes(self.confidences[rows], self.right[rows])
+    def among(self, rows: Mask) -> "Outcomes":
+        return replace(self, known=self.known & rows)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,10 @@ class HeldOut:
     pair: Outcomes
     object: Outcomes
     attribute: Outcomes
+    weights: np.ndarray
+    """Of each image, so that new pairs have the share that is expected."""
+    others: dict[str, Outcomes] = field(default_factory=dict)
+    """The fields besides the pair."""
 
 
 @dataclass(frozen=True)
@@ -49,25 +59,44 @@ class Thresholds:
         return "review"
 
 
+def precisions_by_field(wanted: MinPrecision | None, names: list[str]) -> dict[str, float]:
+    """Without the fields for which no precision was asked."""
+    if wanted is None:
+        return {}
+    given = dict(wanted) if isinstance(wanted, Mapping) else {"*": wanted}
+    for precision in given.values():
+        if not 0 < precision < 1:
+            raise NovelpairError(f"--min-precision is {precision}. Give a share between 0 and 1, such as 0.9.")
+    precisions = dict.fromkeys(names, given.pop("*")) if "*" in given else {}
+    by_folded = {fold(name): name for name in names}
+    for name, precision in given.items():
+        if fold(name) not in by_folded:
+            raise NovelpairError(f'--min-precision names "{name}", which is no field. {suggestion(name, names)}')
+        precisions[by_folded[fold(name)]] = precision
+    return precisions
+
+
 def thresholds(held_out: HeldOut, precision: float) -> Thresholds:
     """Each threshold is measured on the images that those before it left untagged."""
-    pair = threshold(held_out.pair, precision)
+    weights = held_out.weights
+    pair = threshold(held_out.pair, weights, precision)
     untagged = held_out.pair.confidences < pair
-    object_ = threshold(held_out.object.take(untagged), precision)
+    object_ = threshold(held_out.object.among(untagged), weights, precision)
     untagged &= held_out.object.confidences < object_
-    attribute = threshold(held_out.attribute.take(untagged), precision)
+    attribute = threshold(held_out.attribute.among(untagged), weights, precision)
     return Thresholds(pair, object_, attribute)
 
 
-def threshold(outcomes: Outcomes, precision: float) -> float:
+def threshold(outcomes: Outcomes, weights: np.ndarray, precision: float) -> float:
     """The lowest confidence above which guesses were right often enough. Infinite if there is none."""
-    if not 0 < precision < 1:
-        raise NovelpairError(f"--min-precision is {precision}. Give a share between 0 and 1, such as 0.9.")
-    order = np.argsort(-outcomes.confidences, kind="stable")
-    confidences = outcomes.confidences[order]
-    counts = np.arange(1, len(order) + 1)
-    precisions = np.cumsum(outcomes.right[order]) / counts
-    lower_bounds, _ = wilson_interval(precisions, counts, _MARGIN)
+    rows = np.flatnonzero(outcomes.known & (weights > 0))
+    rows = rows[np.argsort(-outcomes.confidences[rows], kind="stable")]
+    confidences = outcomes.confidences[rows]
+    weights = weights[rows].astype(np.float64)
+    totals = np.cumsum(weights)
+    precisions = np.minimum(np.cumsum(weights * outcomes.right[rows]) / totals, 1)
+    effective_counts = totals**2 / np.cumsum(weights**2)
+    lower_bounds, _ = wilson_interval(precisions, effective_counts, _MARGIN)
     can_cut = np.diff(confidences, append=-1) < 0  # A threshold cannot fall between equal confidences.
     good_cuts = np.flatnonzero((lower_bounds >= precision) & can_cut)
     return float(confidences[good_cuts[-1]]) if len(good_cuts) else np.inf

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from novelpair.inference.ranking import RULED_OUT, Best, Indices
 from novelpair.inference.scoring import Scorer
-from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Codes, Mask
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Codes, Mask, Vocabulary, is_among
 
 _LEAST_EXPONENT = -80  # Below this, exp gives subnormal floats, which are slow.
 
@@ -39,9 +39,11 @@ class Calibration(BaseModel, frozen=True):
     pair: Scaling = Scaling()
     attribute: Scaling = Scaling()
     object: Scaling = Scaling()
+    others: dict[str, Scaling] = {}
+    """For each field besides the pair."""
 
     def logits(self, scores: np.ndarray, seen: Mask) -> np.ndarray:
-        """A new array, from scores [N, P] and a mask [P] of the seen pairs."""
+        """A new array, from scores [N, P] and a mask [P] of the pairs that get no bias."""
         logits = scores + np.where(seen, 0, self.bias).astype(scores.dtype)
         logits /= self.pair.temperature
         return logits
@@ -115,8 +117,18 @@ class Candidates:
     pairs: Codes
     seen: Mask
     """[P]: whether training had each."""
+    unbiased: Mask
+    """[P]: the seen pairs, and those of a label that only ever occurred beside a blank, so has no pair."""
     shape: tuple[int, int]
     """The model's numbers of attributes and objects."""
+
+    @classmethod
+    def among(cls, vocabulary: Vocabulary, seen: Codes, pairs: Codes | None = None) -> "Candidates":
+        """These pairs, or else every attribute with every object."""
+        pairs = vocabulary.all_pairs() if pairs is None else pairs
+        is_seen = is_among(pairs, seen)
+        is_anchored = np.isin(pairs[:, ATTRIBUTE], seen[:, ATTRIBUTE]) & np.isin(pairs[:, OBJECT], seen[:, OBJECT])
+        return cls(pairs, is_seen, is_seen | ~is_anchored, vocabulary.shape)
 
 
 def posterior(
@@ -128,7 +140,7 @@ def posterior(
     choices = np.full((len(scorer), 1), len(candidates.pairs))
     for rows, columns, scores in scorer.tiles(candidates.pairs):
         pairs = candidates.pairs[columns]
-        logits = calibration.logits(scores, candidates.seen[columns])
+        logits = calibration.logits(scores, candidates.unbiased[columns])
         if evidence:
             logits += evidence.attributes[rows].take(pairs[:, ATTRIBUTE], axis=1)
             logits += evidence.objects[rows].take(pairs[:, OBJECT], axis=1)

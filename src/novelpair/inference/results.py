@@ -9,36 +9,82 @@ from novelpair.io.items import Skipped
 
 @dataclass(frozen=True)
 class Tag:
+    """A pair that an image may show.
+
+    Attributes:
+        attribute: None under `min_precision` where only the object is sure, and in a model without an attribute.
+        object: Likewise.
+        confidence: The probability that the tag is right.
+        seen: Whether training had this pair. True of a label alone.
+    """
+
     attribute: str | None
-    """None only under `min_precision`, where the object alone is sure; likewise `object`."""
     object: str | None
     confidence: float
     seen: bool
-    """Whether training had this pair. True of a label alone."""
 
 
 @dataclass(frozen=True)
 class Guess:
+    """The likeliest attribute, or object, taken by itself.
+
+    Attributes:
+        label: Its name.
+        confidence: The probability that it is right.
+    """
+
     label: str
     confidence: float
 
 
 @dataclass(frozen=True)
+class FieldGuess:
+    """The likeliest value of one field.
+
+    Attributes:
+        value: The value, or a list of them in a multi-valued field.
+        confidence: The probability that it is exactly right.
+        accepted: Whether it is sure enough for `min_precision`. Never true without that, or for an unfamiliar photo.
+    """
+
+    value: str | list[str]
+    confidence: float
+    accepted: bool
+
+
+@dataclass(frozen=True)
 class Prediction:
+    """What a model makes of one image.
+
+    Attributes:
+        path: The image's file or name.
+        tags: The likeliest pairs, best first. Under `min_precision`, the one tag that is sure enough, or none.
+        best_attribute: The likeliest attribute by itself.
+        best_object: The likeliest object by itself.
+        status: Under `min_precision`, what is sure enough: "pair", "object", "attribute", or "review" for nothing.
+        suggestions: Under `min_precision`, where no pair is sure: the likeliest pairs, for a reviewer.
+        fields: The likeliest value of every label column, by its header.
+        unfamiliar: Whether the photo is unlike every training photo, so that no guess should be trusted.
+    """
+
     path: str
     tags: list[Tag]
-    """Best first. Under `min_precision`, the one tag that is sure enough, or none."""
     best_attribute: Guess
     best_object: Guess
     status: str | None = None
-    """Under `min_precision`: "pair", "object", "attribute" or "review"."""
     suggestions: list[Tag] = field(default_factory=list)
-    """Under `min_precision`, where no pair is sure: the best pairs, for a reviewer."""
+    fields: dict[str, FieldGuess] = field(default_factory=dict)
+    unfamiliar: bool = False
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """Also a sequence of its `predictions`, which are in input order."""
+    """Also a sequence of its `predictions`.
+
+    Attributes:
+        predictions: One for each usable image, in input order.
+        skipped: The images that could not be used, with the reasons.
+    """
 
     predictions: list[Prediction]
     skipped: list[Skipped]

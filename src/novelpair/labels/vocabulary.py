@@ -23,6 +23,9 @@ ATTRIBUTE = 0
 OBJECT = 1
 """The columns of `Codes`."""
 
+BLANK = -1
+"""The code of an empty cell, whose label is unknown."""
+
 MAX_PAIRS = 10_000_000
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u2060\ufeff"))
 
@@ -72,7 +75,10 @@ class Vocabulary:
         return np.array(codes, dtype=np.int64).reshape(-1, 2)
 
     def decode(self, codes: Codes) -> list[Pair]:
-        return [(self.attributes[attribute], self.objects[object_]) for attribute, object_ in codes.tolist()]
+        """A blank is the empty string."""
+        attributes = (*self.attributes, "")  # BLANK, which is -1, picks the last entry.
+        objects = (*self.objects, "")
+        return [(attributes[attribute], objects[object_]) for attribute, object_ in codes.tolist()]
 
     def holds(self, codes: Codes) -> NDArray[np.bool_]:
         """[P]: whether both labels of each row are among ours."""
@@ -89,8 +95,8 @@ def translate(codes: Codes, source: Vocabulary, target: Vocabulary) -> Codes:
     for column, kind, names in (ATTRIBUTE, "attribute", source.attributes), (OBJECT, "object", source.objects):
         found = [target.find(kind, name) for name in names]
         spare = count(target.shape[column])
-        indices = np.array([next(spare) if index is None else index for index in found])
-        columns.append(indices[codes[:, column]])
+        indices = [next(spare) if index is None else index for index in found]
+        columns.append(np.array([*indices, BLANK])[codes[:, column]])
     return np.stack(columns, axis=1)
 
 
@@ -98,13 +104,19 @@ def every_pair(attributes: int, objects: int) -> Codes:
     return np.ascontiguousarray(np.indices((attributes, objects), dtype=np.int64).reshape(2, -1).T)
 
 
+def is_complete(codes: Codes) -> Mask:
+    """[P]: whether each row has both labels."""
+    return (codes != BLANK).all(axis=1)
+
+
 def _keys(codes: Codes) -> NDArray[np.int64]:
     return codes[:, 0] << 32 | codes[:, 1]
 
 
 def distinct_pairs(*lists: Codes) -> Codes:
-    """The sorted union of lists of pairs."""
-    keys = np.unique(_keys(np.concatenate(lists)))
+    """The sorted union of lists of pairs. Rows with a blank are no pairs."""
+    codes = np.concatenate(lists)
+    keys = np.unique(_keys(codes[is_complete(codes)]))
     return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)
 
 

@@ -1,6 +1,8 @@
-"""auto: a small cosine network plus a closed-form Gaussian classifier, in both of which a pair is a sum of labels.
+"""auto: the default method. It adds up the opinions of classifiers that fail in different ways.
 
-A backbone with a text tower adds a third opinion.
+A cosine network and a Gaussian classifier treat a pair as the sum of its labels, which carries over to unseen pairs.
+A head for each field learns how common each value is, and learns from rows with blanks. A backbone with a text tower
+adds the similarity to a prompt. `inference/auto_network.py` computes the same scores in NumPy.
 """
 
 from itertools import product
@@ -8,20 +10,30 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from novelpair.errors import NovelpairError
+from novelpair.inference.auto_network import USUAL_WEIGHTS, score_weight
+from novelpair.inference.fields import association
+from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT
 from novelpair.methods.base import Encoded, Method, Stage, Task
+from novelpair.methods.blocks.field_heads import FieldHeads
 from novelpair.methods.blocks.gaussian import AdditiveGaussian
 from novelpair.methods.blocks.layers import Dropout, projector
 from novelpair.methods.blocks.prompts import CentredSimilarity, pair_prompts, prompt_shape
 from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.settings import DescentSettings, LogRange, OneOf, Share
 
-_BLENDS = 0.0, 0.01, 0.03, 0.06, 0.1, 0.2
+_CHOICES = {
+    "heads": (0.0, 0.5, 1.25, 2.5, 5.0),
+    "blend": (0.0, 0.01, 0.03, 0.06, 0.1, 0.2),
+    "text": (0.0, 20.0, 40.0),
+}
+_PAIR_ASSOCIATION = 0.2
 _STEPS_TIMES_FEATURES = 600_000
-_TEXT_WEIGHTS = 0.0, 20.0, 40.0
-_USUAL_BLEND, _USUAL_TEXT_WEIGHT = 0.06, 20.0
+_ENOUGH_STEPS_TIMES_FEATURES = 1_800_000
+_LEAST_EPOCHS = 10
 
 
 class AutoSettings(DescentSettings):
@@ -30,24 +42,30 @@ class AutoSettings(DescentSettings):
     learning_rate: Annotated[PositiveFloat, LogRange(3e-4, 1e-2)] = 2e-3
     weight_decay: Annotated[NonNegativeFloat, LogRange(1e-3, 0.5)] = 0.05
     epochs: PositiveInt | None = None
-    """The length of the one learning-rate cycle. By default 40 (20 without noise), and more for a small data set."""
+    """The length of the one learning-rate cycle. By default 40, with more for few images and fewer for many."""
     hidden_size: Annotated[PositiveInt, OneOf(256, 512, 1024)] = 512
     embedding_size: PositiveInt = 128
     input_dropout: Annotated[Share, OneOf(0.0, 0.2, 0.4)] = 0.4
     noise: Annotated[NonNegativeFloat, OneOf(0.0, 0.5, 1.0, 1.5)] = 1.0
-    """Each image gets this much of what sets a random other image apart from its own pair's mean."""
+    """Adds this much of another image's residual (its vector minus its pair's mean) to each training vector."""
     scale: Annotated[PositiveFloat, LogRange(10, 40)] = 20.0
     """Multiplies the cosine."""
     shrinkage: Annotated[Share, OneOf(0.1, 0.3, 0.7)] = 0.3
     """Of the Gaussian's covariance, toward a sphere."""
     ridge: Annotated[PositiveFloat, LogRange(0.01, 1)] = 0.3
     """Pulls each label's effect in the Gaussian toward none, with the weight of this many pairs."""
+    heads_size: NonNegativeInt = 384
+    """The hidden layer of the fields' heads. 0 leaves the heads out."""
+    references: NonNegativeInt = 10_000
+    """The most training images that the heads' kernel regression keeps. 0 leaves it out."""
+    heads: NonNegativeFloat | None = None
+    """Weight of the fields' heads in a pair's score. By default, chosen on held-out images."""
     blend: NonNegativeFloat | None = None
-    """Weight of the Gaussian's log-likelihood. By default, chosen by cross-validation over held-out pairs."""
+    """Weight of the Gaussian's log-likelihood. By default, chosen on held-out images."""
     text: NonNegativeFloat | None = None
-    """Weight of the similarity to a text prompt, if the backbone has a text tower. By default, chosen with `blend`."""
+    """Weight of the similarity to a text prompt, if the backbone has a text tower. By default, chosen likewise."""
 
-    _before_added: ClassVar = {"noise": 0.0, "ridge": 0.01, "text": 0.0}
+    _before_added: ClassVar = {"noise": 0.0, "ridge": 0.01, "text": 0.0, "heads_size": 0, "references": 0, "heads": 0.0}
     _former_defaults: ClassVar = {"input_dropout": 0.2}
 
 
@@ -58,6 +76,9 @@ class Auto(Method):
     settings: AutoSettings
     default_features = "layers"
     cross_validated = True
+    many_fields = True
+    _choices_keep_codes = True
+    association: Tensor
 
     def __init__(self, task: Task, settings: AutoSettings) -> None:
         super().__init__(task, settings)
@@ -68,49 +89,104 @@ class Auto(Method):
         )
         self.gaussian = AdditiveGaussian(task)
         self.text = CentredSimilarity()
+        self.heads = FieldHeads(task, settings.heads_size, settings.input_dropout) if settings.heads_size else None
+        if self.heads:
+            self.register_buffer("association", torch.zeros(task.vocabulary.shape))
+        elif task.other_fields:
+            raise NovelpairError("With heads_size=0, auto takes only one attribute column. Leave that setting out.")
 
     def prepare(self, examples: Examples) -> None:
-        self.gaussian.fit(examples, self.settings.shrinkage, self.settings.ridge)
-        if self.settings.text != 0 and (shape := prompt_shape(self.task)):
+        complete = examples.complete
+        self.gaussian.fit(complete, self.settings.shrinkage, self.settings.ridge)
+        if self.heads:
+            self.heads.fit_kernel(examples, self.settings.references)
+            attributes, objects = complete.labels.cpu().numpy().T
+            table = association(objects, self.task.objects, attributes, self.task.attributes)
+            self.association.copy_(_PAIR_ASSOCIATION * torch.from_numpy(table.T))
+        shape = prompt_shape(self.task) if self.settings.text != 0 else None
+        if shape:
             own = slice(-shape[1], None)
             self.text.fit(self.task, examples.features[:, own] * self.feature_scale[own] + self.feature_mean[own])
 
     def stages(self, examples: Examples) -> list[Stage]:
-        per_epoch, epochs = max(1, round(len(examples) / self.settings.batch_size)), self.settings.epochs
-        usual = max(20 * per_epoch, min(400, 100 + 50 * per_epoch))
-        if self.settings.noise:  # Which makes longer training pay, and narrow features make it cheap.
-            usual = max(usual, 40 * per_epoch, min(_STEPS_TIMES_FEATURES // self.task.feature_size, 100 * per_epoch))
-        return [Stage(steps=epochs * per_epoch if epochs else usual)]
+        settings = self.settings
+        per_epoch = max(1, round(len(examples) / settings.batch_size))
+        if settings.epochs:
+            return [Stage(steps=settings.epochs * per_epoch)]
+        steps = max(20 * per_epoch, min(400, 100 + 50 * per_epoch))
+        if settings.noise:  # Noise makes longer training pay, and narrow features make it cheap.
+            steps = max(steps, 40 * per_epoch, min(_STEPS_TIMES_FEATURES // self.task.feature_size, 100 * per_epoch))
+        if self.heads:  # Two networks share the time, and together need fewer steps.
+            enough = _ENOUGH_STEPS_TIMES_FEATURES // self.task.feature_size
+            steps = min(steps, max(enough, _LEAST_EPOCHS * per_epoch))
+        return [Stage(steps=steps)]
 
     def scoring_choices(self) -> list[dict[str, Any]]:
-        open_ = {"blend": _BLENDS, "text": _TEXT_WEIGHTS} if self.text.is_fitted else {"blend": _BLENDS}
-        open_ = {name: values for name, values in open_.items() if getattr(self.settings, name) is None}
-        return [dict(zip(open_, values, strict=True)) for values in product(*open_.values())] if open_ else []
+        """The usual weights come first."""
+        present = {"heads": self.heads is not None, "blend": True, "text": self.text.is_fitted}
+        names = [name for name in _CHOICES if present[name] and getattr(self.settings, name) is None]
+        choices = [dict(zip(names, values, strict=True)) for values in product(*(_CHOICES[name] for name in names))]
+        if self.heads:
+            choices.sort(key=lambda choice: any(choice[name] != USUAL_WEIGHTS[name] for name in names))
+        return choices if names else []
 
     def _compose(self, pairs: Tensor) -> Tensor:
-        vectors = self.labels[0].index_select(0, pairs[:, 0]) + self.labels[1].index_select(0, pairs[:, 1])
-        return self.settings.scale * F.normalize(vectors)
+        attributes = self.labels[ATTRIBUTE].index_select(0, pairs[:, ATTRIBUTE])
+        objects = self.labels[OBJECT].index_select(0, pairs[:, OBJECT])
+        return self.settings.scale * F.normalize(attributes + objects)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        features, examples = batch.features, batch.examples
+        features = batch.features
         if self.settings.noise:
-            others = examples.batch(torch.randint_like(batch.rows, len(examples)))
-            peculiar = others.features.sub_(examples.pair_means.index_select(0, others.pairs))
-            features = features.add(peculiar, alpha=self.settings.noise)
-        return {"pair": F.cross_entropy(F.normalize(self.image(features)) @ self._compose(self.seen).T, batch.pairs)}
+            complete = batch.examples.complete
+            others = complete.batch(torch.randint_like(batch.rows, len(complete)))
+            residuals = others.features.sub_(complete.pair_means.index_select(0, others.pairs))
+            features = features.add(residuals, alpha=self.settings.noise)
+        logits = F.normalize(self.image(features)) @ self._compose(self.seen).T
+        losses = {"pair": _pair_loss(logits, batch)}
+        if self.heads:
+            losses["fields"] = self.heads.loss(batch)
+        return losses
 
     def encode_images(self, features: Tensor) -> Encoded:
-        text = (
-            [self.text.encode_images(features * self.feature_scale + self.feature_mean)] if self.text.is_fitted else []
-        )
-        return F.normalize(self.image(features)), self.gaussian.encode_images(features), *text
+        """The cosine network's vector, the Gaussian's projections, then the text's vector and the heads' logits."""
+        codes = [F.normalize(self.image(features)), self.gaussian.encode_images(features)]
+        if self.text.is_fitted:
+            codes.append(self.text.encode_images(features * self.feature_scale + self.feature_mean))
+        if self.heads:
+            codes.append(self.heads(features))
+        return tuple(codes)
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
-        text = [pair_prompts(self.task, self.text.prompts, pairs)] if self.text.is_fitted else []
-        return self._compose(pairs), *self.gaussian.encode_pairs(pairs), *text
+        codes = [self._compose(pairs), *self.gaussian.encode_pairs(pairs)]
+        if self.text.is_fitted:
+            codes.append(pair_prompts(self.task, self.text.prompts, pairs))
+        if self.heads:
+            codes.append(self.association[pairs[:, ATTRIBUTE], pairs[:, OBJECT]])
+        return tuple(codes)
 
     def score(self, images: Encoded, pairs: Encoded) -> Tensor:
-        blend = _USUAL_BLEND if self.settings.blend is None else self.settings.blend
-        scores = torch.addmm(self.gaussian.score(images[1], pairs[1:]), images[0], pairs[0].T, beta=blend)
-        weight = _USUAL_TEXT_WEIGHT if self.settings.text is None else self.settings.text
-        return torch.addmm(scores, images[-1], pairs[-1].T, alpha=weight) if self.text.is_fitted and weight else scores
+        settings = dict(self.settings)
+        vectors, attributes, objects, residuals, offsets = pairs[:5]
+        likelihoods = self.gaussian.score(images[1], (attributes, objects, residuals, offsets))
+        scores = torch.addmm(likelihoods, images[0], vectors.T, beta=score_weight(settings, "blend"))
+        if self.text.is_fitted:
+            scores = torch.addmm(scores, images[2], pairs[5].T, alpha=score_weight(settings, "text"))
+        if self.heads:
+            # The heads' logits are laid out as the Gaussian's projections are: attributes, then objects.
+            logits = images[-1].index_select(1, attributes).add_(images[-1].index_select(1, objects))
+            scores = scores.add_(logits.add_(pairs[-1]), alpha=score_weight(settings, "heads"))
+        return scores
+
+
+def _pair_loss(logits: Tensor, batch: Batch) -> Tensor:
+    """Cross-entropy over the seen pairs. A row with one label counts as right for any seen pair that has that label."""
+    total = F.cross_entropy(logits, batch.pairs, ignore_index=BLANK, reduction="sum")
+    rows = ((batch.attributes == BLANK) != (batch.objects == BLANK)).nonzero()[:, 0]
+    if len(rows):
+        seen = batch.examples.seen
+        fits = (batch.attributes[rows, None] == seen[:, ATTRIBUTE]) | (batch.objects[rows, None] == seen[:, OBJECT])
+        usable = fits.any(dim=1)
+        log_probabilities = logits[rows[usable]].log_softmax(dim=1)
+        total = total - log_probabilities.masked_fill(~fits[usable], -torch.inf).logsumexp(dim=1).sum()
+    return total / len(logits)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from novelpair.backbones.spec import FeatureSpec
+from novelpair.labels.schema import Field
 from novelpair.labels.vocabulary import Vocabulary
 from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.settings import Settings, TrainedSettings
@@ -26,12 +27,14 @@ class Task:
         seen: [S, 2]: the attribute and object indices of the training pairs, sorted.
         feature_size: D, the length of an image's vector.
         features: How the vectors are made from images. None where the user supplied them.
+        other_fields: The label columns besides the pair. Only a method with `many_fields` is given any.
     """
 
     vocabulary: Vocabulary
     seen: Tensor
     feature_size: int
     features: FeatureSpec | None = None
+    other_fields: tuple[Field, ...] = ()
 
     @property
     def attributes(self) -> int:
@@ -79,6 +82,8 @@ class Method(nn.Module):
         default_features: "pooled" or "layers".
         default_backbone: The image network that it uses unless told otherwise.
         cross_validated: Whether training is quick enough to repeat on new splits, to judge `scoring_choices`.
+        many_fields: Whether it takes further label columns, and rows with blanks. If so, the last tensor of
+            `encode_images` must end with the logits of those columns' values, in order.
         values_per_score: How many floats `score` holds at once for one image and one pair. It sets how many scores
             are computed together.
         seen: [S, 2]: the training pairs, on the method's device.
@@ -92,6 +97,8 @@ class Method(nn.Module):
     default_features: ClassVar[str] = "pooled"
     default_backbone: ClassVar[str] = "resnet18"
     cross_validated: ClassVar[bool] = False
+    many_fields: ClassVar[bool] = False
+    _choices_keep_codes: ClassVar[bool] = False  # Whether `encode_images` is the same for every scoring choice.
     values_per_score: int = 4
     seen: Tensor
     feature_mean: Tensor

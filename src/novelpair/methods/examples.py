@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
+from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT
 
 
 class Partners:
@@ -49,12 +49,15 @@ class Examples:
         labels: [N, 2]: their attribute and object indices.
         pairs: [N]: the index of each image's pair in `seen`.
         seen: [S, 2]: the training pairs.
+        other_labels: For each of the task's other fields, [N] indices or a mask [N, V]. Only a method with
+            `many_fields` is given these, or a blank, which is -1 in `labels` and `pairs`.
     """
 
     features: Tensor
     labels: Tensor
     pairs: Tensor
     seen: Tensor
+    other_labels: tuple[Tensor, ...] = ()
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -67,6 +70,14 @@ class Examples:
         """
         labels = self.labels[rows]
         return Batch(self, rows, self.features.index_select(0, rows), labels[:, 0], labels[:, 1], self.pairs[rows])
+
+    @cached_property
+    def complete(self) -> "Examples":
+        """The images that have both an attribute and an object."""
+        rows = self.pairs != BLANK
+        if rows.all():
+            return Examples(self.features, self.labels, self.pairs, self.seen)
+        return Examples(self.features[rows], self.labels[rows], self.pairs[rows], self.seen)
 
     @cached_property
     def partners(self) -> tuple[Partners, Partners]:

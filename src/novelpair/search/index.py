@@ -70,7 +70,7 @@ class Index:
         else:
             pair = self._head.candidates(np.array([wanted]))
             seen = bool(pair.seen[0])
-            logits = self._head.calibration.logits(self._scorer.matrix(pair.pairs), pair.seen)
+            logits = self._head.calibration.logits(self._scorer.matrix(pair.pairs), pair.unbiased)
             ranking = logits[:, 0] - self._normalizers
             scores = pair_confidences(ranking, self._head.calibration, len(self._candidates.pairs))
         return Matches(

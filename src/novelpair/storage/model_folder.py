@@ -8,26 +8,22 @@ import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
 from novelpair.backbones.spec import Backbone, FeatureSpec
 from novelpair.errors import NovelpairError
-from novelpair.inference.abstention import HeldOut, Outcomes
-from novelpair.inference.probabilities import Calibration
-from novelpair.inference.summary import Epoch, Summary
 from novelpair.inference.trained_head import TrainedHead
 from novelpair.io.files import PathLike, existing_path, write_whole
 from novelpair.io.records import claim_folder, read_record, write_record
-from novelpair.labels.vocabulary import Vocabulary
+from novelpair.storage.head_format import head_from, record_of, tensors_of
+from novelpair.storage.migrations import upgrade
 
 _FORMAT = "novelpair-model"
-_VERSION = 1
+_VERSION = 2
 _RECORD = "model.json"
 _OWN_FILES = r"(tensors|network|backbone)-[0-9a-f]{16}\.(safetensors|onnx)"
-_WEIGHTS = "method."
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ class StoredModel:
     backbone: Backbone | None
     """None for a model that was trained on ready-made vectors."""
     network: bytes | None = None
-    """What `OnnxNetwork` opens. Only a bundle has it."""
+    """What `OnnxNetwork` opens. Only a bundle has it, and `auto` needs none."""
 
 
 def claim(folder: PathLike) -> Path:
@@ -52,7 +48,8 @@ def save(model: StoredModel, folder: PathLike) -> None:
         files["network"] = _write_part(folder, "network", ".safetensors", model.network)
     if backbone and backbone.graph and backbone.spec.precision == "fp32":
         files["backbone"] = _write_part(folder, "backbone", ".onnx", backbone.graph)
-    write_record(folder / _RECORD, _FORMAT, _VERSION, _record_of(model) | files)
+    features = {"features": backbone.spec.model_dump() if backbone else None}
+    write_record(folder / _RECORD, _FORMAT, _VERSION, record_of(model.head) | features | files)
 
     in_use = {entry["file"] for entry in files.values()}
     for path in folder.iterdir():
@@ -65,7 +62,9 @@ def load(folder: PathLike, moved_backbone: str | None = None) -> StoredModel:
     if not (folder / _RECORD).is_file():
         raise NovelpairError(f"{folder} is not a model: it has no {_RECORD}. Give the --out folder of novelpair train.")
     record = read_record(folder / _RECORD, _FORMAT, _VERSION)
-    tensors = safetensors.numpy.load(_read_part(folder, record["tensors"]))
+    # Read piece by piece, which takes half the memory of reading the file whole.
+    tensors = safetensors.numpy.load_file(_checked_part(folder, record["tensors"]))
+    record, tensors = upgrade(record, tensors)
 
     backbone = None
     if record["features"]:
@@ -74,64 +73,17 @@ def load(folder: PathLike, moved_backbone: str | None = None) -> StoredModel:
         if "int8_graph" in tensors:
             graph = tensors["int8_graph"].tobytes()
         elif "backbone" in record:
-            graph = _read_part(folder, record["backbone"])
+            graph = _checked_part(folder, record["backbone"]).read_bytes()
         backbone = Backbone(spec, graph)
-    network = _read_part(folder, record["network"]) if "network" in record else None
-    return StoredModel(_head_from(record, tensors), backbone, network)
-
-
-def _record_of(model: StoredModel) -> dict[str, Any]:
-    head = model.head
-    return {
-        "method": head.method,
-        "settings": head.settings,
-        "seed": head.seed,
-        "labels": [
-            {"role": "attribute", "names": head.vocabulary.attributes},
-            {"role": "object", "names": head.vocabulary.objects},
-        ],
-        "feature_size": head.feature_size,
-        "features": model.backbone and model.backbone.spec.model_dump(),
-        "calibration": head.calibration.model_dump(),
-        "summary": head.summary.model_dump(),
-        "history": [epoch.model_dump() for epoch in head.history],
-    }
+    network = _checked_part(folder, record["network"]).read_bytes() if "network" in record else None
+    return StoredModel(head_from(record, tensors), backbone, network)
 
 
 def _tensors_of(model: StoredModel) -> dict[str, np.ndarray]:
-    head = model.head
-    outcomes = head.held_out.pair, head.held_out.object, head.held_out.attribute
-    tensors = {
-        "seen": head.seen,
-        "counts": head.counts,
-        "marks": head.image_digests,
-        "held_out.confidences": np.column_stack([kind.confidences for kind in outcomes]),
-        "held_out.right": np.column_stack([kind.right for kind in outcomes]),
-    }
-    tensors |= {_WEIGHTS + name: weight for name, weight in head.weights.items()}
+    tensors = tensors_of(model.head)
     if model.backbone and model.backbone.graph and model.backbone.spec.precision == "int8":
         tensors["int8_graph"] = np.frombuffer(model.backbone.graph, np.uint8)
     return {name: np.array(array, order="C") for name, array in tensors.items()}
-
-
-def _head_from(record: dict[str, Any], tensors: dict[str, np.ndarray]) -> TrainedHead:
-    attributes, objects = (tuple(column["names"]) for column in record["labels"])
-    outcomes = map(Outcomes, tensors["held_out.confidences"].T, tensors["held_out.right"].T)
-    return TrainedHead(
-        method=record["method"],
-        settings=record["settings"],
-        seed=record["seed"],
-        weights={name.removeprefix(_WEIGHTS): array for name, array in tensors.items() if name.startswith(_WEIGHTS)},
-        feature_size=record["feature_size"],
-        vocabulary=Vocabulary(attributes, objects),
-        seen=tensors["seen"],
-        counts=tensors["counts"],
-        calibration=Calibration.model_validate(record["calibration"]),
-        held_out=HeldOut(*outcomes),
-        summary=Summary.model_validate(record["summary"]),
-        image_digests=tensors["marks"],
-        history=[Epoch.model_validate(epoch) for epoch in record.get("history", [])],
-    )
 
 
 def _write_part(folder: Path, stem: str, suffix: str, content: bytes) -> dict[str, str]:
@@ -142,9 +94,10 @@ def _write_part(folder: Path, stem: str, suffix: str, content: bytes) -> dict[st
     return {"file": name, "sha256": digest}
 
 
-def _read_part(folder: Path, entry: dict[str, str]) -> bytes:
+def _checked_part(folder: Path, entry: dict[str, str]) -> Path:
     path = folder / Path(entry["file"]).name
-    content = path.read_bytes() if path.is_file() else b""
-    if hashlib.sha256(content).hexdigest() != entry["sha256"]:
-        raise NovelpairError(f"{path} is missing, cut short or altered. Copy the whole model folder again.")
-    return content
+    if path.is_file():
+        with open(path, "rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() == entry["sha256"]:
+                return path
+    raise NovelpairError(f"{path} is missing, cut short or altered. Copy the whole model folder again.")

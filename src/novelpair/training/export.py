@@ -122,7 +122,7 @@ def write_single_graph(head: TrainedHead, method: Method, backbone: Backbone | N
 
 def _probability_graph(head: TrainedHead, method: Method) -> bytes:
     pair_codes = _every_pair_code(method, MOST_PAIR_BYTES)
-    seen = head.candidates().seen
+    seen = head.candidates().unbiased
     scaling = head.calibration.pair
     # A graph cannot call NumPy, so it takes the calibration's offsets from there and repeats only the softmax.
     offsets = torch.from_numpy(head.calibration.logits(np.zeros((1, len(seen)), np.float32), seen))

@@ -15,13 +15,15 @@ from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.datasets.dataset import Dataset
 from novelpair.errors import NovelpairError
 from novelpair.inference.summary import Epoch
-from novelpair.labels.vocabulary import positions, translate
+from novelpair.labels.schema import translate_labels
+from novelpair.labels.vocabulary import BLANK, positions, translate
 from novelpair.methods.base import Method, Stage, Task
 from novelpair.methods.examples import Examples
 from novelpair.methods.registry import code_digest
 from novelpair.methods.settings import Settings
 from novelpair.progress import progress
 from novelpair.training.snapshots import Snapshots
+from novelpair.training.torch_network import scorer_for
 from novelpair.training.validation import Validation
 
 _STEPS_BETWEEN_VALIDATIONS = 30
@@ -84,6 +86,7 @@ def fit(
             task.vocabulary,
         ]
         arrays: list[np.ndarray] = [images.vectors, images.data.labels, task.seen.numpy()]
+        arrays += images.data.other_labels.values()
         if validation:
             identity.append(validation.metrics)
             arrays += [validation.vectors, validation.targets.truth, validation.targets.columns.pairs]
@@ -114,7 +117,7 @@ def _seeded(seed: int, device: str) -> Iterator[None]:
 
 
 def seen_positions(task: Task, data: Dataset) -> np.ndarray:
-    """[N]: where each training image's pair stands among the seen ones."""
+    """[N]: where each training image's pair stands among the seen ones, or BLANK."""
     return positions(translate(data.labels, data.vocabulary, task.vocabulary), task.seen.numpy())
 
 
@@ -128,8 +131,24 @@ def examples_for(method: Method, images: EmbeddedDataset) -> Examples:
         # The offset keeps a feature that hardly varies from being blown up into noise.
         method.feature_mean, method.feature_scale = mean, spread + 0.05 * spread.mean() + 1e-12
         features.sub_(method.feature_mean).div_(method.feature_scale)
-    pairs = torch.tensor(seen_positions(task, images.data), device=device)
-    return Examples(features, method.seen[pairs], pairs, method.seen)
+    data = images.data
+    labels = torch.tensor(translate(data.labels, data.vocabulary, task.vocabulary), device=device)
+    pairs = torch.tensor(seen_positions(task, data), device=device)
+    others = other_labels_for(task, data, known_only=True).values()
+    return Examples(features, labels, pairs, method.seen, tuple(torch.tensor(other, device=device) for other in others))
+
+
+def other_labels_for(task: Task, data: Dataset, known_only: bool = False) -> dict[str, np.ndarray]:
+    """The labels of the fields besides the pair, as the task codes them. `known_only` drops values that it lacks."""
+    translated = {}
+    for source, target in zip(data.schema.others, task.other_fields, strict=True):
+        labels = translate_labels(data.other_labels[source.name], source, target)
+        if known_only and target.multi_valued:
+            labels = labels[:, : len(target.values)]
+        elif known_only:
+            labels = np.where(labels < len(target.values), labels, BLANK)
+        translated[target.name] = labels
+    return translated
 
 
 def optimizer_for(method: Method, stage: Stage) -> torch.optim.Optimizer:
@@ -246,7 +265,7 @@ class _StageRun:
         if self.stage.criterion:
             figures = {validation.metric: validation.on_unseen(self.method, self.stage.criterion)}
         else:
-            figures = validation.figures(self.method)
+            figures = validation.figures(scorer_for(self.method, validation.vectors))
         at.validated_at = at.step
         for metric, figure in figures.items():
             if figure > at.best_figures.get(metric, -math.inf):

@@ -1,29 +1,36 @@
-"""From labelled vectors to a calibrated method: fit, select, calibrate, measure and, where needed, refit."""
+"""From labelled vectors to a trained head: fit on folds, select, calibrate, measure and, where needed, refit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
 from novelpair.backbones.spec import FeatureSpec
-from novelpair.datasets.splitting import TooFewPairs
-from novelpair.evaluation.targets import Targets
+from novelpair.datasets.dataset import Dataset
+from novelpair.errors import NovelpairError
 from novelpair.inference.abstention import HeldOut
-from novelpair.inference.scoring import Scorer
+from novelpair.inference.familiarity import fit_familiarity
+from novelpair.inference.fields import association
+from novelpair.inference.new_share import NewShare
+from novelpair.inference.probabilities import Candidates
 from novelpair.inference.summary import Summary
 from novelpair.inference.trained_head import TrainedHead
-from novelpair.methods.base import Method
+from novelpair.labels.schema import fields_of, is_one_pair, used_values
+from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT, Vocabulary, distinct_pairs, is_complete, translate
+from novelpair.methods.base import Method, Task
 from novelpair.methods.settings import Settings
 from novelpair.progress import log
-from novelpair.training.calibration import calibrate, outcomes
-from novelpair.training.estimates import coverage, estimates
-from novelpair.training.loop import Fitted, Weights, fit, seen_positions
-from novelpair.training.selection import choose_scoring, is_judgeable, task_of
+from novelpair.training.calibration import ScoredFold
+from novelpair.training.estimates import coverage
+from novelpair.training.folds import photo_groups, plan_folds
+from novelpair.training.loop import Fitted, Weights, fit, other_labels_for, seen_positions
+from novelpair.training.measuring import measure
+from novelpair.training.selection import choose_scoring
 from novelpair.training.torch_network import scorer_for, weights_of
 from novelpair.training.validation import Validation
 
-_HELD_OUT_PAIRS = 0.25
 _MOST_FOR_CALIBRATION = 10_000
 
 
@@ -44,74 +51,117 @@ def train_head(
     device: str = "cpu",
     group: str | None = None,
     also_select: Sequence[str] = (),
+    new_share: NewShare = "auto",
 ) -> Trained:
     """Uses only the train and val rows, or all of them where there is no split."""
-    images = without_test(images)
+    images, folds = plan_folds(usable_rows(kind, without_test(images)), new_share, kind.cross_validated, seed, group)
     whole = images.part("train")
-    refit = not is_judgeable(images.data)
-    divided = held_out_split(whole, seed, group) if refit else images
-    fitted, validation = fit_and_select(kind, settings, without_test(divided), features, seed, device, also_select)
+    task = task_of(whole, features)
+    schema = replace(whole.data.schema, others=task.other_fields)
+
+    fits = fit_folds(kind, settings, task, images, folds.splits, seed, device, also_select)
+    choose_scoring([(fitted.method, validation) for fitted, validation in fits], folds.is_long_tailed)
+    scored = [_score_fold(fitted.method, images, split) for (fitted, _), split in zip(fits, folds.splits, strict=True)]
+    measured = measure(schema, scored, folds)
+    fitted, validation = fits[0]
+    figure = validation.figure(fitted.method)
+    _warn_at_chance(fitted.method, seed, measured.prior.held_out, scored if folds.refit else scored[:1])
+
     method = fitted.method
-    epochs = fitted.epochs
-    figure = validation.figure(method)
-    scorer, targets = _open_world(method, divided.part("val"))
-    calibration = calibrate(scorer, targets)
-    held_out = measured = outcomes(scorer, targets, calibration)
-    _warn_at_chance(method, seed, held_out, targets)
-    if refit:
-        if len((test := divided.part("test")).data):
-            scorer, targets = _open_world(method, test)
-            measured = outcomes(scorer, targets, calibration)
-        log.info("Refitting on all %s training images.", f"{len(whole.data):,}")
-        method = fit(kind, method.settings, task_of(whole, features), whole, None, seed, device, epochs).method
+    checkpoints = {metric: weights for metric, weights in fitted.checkpoints.items() if metric in also_select}
+    if folds.refit:
+        log.info("Training again on all %s images.", f"{len(whole.data):,}")
+        method = fit(kind, method.settings, task, whole, None, seed, device, fitted.epochs).method
         method.scoring_choices()  # The choice stands, but a method may ready its score here.
-    seen, unseen = estimates(measured, targets)
-    summary = Summary(
-        images=len(whole.data),
-        epochs=epochs,
-        validation=figure,
-        refitted=refit,
-        seen=seen,
-        unseen=unseen,
-        coverage=coverage(held_out, measured),
-    )
-    counts = np.bincount(seen_positions(method.task, whole.data), minlength=len(method.task.seen))
-    checkpoints = (
-        {} if refit else {name: weights for name, weights in fitted.checkpoints.items() if name in also_select}
-    )
+        checkpoints = {}
+
+    pair_of = seen_positions(task, whole.data)
     head = TrainedHead(
         method=method.name,
         settings=method.settings.model_dump(),
         seed=seed,
         weights=weights_of(method),
-        feature_size=method.task.feature_size,
-        vocabulary=method.task.vocabulary,
-        seen=method.task.seen.numpy(),
-        counts=counts,
-        calibration=calibration,
-        held_out=held_out,
-        summary=summary,
+        feature_size=task.feature_size,
+        schema=schema,
+        vocabulary=task.vocabulary,
+        seen=task.seen.numpy(),
+        counts=np.bincount(pair_of[pair_of != BLANK], minlength=len(task.seen)),
+        prior=measured.prior,
+        balanced=measured.balanced,
+        summary=Summary(
+            images=len(whole.data),
+            epochs=fitted.epochs,
+            validation=figure,
+            refitted=folds.refit,
+            seen=measured.expected.seen,
+            unseen=measured.expected.new,
+            coverage=coverage(measured.prior.held_out),
+            expected=measured.expected,
+        ),
         image_digests=np.unique(short_digests(whole)),
+        associations=_associations(task, whole.data),
+        gaps=measured.gaps,
+        familiarity=fit_familiarity(whole.vectors, whole.data.labels, photo_groups(whole, group)),
         history=fitted.history,
     )
     return Trained(head, method, checkpoints)
 
 
-def fit_and_select(
+def fit_folds(
     kind: type[Method],
     settings: Settings,
+    task: Task,
     images: EmbeddedDataset,
-    features: FeatureSpec | None,
+    splits: Sequence[Dataset],
     seed: int,
     device: str,
     also_select: Sequence[str] = (),
-) -> tuple[Fitted, Validation]:
-    train = images.part("train")
-    task = task_of(train, features)
-    validation = Validation(task, images.part("val"), settings, also_select)
-    fitted = fit(kind, settings, task, train, validation, seed, device)
-    choose_scoring(fitted.method, validation, images, seed)
-    return fitted, validation
+) -> list[tuple[Fitted, Validation]]:
+    """Every fold has the labels of `task`, so that their scores can be pooled."""
+    fits = []
+    for split in splits:
+        divided = replace(images, data=split)
+        seen = translate(split.pairs("train"), split.vocabulary, task.vocabulary)
+        train = divided.part("train")
+        # A re-drawn split may move into training a label that only the user's validation split has.
+        train = train.take(task.vocabulary.holds(translate(train.data.labels, split.vocabulary, task.vocabulary)))
+        own_task = replace(task, seen=torch.from_numpy(distinct_pairs(seen[task.vocabulary.holds(seen)])))
+        validation = Validation(own_task, divided.part("val"), settings, also_select)
+        fits.append((fit(kind, settings, own_task, train, validation, seed, device), validation))
+    return fits
+
+
+def task_of(train: EmbeddedDataset, features: FeatureSpec | None) -> Task:
+    """The labels and pairs of the training split, and no others."""
+    data = train.data
+    pairs = data.pairs("train") if data.splits is not None else distinct_pairs(data.labels)
+    codes = np.concatenate([pairs, data.labels])
+    sides = []
+    for names, column in zip((data.vocabulary.attributes, data.vocabulary.objects), codes.T, strict=True):
+        sides.append(tuple(sorted(names[index] for index in np.unique(column[column != BLANK]))))
+    vocabulary = Vocabulary(*sides)
+    seen = distinct_pairs(translate(pairs, data.vocabulary, vocabulary))
+    others = tuple(used_values(field, data.other_labels[field.name]) for field in data.schema.others)
+    for field in others:
+        if not field.values:
+            raise NovelpairError(f'{data.source}: no training row has a value for "{field.name}". Leave it out.')
+    return Task(vocabulary, torch.from_numpy(seen), train.vectors.shape[1], features, others)
+
+
+def check_columns(kind: type[Method], data: Dataset) -> None:
+    if not kind.many_fields and not is_one_pair(data.schema):
+        names = ", ".join(field.name for field in fields_of(data.schema, data.vocabulary))
+        raise NovelpairError(
+            f"{kind.name} takes two single-valued columns, an attribute and an object, but was given {names}. "
+            "Name one --attribute-column and one --object-column, or use --method auto."
+        )
+
+
+def usable_rows(kind: type[Method], images: EmbeddedDataset) -> EmbeddedDataset:
+    """Most methods cannot learn from a row with a blank."""
+    check_columns(kind, images.data)
+    complete = is_complete(images.data.labels)
+    return images if kind.many_fields or complete.all() else images.take(complete)
 
 
 def without_test(images: EmbeddedDataset) -> EmbeddedDataset:
@@ -124,41 +174,46 @@ def without_test(images: EmbeddedDataset) -> EmbeddedDataset:
     return images if kept.all() else images.take(kept)
 
 
-def held_out_split(images: EmbeddedDataset, seed: int, group: str | None) -> EmbeddedDataset:
-    """A split of our own. Of very few pairs, validation and test share the unseen ones."""
-    for overlapping in False, True:
-        try:
-            divided = images.split(unseen=_HELD_OUT_PAIRS, group=group, overlapping=overlapping, seed=seed)
-        except TooFewPairs:
-            if overlapping:
-                raise
-        else:
-            if is_judgeable(divided.data):
-                return divided
-    raise TooFewPairs(f"{images.data.source} has too few images to hold any out. Add images, about ten for each pair.")
-
-
-def _open_world(method: Method, images: EmbeddedDataset) -> tuple[Scorer, Targets]:
-    if len(images.data) > _MOST_FOR_CALIBRATION:
-        images = images.take(np.random.default_rng(0).permutation(len(images.data)) < _MOST_FOR_CALIBRATION)
-    return scorer_for(method, images.vectors), Targets(
-        method.task.vocabulary, method.task.seen.numpy(), images.data, "open"
+def _score_fold(method: Method, images: EmbeddedDataset, split: Dataset) -> ScoredFold:
+    task = method.task
+    held = replace(images, data=split).part("val")
+    if len(held.data) > _MOST_FOR_CALIBRATION:
+        held = held.take(np.random.default_rng(0).permutation(len(held.data)) < _MOST_FOR_CALIBRATION)
+    return ScoredFold(
+        scorer=scorer_for(method, held.vectors),
+        candidates=Candidates.among(task.vocabulary, task.seen.numpy()),
+        associations=_associations(task, split.part("train")),
+        labels=translate(held.data.labels, held.data.vocabulary, task.vocabulary),
+        other_labels=other_labels_for(task, held.data),
     )
 
 
-def _warn_at_chance(method: Method, seed: int, held_out: HeldOut, targets: Targets) -> None:
+def _associations(task: Task, train: Dataset) -> dict[str, np.ndarray]:
+    objects = translate(train.labels, train.vocabulary, task.vocabulary)[:, OBJECT]
+    objects = np.where(objects < task.objects, objects, BLANK)
+    labels = other_labels_for(task, train, known_only=True)
+    return {
+        field.name: association(objects, task.objects, labels[field.name], len(field.values))
+        for field in task.other_fields
+    }
+
+
+def _warn_at_chance(method: Method, seed: int, held_out: HeldOut, scored: Sequence[ScoredFold]) -> None:
     """Chance is what guesses that ignore the image would score: the commonest label's share, give or take."""
-    for outcome, column, kind in (held_out.object, 1, "object"), (held_out.attribute, 0, "attribute"):
-        chance = np.bincount(targets.labels[:, column]).max() / len(targets.labels)
-        uniform = 1 / method.task.vocabulary.shape[column]
-        right = outcome.right
-        by_label = np.mean(
-            [right[targets.labels[:, column] == label].mean() for label in np.unique(targets.labels[:, column])]
-        )
+    labels = np.concatenate([fold.labels for fold in scored])
+    for outcomes, column, kind in (held_out.object, OBJECT, "object"), (held_out.attribute, ATTRIBUTE, "attribute"):
+        choices = method.task.vocabulary.shape[column]
+        if choices == 1:
+            continue
+        truth = labels[outcomes.known, column]
+        right = outcomes.right[outcomes.known]
+        commonest = np.bincount(truth).max() / len(truth)
+        by_label = np.mean([right[truth == label].mean() for label in np.unique(truth)])
+        uniform = 1 / choices
         noise = 2 * np.sqrt(uniform * (1 - uniform) / len(right))
-        if right.mean() <= chance + noise and by_label <= uniform + noise:
+        if right.mean() <= commonest + noise and by_label <= uniform + noise:
             log.warning(
-                "%s (seed %d) is at chance on validation: %.0f%% of %ss are right. Check that the labels belong to "
-                "the images, or try another backbone or learning rate.",
-                *(method.name, seed, 100 * right.mean(), kind),
+                f"{method.name} (seed {seed}) is at chance on validation: %.0f%% of {kind}s are right. Check that the "
+                "labels belong to the images, or try another backbone or learning rate.",
+                100 * right.mean(),
             )

@@ -62,7 +62,8 @@ def restore_method(head: TrainedHead, features: FeatureSpec | None) -> Method:
     kind = method_named(head.method)
     settings = kind.settings_type.parse(kind.settings_type._before_added | head.settings)
     with torch.random.fork_rng(devices=[]):
-        method = kind(Task(head.vocabulary, torch.tensor(head.seen), head.feature_size, features), settings)
+        task = Task(head.vocabulary, torch.tensor(head.seen), head.feature_size, features, head.schema.others)
+        method = kind(task, settings)
     weights = {name: torch.tensor(array) for name, array in head.weights.items()}
     try:
         method.load_state_dict(weights)

@@ -1,5 +1,6 @@
 """Scores a model on labelled images: both protocols, retrieval, reliability and disentanglement."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,22 +11,24 @@ from novelpair.datasets.dataset import Dataset, skipped_rows
 from novelpair.datasets.fingerprint import fingerprint
 from novelpair.datasets.reading import as_dataset
 from novelpair.datasets.warnings import Warnings
-from novelpair.errors import check_choice
+from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.diagnostics import pida, reliability, retrieval_quality
+from novelpair.evaluation.field_accuracy import field_accuracies
 from novelpair.evaluation.paired import PairOutcomes, outcomes_of
-from novelpair.evaluation.protocols import WORLDS, Ranked
+from novelpair.evaluation.protocols import NEED_A_MODEL, WORLDS, Ranked
 from novelpair.evaluation.results import Evaluation, Pida, Retrieval
 from novelpair.evaluation.targets import Targets
 from novelpair.inference.probabilities import Calibration, RunningSoftmax, pair_confidences
 from novelpair.inference.ranking import TILE_VALUES, Indices, Tile, check_top_k
 from novelpair.inference.scoring import Scorer
 from novelpair.io.files import PathLike
-from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, is_complete
 from novelpair.model import Model
 from novelpair.progress import log
 from novelpair.training.torch_network import TorchNetwork, scorer_for
 
 _RETRIEVED = 5
+_MANY_PAIRS = 50_000
 
 
 def evaluate(
@@ -57,7 +60,7 @@ def evaluate(
     """
     check_choice("world", world, WORLDS)
     check_top_k(top_k)
-    data = as_dataset(data)
+    data = as_dataset(data, model.schema)
     images = images_to_evaluate(model, data, split, strict)
     result = evaluation_of(model, images, world, top_k)
     return replace(result, split_fingerprint=fingerprint(data))
@@ -90,16 +93,21 @@ def evaluation_and_outcomes(
 ) -> tuple[Evaluation, PairOutcomes]:
     """The figures, and the counts from which `paired_difference` resamples them."""
     result, ranked = evaluation_and_ranking(model, images, world, top_k)
-    labels = images.data.vocabulary.decode(images.data.labels)
+    labels = images.data.vocabulary.decode(images.data.labels[is_complete(images.data.labels)])
     return result, outcomes_of(ranked, labels, model._head.calibration.bias)
 
 
 def evaluation_and_ranking(model: Model, images: EmbeddedDataset, world: str, top_k: int) -> tuple[Evaluation, Ranked]:
+    """The ranking, and every figure of the pair, are of the rows that have both its labels."""
     head = model._head
-    data = images.data
     calibration = head.calibration
+    complete = is_complete(images.data.labels)
+    if not complete.any():
+        raise NovelpairError(f"None of these rows of {images.data.source} has both an attribute and an object.")
+    data = images.data.take(complete)
     targets = Targets(head.vocabulary, head.seen, data, world)
-    scorer = scorer_for(model._method(), images.vectors)
+    every_row = scorer_for(model._method(), images.vectors)
+    scorer = Scorer(every_row.network, tuple(code[complete] for code in every_row.images))
     unknown = int((~targets.known[targets.truth]).sum())
     if unknown:
         log.warning("%d of these images have a label that was never trained, and count as wrong.", unknown)
@@ -121,9 +129,16 @@ def evaluation_and_ranking(model: Model, images: EmbeddedDataset, world: str, to
     best_logits = best.scores[:, 0] / calibration.pair.temperature
     confidences = pair_confidences(best_logits - normalizers, calibration, len(targets.candidates.pairs))
     retrieval = _retrieval(scorer, targets, calibration, normalizers)
-    disagreement = _pida(model, images, targets)
+    disagreement = _pida(model, images.vectors[complete], targets)
+    # Too many pairs to score is often the very reason for a closed world.
+    is_huge = math.prod(head.vocabulary.shape) > _MANY_PAIRS
+    fields, row_accuracy = field_accuracies(head, every_row, images.data, targets.candidates if is_huge else None)
 
-    reasons = {name: why for name, why in result.undefined.items() if name not in ("retrieval", "reliability", "pida")}
+    reasons = {name: why for name, why in result.undefined.items() if name not in NEED_A_MODEL}
+    for name, figures in fields.items():
+        for figure, value in figures.items():
+            if value is None:
+                reasons[f"fields.{name}.{figure}"] = "no row has a value in this column"
     for name, value in vars(retrieval).items():
         if value is None:
             reasons[f"retrieval.{name}"] = "no pair of this kind has images"
@@ -134,6 +149,8 @@ def evaluation_and_ranking(model: Model, images: EmbeddedDataset, world: str, to
         retrieval=retrieval,
         reliability=reliability(confidences, best.columns[:, 0] == targets.truth),
         pida=disagreement,
+        fields=fields,
+        row_accuracy=row_accuracy,
         skipped=skipped_rows(data),
         undefined=reasons,
     )
@@ -166,9 +183,9 @@ def _retrieval(scorer: Scorer, targets: Targets, calibration: Calibration, norma
     )
 
 
-def _pida(model: Model, images: EmbeddedDataset, targets: Targets) -> Pida | None:
+def _pida(model: Model, vectors: np.ndarray, targets: Targets) -> Pida | None:
     method = model._method()
-    parts = TorchNetwork(method).apply(lambda features: method.representations(features) or (), images.vectors)
+    parts = TorchNetwork(method).apply(lambda features: method.representations(features) or (), vectors)
     if not parts:
         return None
     return Pida(pida(parts[ATTRIBUTE], targets.labels, ATTRIBUTE), pida(parts[OBJECT], targets.labels, OBJECT))

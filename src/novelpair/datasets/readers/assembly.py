@@ -3,27 +3,39 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from novelpair.datasets.dataset import Dataset, Problem
 from novelpair.errors import NovelpairError, some
-from novelpair.labels.vocabulary import MAX_PAIRS, Pair, Vocabulary, distinct_pairs, fold
+from novelpair.labels.schema import Field, Schema, split_values
+from novelpair.labels.vocabulary import BLANK, MAX_PAIRS, Pair, Vocabulary, distinct_pairs, fold
+
+_MOST_VALUES_IN_SETS = 2000
 
 
 class Row(NamedTuple):
+    """An empty string is a blank."""
+
     number: int
     path: str
     attribute: str
     object: str
     split: str | None = None
     other: Sequence[str] = ()
+    """The cells that are not labels."""
+    other_labels: Sequence[str] = ()
+    """The cells of the schema's other fields."""
 
 
 class Assembly:
-    def __init__(self, source: str) -> None:
+    """Collects rows. The schema's other fields need no values yet."""
+
+    def __init__(self, source: str, schema: Schema | None = None) -> None:
         self.source = source
+        self.schema = schema or Schema()
         self.rows: list[Row] = []
         self._left_out: dict[tuple[str, str], list[str]] = defaultdict(list)
 
@@ -41,35 +53,51 @@ class Assembly:
                 f"{self.source} has no usable images. {problems[0].message if problems else ''}".strip()
             )
         self._refuse_shared_paths()
+
+        # The listed pairs are coded together with the rows, so that they share one spelling of each label.
         listed = listed or {}
-        named = [(row.attribute, row.object) for row in self.rows]
-        everything = named + [pair for pairs in listed.values() for pair in pairs]
-        attributes = _spellings("attribute", (pair[0] for pair in everything), problems)
-        objects = _spellings("object", (pair[1] for pair in everything), problems)
-
-        def respell(pairs: list[Pair]) -> list[Pair]:
-            return [(attributes[attribute], objects[object_]) for attribute, object_ in pairs]
-
-        vocabulary = Vocabulary.of(respell(everything))
-        if len(vocabulary.attributes) * len(vocabulary.objects) > MAX_PAIRS:
+        pairs = [(row.attribute, row.object) for row in self.rows]
+        spans = {}
+        for split, own in listed.items():
+            spans[split] = slice(len(pairs), len(pairs) + len(own))
+            pairs += own
+        attributes, attribute_codes = self._side(self.schema.attribute, [pair[0] for pair in pairs], problems)
+        objects, object_codes = self._side(self.schema.object, [pair[1] for pair in pairs], problems)
+        codes = np.column_stack([attribute_codes, object_codes])
+        if len(attributes) * len(objects) > MAX_PAIRS:
             raise NovelpairError(
-                f"{self.source} has {len(vocabulary.attributes):,} attributes × {len(vocabulary.objects):,} objects, "
+                f"{self.source} has {len(attributes):,} attributes × {len(objects):,} objects, "
                 f"above the limit of {MAX_PAIRS:,} pairs. Check that the right columns were read."
             )
+
+        others = {}
+        for place, column in enumerate(self.schema.others):
+            cells = [row.other_labels[place] for row in self.rows]
+            field, labels = _coded(column, cells, self.schema.separator, problems)
+            others[field] = labels
+        columns = {}
+        for place, name in enumerate(other_columns):
+            columns[name] = np.array([row.other[place] for row in self.rows], dtype=object)
         return Dataset(
             self.source,
-            vocabulary,
+            Vocabulary(attributes, objects),
             paths=np.array([row.path for row in self.rows], dtype=object),
-            labels=vocabulary.encode(respell(named)),
+            labels=codes[: len(self.rows)],
             rows=np.array([row.number for row in self.rows]),
             splits=None if self.rows[0].split is None else np.array([row.split for row in self.rows], dtype="U5"),
-            listed_pairs={split: distinct_pairs(vocabulary.encode(respell(pairs))) for split, pairs in listed.items()},
-            columns={
-                name: np.array([row.other[i] for row in self.rows], dtype=object)
-                for i, name in enumerate(other_columns)
-            },
+            listed_pairs={split: distinct_pairs(codes[span]) for split, span in spans.items()},
+            columns=columns,
             problems=tuple(problems),
+            schema=replace(self.schema, others=tuple(others)),
+            other_labels={field.name: labels for field, labels in others.items()},
         )
+
+    def _side(self, name: str | None, cells: list[str], problems: list[Problem]) -> tuple[tuple[str, ...], np.ndarray]:
+        """The values and codes of the pair's attribute, or of its object."""
+        if name is None:
+            return ("",), np.zeros(len(cells), np.int64)
+        field, codes = _coded(Field(name, ()), cells, self.schema.separator, problems)
+        return field.values, codes
 
     def _refuse_shared_paths(self) -> None:
         first: dict[str, Row] = {}
@@ -80,6 +108,28 @@ class Assembly:
                     f"{self.source}, rows {earlier.number} and {row.number}: {row.path} is in both {earlier.split} "
                     f"and {row.split}. Keep it in one split."
                 )
+
+
+def _coded(column: Field, cells: list[str], separator: str, problems: list[Problem]) -> tuple[Field, np.ndarray]:
+    """The field with the values that its cells have, and the cells' codes."""
+    if column.multi_valued:
+        rows = [split_values(cell, separator) for cell in cells]
+    else:
+        rows = [[cell] if cell else [] for cell in cells]
+    spellings = _spellings(column.name, (value for row in rows for value in row), problems)
+    field = replace(column, values=tuple(sorted(set(spellings.values()))))
+    places = {value: index for index, value in enumerate(field.values)}
+    if not field.multi_valued:
+        return field, np.array([places[spellings[row[0]]] if row else BLANK for row in rows], np.int64)
+    if len(field.values) > _MOST_VALUES_IN_SETS:
+        raise NovelpairError(
+            f"The column {field.name} has {len(field.values):,} values, above the limit of {_MOST_VALUES_IN_SETS:,} "
+            "for a multi-valued column. Check that it holds labels, and check --value-separator."
+        )
+    mask = np.zeros((len(rows), len(field.values)), bool)
+    for number, row in enumerate(rows):
+        mask[number, [places[spellings[value]] for value in row]] = True
+    return field, mask
 
 
 def _spellings(kind: str, labels: Iterable[str], problems: list[Problem]) -> dict[str, str]:

@@ -32,64 +32,100 @@ class Table:
 
 
 def read_table(
-    path: Path, required: Sequence[str], optional: Sequence[str] = (), chosen: Mapping[str, str | None] | None = None
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    chosen: Mapping[str, str | None] | None = None,
+    remembered: Mapping[str, str | None] | None = None,
 ) -> Table:
-    """Read a table that has a column for each `required` role. `chosen` names columns outright."""
-    named = {role: name for role, name in (chosen or {}).items() if name}
-    needed = list(dict.fromkeys([*required, *named]))
-    closest: tuple[tuple[int, int], list[str]] = ((0, 0), [])
+    """Read a table that has a column for each `required` role.
+
+    `chosen` gives the headers that the user named, which must be there. `remembered` gives those that a model was
+    trained with, which are tried before a role's usual names.
+    """
+    names = _Names(_without_none(chosen), _without_none(remembered))
+    needed = list(dict.fromkeys([*required, *names.chosen]))
+    closest: list[str] = []
+    closest_rank = 0, 0
     quoting_error = None
     for grid in readings(path):
         header = None
         try:
             for _, cells in islice(grid, _ROWS_ABOVE_HEADER):
-                found = sum(bool(_matches(cells, role, named)) for role in needed)
+                found = sum(1 for role in needed if names.matches(cells, role))
                 if found == len(needed):
                     header = [cell.strip() for cell in cells]
                     break
-                if (rank := (found, sum(map(bool, cells)))) > closest[0]:
-                    closest = rank, cells
+                rank = found, sum(1 for cell in cells if cell)
+                if rank > closest_rank:
+                    closest = cells
+                    closest_rank = rank
         except NovelpairError as error:  # Most often only the wrong delimiter.
             quoting_error = quoting_error or error
         if header:
-            return _body(path, grid, header, _roles(path, header, [*needed, *optional], named))
-    if quoting_error and closest[0][1] < 2:
+            return _body(path, grid, header, _roles(path, header, needed, optional, names))
+
+    columns = [cell.strip() for cell in closest if cell.strip()]
+    if quoting_error and len(columns) < 2:
         raise quoting_error
-    columns = [cell.strip() for cell in closest[1] if cell.strip()]
-    role, *others = (role for role in needed if not _matches(columns, role, named))
-    if role in named:
-        raise NovelpairError(f'{path} has no column "{named[role]}". {suggestion(named[role], columns)}')
+    role, *others = (role for role in needed if not names.matches(columns, role))
+    if role in names.chosen:
+        raise NovelpairError(f'{path} has no column "{names.chosen[role]}". {suggestion(names.chosen[role], columns)}')
+    likewise = "".join(f" Likewise --{other}-column." for other in others if other in _NAMES)
     raise NovelpairError(
-        f'{path} has no {role} column; its columns are {", ".join(columns)[:400]}. Head one "{role}", '
-        f"or name it with --{role}-column." + "".join(f" Likewise --{other}-column." for other in others)
+        f"{path} has no {role} column; its columns are {', '.join(columns)[:400]}. "
+        f'Head one "{names.remembered.get(role, role)}", or name it with --{role}-column.{likewise}'
     )
 
 
-def _plain(name: str) -> str:
+def plain_header(name: str) -> str:
+    """The form in which two spellings of one header are equal."""
     return re.sub(r"[\s_.-]", "", name).casefold()
 
 
-def _matches(header: list[str], role: str, named: Mapping[str, str]) -> list[int]:
-    names = (named[role],) if role in named else _NAMES[role]
-    exact = [i for i, cell in enumerate(header) if cell.strip() == names[0]]
-    first = [i for i, cell in enumerate(header) if _plain(cell) == _plain(names[0])]
-    return exact or first or [i for i, cell in enumerate(header) if _plain(cell) in names[1:]]
+def _without_none(names: Mapping[str, str | None] | None) -> dict[str, str]:
+    return {role: name for role, name in (names or {}).items() if name}
 
 
-def _roles(path: Path, header: list[str], wanted: Sequence[str], named: Mapping[str, str]) -> dict[str, int]:
-    taken = {_matches(header, role, named)[0] for role in named}
-    roles = {}
-    for role in wanted:
-        matches = [i for i in _matches(header, role, named) if role in named or i not in taken]
-        if len(matches) > 1:
-            raise NovelpairError(
-                f"{path}: the {role} could be in {' or '.join(header[i] for i in matches)}. "
-                f"Rename one of them, or choose with --{role}-column."
-            )
-        if matches:
-            roles[role] = matches[0]
-        elif role != "split" and _matches(header, role, named):
-            raise NovelpairError(f"{path}: one column cannot be both the {role} and something else.")
+@dataclass(frozen=True)
+class _Names:
+    chosen: dict[str, str]
+    remembered: dict[str, str]
+
+    def matches(self, header: list[str], role: str) -> list[int]:
+        """The columns that could have this role."""
+        if role in self.chosen:
+            return _columns_named(header, self.chosen[role])
+        if role in self.remembered and (found := _columns_named(header, self.remembered[role])):
+            return found
+        if role not in _NAMES:
+            return []
+        first, *others = _NAMES[role]
+        return _columns_named(header, first) or [i for i, cell in enumerate(header) if plain_header(cell) in others]
+
+
+def _columns_named(header: list[str], name: str) -> list[int]:
+    exact = [i for i, cell in enumerate(header) if cell.strip() == name]
+    return exact or [i for i, cell in enumerate(header) if plain_header(cell) == plain_header(name)]
+
+
+def _roles(
+    path: Path, header: list[str], needed: Sequence[str], optional: Sequence[str], names: _Names
+) -> dict[str, int]:
+    """A column that the user named is not taken for another role because of its header."""
+    roles: dict[str, int] = {}
+    for role in dict.fromkeys([*names.chosen, *names.remembered, *needed, *optional]):
+        if role not in needed and role not in optional:
+            continue
+        matches = names.matches(header, role)
+        free = [i for i in matches if i not in roles.values()]
+        if len(free) > 1:
+            remedy = f"Rename one of them, or choose with --{role}-column." if role in _NAMES else "Rename one of them."
+            raise NovelpairError(f"{path}: the {role} could be in {' or '.join(header[i] for i in free)}. {remedy}")
+        if free:
+            roles[role] = free[0]
+        elif role in needed:
+            raise NovelpairError(f'{path}: the column "{header[matches[0]]}" is given two roles. Name it only once.')
     return roles
 
 

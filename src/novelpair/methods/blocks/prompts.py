@@ -5,20 +5,20 @@ Above 2,000 pairs, which would take many minutes to encode, a pair is the sum of
 
 import hashlib
 from itertools import product
-from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from novelpair.backbones.cache import kept
 from novelpair.backbones.encoders.text import as_words, joint_size, text_vectors
 from novelpair.backbones.hub import weights_folder
+from novelpair.inference.auto_network import MOST_PROMPTS
 from novelpair.methods.base import Task
+from novelpair.methods.blocks.fitted import FittedModule
 
 USUAL_PROMPT = "a photo of {pair}."
-_MOST_PROMPTS = 2000
 
 
 def prompt_shape(task: Task) -> tuple[int, int] | None:
@@ -58,7 +58,7 @@ def joint_vectors(features: Tensor, prompts: Tensor) -> Tensor:
 
 
 def _is_additive(task: Task) -> bool:
-    return task.attributes * task.objects > _MOST_PROMPTS
+    return task.attributes * task.objects > MOST_PROMPTS
 
 
 def _names(task: Task) -> list[str]:
@@ -69,7 +69,7 @@ def _names(task: Task) -> list[str]:
     return [f"{attribute} {object_}" for attribute, object_ in product(attributes, objects)]
 
 
-class CentredSimilarity(nn.Module):
+class CentredSimilarity(FittedModule):
     """An image's similarity to a pair's prompt, less that of the mean training image: some prompts suit every photo.
 
     It is empty unless `fit` finds a text tower or a saved model has prompts, so loading needs no backbone.
@@ -79,13 +79,7 @@ class CentredSimilarity(nn.Module):
     centre: Tensor
 
     def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("prompts", None)
-        self.register_buffer("centre", None)
-
-    @property
-    def is_fitted(self) -> bool:
-        return self.prompts is not None
+        super().__init__("prompts", "centre")
 
     def fit(self, task: Task, features: Tensor) -> None:
         self.prompts = encode_prompts(task, USUAL_PROMPT).to(features.device)
@@ -93,9 +87,3 @@ class CentredSimilarity(nn.Module):
 
     def encode_images(self, features: Tensor) -> Tensor:
         return joint_vectors(features, self.prompts) - self.centre
-
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
-        for name in "prompts", "centre":
-            if prefix + name in state:
-                setattr(self, name, torch.empty_like(state[prefix + name]))
-        super()._load_from_state_dict(state, prefix, *arguments)

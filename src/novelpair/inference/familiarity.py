@@ -1,0 +1,79 @@
+"""Notices a photo that is unlike the training photos, by its distance to the nearest of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from novelpair.labels.vocabulary import Codes, Mask
+
+_DIMENSIONS = 256  # A random projection to this many keeps distances to within a few percent.
+_MOST_REFERENCES = 8192
+_MOST_QUERIES = 4096
+_ROWS_AT_ONCE = 1024
+_FALSE_ALARMS = 0.01
+_LEAST_MARGIN = 1.5  # Times the median distance, for small or uniform sets, whose largest distances say little.
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    mean: np.ndarray
+    scale: np.ndarray
+    """[D] each. They standardise the features."""
+    projection: np.ndarray
+    """[D, K] of ±1."""
+    references: np.ndarray
+    """[M, K]: projected training vectors, in half precision."""
+    limit: np.ndarray
+    """The distance beyond which a photo is unfamiliar."""
+
+    def is_unfamiliar(self, vectors: np.ndarray) -> Mask:
+        return self.distances(vectors).min(axis=1) > self.limit
+
+    def project(self, vectors: np.ndarray) -> np.ndarray:
+        standardised = (vectors - self.mean) / self.scale
+        return standardised @ self.projection.astype(np.float32) / np.float32(np.sqrt(self.projection.size))
+
+    def distances(self, vectors: np.ndarray) -> np.ndarray:
+        """[N, M]"""
+        points = self.project(vectors)
+        references = self.references.astype(np.float32)
+        squared = np.square(points).sum(axis=1, keepdims=True) - 2 * points @ references.T
+        squared += np.square(references).sum(axis=1)
+        return np.sqrt(np.maximum(squared, 0))
+
+
+def fit_familiarity(vectors: np.ndarray, labels: Codes, groups: np.ndarray) -> Familiarity:
+    """The limit is passed by 1 in 100 training photos, when the photos of their own group are left out."""
+    random = np.random.default_rng(0)
+    kept = varied_rows(labels, _MOST_REFERENCES)
+    spread = vectors[kept].std(axis=0)
+    familiarity = Familiarity(
+        mean=vectors[kept].mean(axis=0),
+        scale=spread + 0.05 * spread.mean() + 1e-12,
+        projection=random.choice(np.array([-1, 1], np.int8), (vectors.shape[1], _DIMENSIONS)),
+        references=np.empty(0),
+        limit=np.array(np.inf),
+    )
+    familiarity = replace(familiarity, references=familiarity.project(vectors[kept]).astype(np.float16))
+
+    queries = random.permutation(len(vectors))[:_MOST_QUERIES]
+    nearest = []
+    for start in range(0, len(queries), _ROWS_AT_ONCE):
+        rows = queries[start : start + _ROWS_AT_ONCE]
+        distances = familiarity.distances(vectors[rows])
+        distances[groups[rows, None] == groups[kept]] = np.inf
+        nearest.append(distances.min(axis=1))
+    usual, rare = np.quantile(np.concatenate(nearest), [0.5, 1 - _FALSE_ALARMS], method="higher")
+    return replace(familiarity, limit=np.array(max(rare, _LEAST_MARGIN * usual)))
+
+
+def varied_rows(labels: Codes, most: int) -> np.ndarray:
+    """At most this many rows, in order. Where some must go, they are rows of the commonest pairs."""
+    if len(labels) <= most:
+        return np.arange(len(labels))
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    pairs = np.unique(labels[shuffled], axis=0, return_inverse=True)[1]
+    by_pair = np.argsort(pairs, kind="stable")
+    turns = np.empty(len(labels), np.int64)
+    turns[by_pair] = np.arange(len(labels)) - np.searchsorted(pairs[by_pair], pairs[by_pair])
+    return np.sort(shuffled[np.argsort(turns, kind="stable")[:most]])

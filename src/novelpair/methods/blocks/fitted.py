@@ -1,0 +1,25 @@
+"""A module whose buffers take their shapes from the training data."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class FittedModule(nn.Module):
+    """Its buffers are None until they are fitted, or loaded from a saved model."""
+
+    def __init__(self, *buffers: str) -> None:
+        super().__init__()
+        for name in buffers:
+            self.register_buffer(name, None)
+
+    @property
+    def is_fitted(self) -> bool:
+        return all(buffer is not None for buffer in self._buffers.values())
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+        for name, buffer in list(self._buffers.items()):
+            if buffer is None and prefix + name in state:
+                setattr(self, name, torch.empty_like(state[prefix + name]))
+        super()._load_from_state_dict(state, prefix, *arguments)
