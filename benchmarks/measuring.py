@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,16 @@ def describe_machine():
     info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     name = found[1] if (found := re.search(r"model name\s*: (.*)", info)) else platform.processor()
     print(f"{name}, {torch.backends.cpu.get_cpu_capability()}, {cores()} cores, {rate / 1e9:.0f} GFLOP/s")
+
+
+def with_vectors(data, backbone="resnet18"):
+    """The data set with auto's features in place of its images, so that each run need not read them again."""
+    from novelpair.methods.auto import Auto
+    from novelpair.training.feature_choice import FeatureChoice
+
+    choice = FeatureChoice(backbone)
+    images = choice.embed(data, choice.resolve(data, Auto))
+    return replace(images.data, features=images.vectors)
 
 
 def private_bytes(process):

@@ -102,3 +102,25 @@ def serving(*arguments):
             yield found[0], process
         finally:
             process.kill()
+
+
+def catalogue(rows=2400, noise=1.6, seed=0):
+    """Vectors with a long tail of pairs, a field that goes with the object, a multi-valued one, and blanks."""
+    random = np.random.default_rng(seed)
+    objects = random.zipf(1.4, rows) % 20
+    attributes = random.zipf(1.4, rows) % 15
+    genders = np.where(random.random(rows) < 0.95, objects % 2, 2)
+    closures = random.random((rows, 4)) < 0.4
+    features = noise * random.normal(size=(rows, 32)) + closures @ random.normal(size=(4, 32))
+    for labels in objects, attributes:
+        features += random.normal(size=(20, 32))[labels]
+
+    def cells(prefix, labels, blanks):
+        return [None if random.random() < blanks else f"{prefix}{label}" for label in labels]
+
+    fields = {
+        "gender": cells("g", genders, 0.5),
+        "closure": [[f"c{i}" for i in np.flatnonzero(row)] for row in closures],
+    }
+    splits = ["train"] * (rows // 2) + ["test"] * (rows - rows // 2)
+    return novelpair.from_arrays(features, cells("a", attributes, 0.1), cells("o", objects, 0.1), splits, fields=fields)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from samples import catalogue
 
 from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.methods import compcos, ivr
@@ -350,6 +351,7 @@ def test_autos_loss_image_by_image(build):
     method, batch = build("auto")
     x, y = batch.examples.features, batch.examples.pairs
     vars(batch.examples).pop("pair_means")  # Kept from before the features became float64.
+    method._pair_means = batch.examples.pair_means
     torch.manual_seed(1)
     actual = method.losses(batch)["pair"]
     torch.manual_seed(1)
@@ -358,6 +360,30 @@ def test_autos_loss_image_by_image(build):
         noisy = x[row] + x[other] - x[y == y[other]].mean(0)
         expected -= (20 * F.cosine_similarity(method.image(noisy), pairs)).log_softmax(0)[y[row]] / 40
     assert_same(actual, expected, method.parameters())
+
+
+def test_autos_losses_with_blanks_cell_by_cell():
+    kind = method_named("auto")
+    images = embed_dataset(catalogue(200).part("train"), None)
+    method = kind(task_of(images, None), kind.settings_type(noise=0, hidden_size=8, heads_size=8)).eval()
+    examples = examples_for(method, images)
+    method.prepare(examples)
+    batch = examples.batch(torch.arange(len(examples)))
+    pairs = torch.stack([method.labels[0][a] + method.labels[1][o] for a, o in method._training_pairs])
+    pair_loss = field_loss = 0
+    for row, (attribute, object_) in enumerate(examples.labels.tolist()):
+        x = examples.features[row]
+        fits = [attribute in (a, -1) and object_ in (o, -1) for a, o in method._training_pairs.tolist()]
+        pair_loss -= (20 * F.cosine_similarity(method.image(x), pairs)).softmax(0)[fits].sum().log()
+        *single, in_set = method.heads.network(x).split(method.heads.sizes)
+        gender, closures = (labels[row] for labels in examples.other_labels)
+        for logits, label in zip(single, (attribute, object_, gender), strict=True):
+            if label != -1:
+                field_loss -= logits.log_softmax(0)[label]
+        if closures.any():
+            field_loss -= torch.where(closures, in_set.sigmoid(), 1 - in_set.sigmoid()).log().sum()
+    expected = {"pair": pair_loss / len(examples), "fields": field_loss / len(examples)}
+    torch.testing.assert_close(method.losses(batch), expected, rtol=1e-4, atol=1e-5)
 
 
 def test_dropout_keeps_the_mean():

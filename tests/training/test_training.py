@@ -15,7 +15,7 @@ from novelpair.inference.probabilities import Calibration, Candidates, Evidence,
 from novelpair.inference.ranking import RULED_OUT
 from novelpair.methods.registry import method_named
 from novelpair.methods.settings import Metric
-from novelpair.training import calibration, estimates, loop, snapshots
+from novelpair.training import estimates, loop, scaling, snapshots
 from novelpair.training.pipeline import train_head
 from novelpair.training.torch_network import scorer_for
 
@@ -100,27 +100,30 @@ def test_a_checkpoint_kept_for_a_metric_equals_a_run_that_selects_by_it():
 @pytest.mark.parametrize("shape", [(5, 5), (2, 2)])
 def test_without_a_split_one_is_made_and_everything_is_refitted(shape):
     data = arrays(*shape, split=False)
-    model = novelpair.train(data)
-    assert model.summary.refitted and "a split was made" in model.summary.sentences()[-1]
+    model = novelpair.train(data, settings={"epochs": 20})
+    assert model.summary.refitted and "trained again" in model.summary.sentences()[-1]
     assert (model.summary.images, len(model.seen_pairs)) == (len(data), np.prod(shape))
     unseen = model.summary.unseen
+    assert unseen.pairs >= 4, "several splits are pooled, so that the figure never rests on a pair or two"
     assert 0 < unseen.low < unseen.accuracy <= unseen.high + 1e-9
     assert unseen.high - unseen.low > 100 / unseen.images, "even a flawless result on few images leaves doubt"
 
 
-def test_the_interval_is_wilsons_where_all_pairs_do_alike():
-    """For 80 of 100, as tables of Wilson's 95% interval give it."""
-    right = np.arange(100) % 5 > 0
-    estimate = estimates._estimate(right, np.arange(100) // 10)
-    assert (estimate.accuracy, estimate.images, estimate.pairs) == (80, 100, 10)
-    assert (estimate.low, estimate.high) == pytest.approx((71.12, 86.66), abs=0.01)
+def test_the_interval_is_wilsons_where_images_are_independent():
+    """For 800 of 1,000, as tables of Wilson's 95% interval give it."""
+    right = np.arange(1000) % 5 > 0
+    labels = np.column_stack([np.arange(1000) // 100] * 2)
+    estimate = estimates.pair_estimate(right, labels, np.arange(1000))
+    assert (estimate.accuracy, estimate.images, estimate.pairs) == (80, 1000, 10)
+    assert (estimate.low, estimate.high) == pytest.approx((77.41, 82.36), abs=0.02)
 
 
-def test_the_interval_widens_where_whole_pairs_fail():
+def test_the_interval_widens_where_whole_new_pairs_fail():
     """Half of 100 pairs are always right. The 2.5% and 97.5% points of that binomial are 40 and 60."""
     pairs = np.arange(5000) // 50
-    estimate = estimates._estimate(pairs < 50, pairs)
-    assert (estimate.low, estimate.high) == pytest.approx((40, 60), abs=1.01)
+    labels = np.column_stack([pairs, pairs])
+    estimate = estimates.pair_estimate(pairs < 50, labels, estimates.clusters_of(labels, np.ones(5000, bool)))
+    assert (estimate.low, estimate.high) == pytest.approx((40, 60), abs=0.5)
 
 
 def test_a_split_with_no_validation_keeps_its_seen_pairs(vectors):
@@ -142,7 +145,7 @@ def test_divergence_names_its_term(vectors):
 
 @pytest.mark.parametrize(("noise", "warned"), [(0.5, False), (1e3, True)])
 def test_chance_draws_a_warning(notes, noise, warned):
-    novelpair.train(arrays(noise=noise), settings={"blend": 0.1})
+    novelpair.train(arrays(noise=noise), settings={"blend": 0.1, "heads": 1, "epochs": 5})
     assert ("at chance on validation" in notes.text) == warned
 
 
@@ -181,7 +184,7 @@ def test_the_tiled_posterior_is_a_softmax(vectors, monkeypatch):
 
     evidence = Evidence(np.zeros((9, 5), np.float32), np.where(possible_objects, 0, RULED_OUT).astype(np.float32))
     calibrated = Calibration(bias=0.1, pair=Scaling(temperature=0.05, floor=0.2))
-    result = posterior(scorer, calibrated, Candidates(pairs, seen, (5, 5)), 3, evidence)
+    result = posterior(scorer, calibrated, Candidates(pairs, seen, seen, (5, 5)), 3, evidence)
     np.testing.assert_allclose(
         result.confidences, 0.8 * expected.topk(3).values + 0.2 / allowed.sum(1, keepdim=True), atol=1e-5
     )
@@ -191,8 +194,8 @@ def test_the_tiled_posterior_is_a_softmax(vectors, monkeypatch):
 
 @pytest.mark.parametrize(("method", "sampled"), [("auto", 512), ("visprod", 512), ("causal", 512), ("auto", 12)])
 def test_confidences_and_precision_hold_on_new_images(method, sampled, monkeypatch):
-    monkeypatch.setattr(calibration, "_SAMPLED_SCORES", sampled)
-    monkeypatch.setattr(calibration, "_EXACT_SCORES", 6)
+    monkeypatch.setattr(scaling, "_SAMPLED_SCORES", sampled)
+    monkeypatch.setattr(scaling, "_EXACT_SCORES", 6)
     data = novelpair.split_dataset(arrays(per_pair=300, noise=2.2, split=False), overlapping=True)
     model, test = novelpair.train(data, method=method, settings={"epochs": 6, "hidden_size": 64}), data.part("test")
     truth, rows = test.vocabulary.decode(test.labels), model.predict(test.features)
@@ -211,8 +214,10 @@ def test_confidences_and_precision_hold_on_new_images(method, sampled, monkeypat
 
 def test_abstention_falls_back_level_by_level():
     rows = [[0.9, 0.9, 0.9], [0.4, 0.8, 0.5], [0.3, 0.5, 0.7], [0.2, 0.4, 0.4]]  # Pair, object and attribute.
-    outcomes = [Outcomes(confidences, confidences > 0.6) for confidences in np.repeat(rows, 50, axis=0).T]
-    least = thresholds(HeldOut(*outcomes), 0.9)
+    outcomes = [
+        Outcomes(confidences, confidences > 0.6, np.ones(200, bool)) for confidences in np.repeat(rows, 50, axis=0).T
+    ]
+    least = thresholds(HeldOut(*outcomes, np.ones(200)), 0.9)
     assert [least.status(*row) for row in rows] == ["pair", "object", "attribute", "review"]
 
 

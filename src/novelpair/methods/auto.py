@@ -96,17 +96,40 @@ class Auto(Method):
             raise NovelpairError("With heads_size=0, auto takes only one attribute column. Leave that setting out.")
 
     def prepare(self, examples: Examples) -> None:
-        complete = examples.complete
-        self.gaussian.fit(complete, self.settings.shrinkage, self.settings.ridge)
         if self.heads:
             self.heads.fit_kernel(examples, self.settings.references)
-            attributes, objects = complete.labels.cpu().numpy().T
+            attributes, objects = examples.labels.cpu().numpy().T
             table = association(objects, self.task.objects, attributes, self.task.attributes)
             self.association.copy_(_PAIR_ASSOCIATION * torch.from_numpy(table.T))
+        self._paired_rows, paired = self._with_blanks_guessed(examples)
+        self._training_pairs = paired.seen
+        self._pair_of_row = paired.pairs
+        self._pair_means = paired.pair_means
+        self.gaussian.fit(paired, self.settings.shrinkage, self.settings.ridge)
         shape = prompt_shape(self.task) if self.settings.text != 0 else None
         if shape:
             own = slice(-shape[1], None)
             self.text.fit(self.task, examples.features[:, own] * self.feature_scale[own] + self.feature_mean[own])
+
+    def _with_blanks_guessed(self, examples: Examples) -> tuple[Tensor, Examples]:
+        """The rows that have a label of the pair, and those rows with the other label guessed where it is blank.
+
+        The Gaussian and the cosine network know only pairs. Without the guess, a label that mostly stands beside a
+        blank, as a watch does in a column of patterns, would be a stranger to them.
+        """
+        rows = (examples.labels != BLANK).any(dim=1).nonzero()[:, 0]
+        if (examples.pairs != BLANK).all():
+            return rows, examples
+        features = examples.features[rows]
+        labels = examples.labels[rows]
+        for column in ATTRIBUTE, OBJECT:
+            blank = labels[:, column] == BLANK
+            if self.heads and self.heads.kernel.is_fitted:
+                labels[blank, column] = self.heads.kernel_guesses(features[blank], column)
+            else:
+                labels[blank, column] = labels[~blank, column].bincount().argmax()
+        pairs, places = torch.cat([labels, self.seen]).unique(dim=0, return_inverse=True)
+        return rows, Examples(features, labels, places[: len(labels)], pairs)
 
     def stages(self, examples: Examples) -> list[Stage]:
         settings = self.settings
@@ -138,12 +161,12 @@ class Auto(Method):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = batch.features
         if self.settings.noise:
-            complete = batch.examples.complete
-            others = complete.batch(torch.randint_like(batch.rows, len(complete)))
-            residuals = others.features.sub_(complete.pair_means.index_select(0, others.pairs))
+            others = torch.randint_like(batch.rows, len(self._paired_rows))
+            residuals = batch.examples.features.index_select(0, self._paired_rows[others])
+            residuals -= self._pair_means.index_select(0, self._pair_of_row[others])
             features = features.add(residuals, alpha=self.settings.noise)
-        logits = F.normalize(self.image(features)) @ self._compose(self.seen).T
-        losses = {"pair": _pair_loss(logits, batch)}
+        logits = F.normalize(self.image(features)) @ self._compose(self._training_pairs).T
+        losses = {"pair": _pair_loss(logits, batch, self._training_pairs)}
         if self.heads:
             losses["fields"] = self.heads.loss(batch)
         return losses
@@ -179,14 +202,11 @@ class Auto(Method):
         return scores
 
 
-def _pair_loss(logits: Tensor, batch: Batch) -> Tensor:
-    """Cross-entropy over the seen pairs. A row with one label counts as right for any seen pair that has that label."""
-    total = F.cross_entropy(logits, batch.pairs, ignore_index=BLANK, reduction="sum")
-    rows = ((batch.attributes == BLANK) != (batch.objects == BLANK)).nonzero()[:, 0]
-    if len(rows):
-        seen = batch.examples.seen
-        fits = (batch.attributes[rows, None] == seen[:, ATTRIBUTE]) | (batch.objects[rows, None] == seen[:, OBJECT])
-        usable = fits.any(dim=1)
-        log_probabilities = logits[rows[usable]].log_softmax(dim=1)
-        total = total - log_probabilities.masked_fill(~fits[usable], -torch.inf).logsumexp(dim=1).sum()
-    return total / len(logits)
+def _pair_loss(logits: Tensor, batch: Batch, pairs: Tensor) -> Tensor:
+    """Cross-entropy over `pairs`. A row with a blank counts as right for any pair that has its other label."""
+    if len(pairs) == len(batch.examples.seen) and (batch.pairs != BLANK).all():
+        return F.cross_entropy(logits, batch.pairs)
+    fits = torch.ones_like(logits, dtype=torch.bool)
+    for labels, column in (batch.attributes, ATTRIBUTE), (batch.objects, OBJECT):
+        fits &= (labels[:, None] == pairs[:, column]) | (labels[:, None] == BLANK)
+    return -((logits.softmax(dim=1) * fits).sum(dim=1) + 1e-30).log().mean()

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
 
 
 class Partners:
@@ -70,14 +70,6 @@ class Examples:
         """
         labels = self.labels[rows]
         return Batch(self, rows, self.features.index_select(0, rows), labels[:, 0], labels[:, 1], self.pairs[rows])
-
-    @cached_property
-    def complete(self) -> "Examples":
-        """The images that have both an attribute and an object."""
-        rows = self.pairs != BLANK
-        if rows.all():
-            return Examples(self.features, self.labels, self.pairs, self.seen)
-        return Examples(self.features[rows], self.labels[rows], self.pairs[rows], self.seen)
 
     @cached_property
     def partners(self) -> tuple[Partners, Partners]:

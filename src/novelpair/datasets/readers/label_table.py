@@ -10,7 +10,7 @@ from novelpair.datasets.readers.headers import Table, plain_header, read_table
 from novelpair.errors import NovelpairError
 from novelpair.io.images import UnreadableImage
 from novelpair.io.locating import Locator
-from novelpair.labels.schema import Field, Schema
+from novelpair.labels.schema import Field, Schema, split_values
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,8 @@ def _assemble(
         if empty:
             assembly.skip("empty_cell", f"the {empty} is empty (fill it in)", f"row {number}")
             continue
-        if not (attribute or object_ or any(other_labels)):
+        # A set of nothing, such as a lone separator, is as empty as a blank.
+        if not (attribute or object_ or any(split_values(cell, schema.separator) for cell in other_labels)):
             assembly.skip("empty_cell", "every label is empty (fill one in)", f"row {number}")
             continue
         try:

@@ -13,6 +13,7 @@ from novelpair.methods.blocks.kernel import KernelRidge
 from novelpair.methods.blocks.layers import Dropout, projector
 from novelpair.methods.examples import Batch, Examples
 
+_ROWS_AT_ONCE = 2048
 _MOST_KERNEL_OUTPUTS = 2000  # Each needs a coefficient for every reference.
 
 
@@ -47,6 +48,11 @@ class FieldHeads(nn.Module):
             table = labels if labels.ndim == 2 else labels[:, None] == torch.arange(size, device=labels.device)
             tables.append(table.to(examples.features.dtype))
         self.kernel.fit(examples.features[rows], tables)
+
+    def kernel_guesses(self, features: Tensor, column: int) -> Tensor:
+        """The likeliest value of one field. The kernel can tell before the network has been trained."""
+        votes = [self.kernel(part).split(self.sizes, dim=1)[column] for part in features.split(_ROWS_AT_ONCE)]
+        return torch.cat(votes).argmax(dim=1)
 
     def loss(self, batch: Batch) -> Tensor:
         """The sum over the known cells, for each image."""
