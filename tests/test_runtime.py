@@ -137,6 +137,17 @@ for out in "a.csv", "a.tsv", "a.xlsx", "a.parquet", "a.jsonl", "a.json":
     assert prediction["path"] == str(images[0])
 
 
+def test_it_fills_every_table_format(runtime, bundle, model, images, tmp_path):
+    """Each filled table is the next command's input."""
+    write_table(tmp_path / "in.csv", ["path", "code"], [[str(images[0]), "007"]])
+    source = "in.csv"
+    for out in "a.xlsx", "b.xlsx", "a.parquet", "b.parquet", "a.tsv":
+        runtime("novelpair", "fill", bundle, source, "--out", out)
+        source = out
+    cells = (tmp_path / "a.tsv").read_text().splitlines()[1].split("\t")
+    assert cells[:3] == [str(images[0]), "007", model.predict(images[0])[0].fields["object"].value]
+
+
 def test_it_searches(runtime, bundle, model, images, tmp_path):
     name = model.objects[0]
     output = runtime("novelpair", "search", bundle, *images, "--object", name, "--sheet", "sheet.html", "--json")

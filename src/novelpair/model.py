@@ -22,10 +22,12 @@ from novelpair.backbones.runner import backbone_graph
 from novelpair.backbones.spec import spec_of
 from novelpair.compute.devices import check_device, device_for_methods
 from novelpair.datasets.collection import Images, collect
+from novelpair.datasets.fill_table import FillTable, check_fill_output
 from novelpair.datasets.reading import as_vectors, read_pairs
 from novelpair.errors import NotConvertible, NovelpairError, needs_full_installation
 from novelpair.inference.abstention import MinPrecision
 from novelpair.inference.auto_network import AutoNetwork
+from novelpair.inference.filling import Filled, Filler
 from novelpair.inference.new_share import NewShare
 from novelpair.inference.onnx_network import OnnxNetwork
 from novelpair.inference.results import Matches, Prediction, Predictions
@@ -186,6 +188,49 @@ class Model:
         tagger = Tagger(head, self._network(), top_k, min_precision, _as_pairs(allowed), _as_pairs(forbidden))
         return (result for batch in self._batches(images, objects) for result in tagger.tag(batch))
 
+    def fill(
+        self,
+        table: PathLike,
+        out: PathLike,
+        *,
+        min_precision: MinPrecision | None = None,
+        group: str | None = None,
+        new_share: NewShare = "auto",
+        path_column: str | None = None,
+        images_root: PathLike | None = None,
+    ) -> Filled:
+        """Copy a table, with its blank label cells filled. A cell that has a value is never changed.
+
+        Each field gains the columns C_status, C_suggestion and C_confidence. The labels that a row has are evidence
+        for those that it lacks. The blanks of an unfamiliar photo are always left for review.
+
+        Args:
+            table: A table with a column of image paths.
+            out: The .csv, .tsv, .xlsx or .parquet file to write.
+            min_precision: As in `predict`. A cell that is less sure stays blank, and is marked for review. A field
+                without a precision has all its blanks filled.
+            group: A column, such as a product id. Its rows pool their photos and share their labels.
+            new_share: As in `predict`.
+            path_column: The column of image paths or ids, if it is neither the model's nor a usual one.
+            images_root: Where the paths start. By default, beside the table.
+
+        Returns:
+            The counts of cells by field and status, and the rows that need attention.
+
+        Example:
+            >>> model.fill("arrivals.xlsx", "filled.xlsx", min_precision=0.9, group="sku").fields["colour"]
+            {'given': 12, 'filled': 70, 'review': 17, 'skipped': 1}
+        """
+        check_fill_output(table, out)
+        tagger = Tagger(self._head.with_new_share(new_share), self._network(), min_precision=min_precision)
+        names = [field.name for field in self.fields]
+        source = FillTable(table, self.schema, names, path_column, images_root, group)
+        filler = Filler(tagger, self.fields, self.schema.separator)
+        filler.suggest(source.rows, lambda photos: self._embed(photos, None))
+        filler.check_some_photo_is_usable(source.rows)
+        counts = source.write(out, filler.suggestions)
+        return Filled(str(out), len(source.rows), counts, filler.skipped, filler.unfamiliar)
+
     def search(
         self,
         images: Inputs,
@@ -307,7 +352,7 @@ class Model:
             raise NovelpairError(
                 "This model was trained on ready-made vectors, so it cannot read images. Train it with --backbone."
             )
-        return embedder.stream(_with_objects(collect(images), objects))
+        return embedder.stream(_with_objects(collect(images, remembered_path=self.schema.path), objects))
 
 
 def _as_pairs(pairs: Pairs | None) -> Iterable[Pair] | None:

@@ -1,7 +1,8 @@
 """Commands that work on a data set alone."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
@@ -10,6 +11,9 @@ from novelpair.cli import options
 from novelpair.cli.output import say, say_json, say_table, say_written
 from novelpair.cli.reading import read_data
 from novelpair.errors import NovelpairError
+
+if TYPE_CHECKING:
+    from novelpair.datasets.dataset import Dataset
 
 
 def check(
@@ -22,12 +26,16 @@ def check(
     dataset = read_data(context, data)
     audit = novelpair.check(dataset)
     if json:
-        say_json(audit)
+        say_json({**asdict(audit), "fields": _field_counts(dataset)})
     else:
-        say(
-            f"{audit.images:,} images, {audit.attributes:,} attributes, {audit.objects:,} objects, "
-            f"{audit.pairs:,} pairs."
-        )
+        if dataset.schema.attribute and dataset.schema.object:
+            say(
+                f"{audit.images:,} images, {audit.attributes:,} attributes, {audit.objects:,} objects, "
+                f"{audit.pairs:,} pairs."
+            )
+        else:
+            say(f"{audit.images:,} images.")
+        _say_fields(dataset)
         _say_splits(audit.splits)
         say(*(f"{'Problem' if problem.serious else 'Note'}: {problem.message}" for problem in audit.problems))
         if not audit.problems:
@@ -35,6 +43,33 @@ def check(
     serious = sum(problem.serious for problem in audit.problems)
     if strict and serious:
         raise NovelpairError(f"{dataset.source} has {serious} serious problem(s).")
+
+
+def _field_counts(data: "Dataset") -> dict[str, dict[str, int]]:
+    """For each field: its distinct values, its labelled and blank cells, and the labelled ones in each split."""
+    from novelpair.datasets.dataset import SPLITS, labels_by_field
+    from novelpair.labels.schema import has_label, used_values
+
+    fields = {}
+    for field, labels in labels_by_field(data).items():
+        labelled = has_label(labels)
+        counts = {
+            "values": len(used_values(field, labels).values),
+            "labelled": int(labelled.sum()),
+            "blank": int((~labelled).sum()),
+        }
+        if data.splits is not None:
+            counts |= {name: int(labelled[data.splits == name].sum()) for name in SPLITS}
+        fields[field.name] = counts
+    return fields
+
+
+def _say_fields(data: "Dataset") -> None:
+    fields = _field_counts(data)
+    rows: list[list[object]] = [["field", *next(iter(fields.values()))]]
+    for name, counts in fields.items():
+        rows.append([name, *counts.values()])
+    say_table(rows)
 
 
 def _say_splits(splits: dict[str, dict[str, int]]) -> None:
@@ -72,8 +107,9 @@ def split(
     )
     novelpair.write_dataset(result, out)
     if json:
-        say_json({"out": str(out), "splits": split_counts(result)})
+        say_json({"out": str(out), "splits": split_counts(result), "fields": _field_counts(result)})
     else:
+        _say_fields(result)
         _say_splits(split_counts(result))
         say(f"Wrote {out}.")
 

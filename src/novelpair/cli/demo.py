@@ -49,6 +49,6 @@ def demo(
     say(f"Trained on {model.summary.images} rendered images of {len(model.seen_pairs)} colour-shape pairs.", "")
     say_evaluation(result)
     say("", "Images of pairs that training never saw:")
-    say_predictions(predictions)
+    say_predictions(predictions, model)
     say("", f"The report is {folder / 'report.html'}. To drop photos on a page and to search:")
     say(f"  {shlex.join(['novelpair', 'serve', str(folder / 'model'), '--images', str(folder / 'images')])}")

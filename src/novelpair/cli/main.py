@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from novelpair import __version__
-from novelpair.cli import data, demo, experiments, labels, models, using
+from novelpair.cli import data, demo, experiments, filling, labels, models, using
 from novelpair.cli.output import printable
 from novelpair.cli.reading import DataCommand
 from novelpair.errors import NovelpairError, needs_full_installation
@@ -25,6 +25,7 @@ app.command(cls=DataCommand)(models.train)
 app.command(cls=DataCommand)(models.evaluate)
 app.command(cls=DataCommand)(models.compare)
 app.command()(using.predict)
+app.command()(filling.fill)
 app.command()(using.search)
 app.command(cls=DataCommand)(models.report)
 app.command(cls=DataCommand)(labels.review)

@@ -13,6 +13,7 @@ from novelpair.cli.reading import data_words, read_data
 
 if TYPE_CHECKING:
     from novelpair.evaluation.results import Evaluation
+    from novelpair.model import Model
     from novelpair.workflows.compare import Comparison, PairErrors
 
 World = Annotated[str, Option(help="closed: the seen pairs and the split's. open: every pair.")]
@@ -28,6 +29,7 @@ def train(
     settings: options.Set = None,
     seed: options.Seed = 0,
     group: options.Group = None,
+    new_share: options.NewShare = "auto",
     backbone: options.Backbone = None,
     features: options.Features = None,
     precision: options.Precision = "fp32",
@@ -62,6 +64,7 @@ def train(
         device=device,
         executor=executor,
         strict=strict,
+        new_share=new_share,
     )
     model.save(out)
     if history:
@@ -70,10 +73,9 @@ def train(
         epochs = [epoch.model_dump() for epoch in model.history]
         say_json({"model": str(out), "method": model.method, **model.summary.model_dump(), "history": epochs})
         return
-    say(
-        f"Trained {model.method} on {model.summary.images:,} images of {len(model.seen_pairs):,} pairs. Saved in {out}."
-    )
-    say(*model.summary.sentences())
+    pairs = f" of {len(model.seen_pairs):,} pairs" if _has_pair(model) else ""
+    say(f"Trained {model.method} on {model.summary.images:,} images{pairs}. Saved in {out}.")
+    _say_expected(model)
     held_out = [split for split in ("test", "val") if dataset.splits is not None and split in dataset.splits]
     if held_out:
         words = ["report", str(out), *data_words(context, data), "--split", held_out[0], "--out", "report.html"]
@@ -83,6 +85,25 @@ def train(
         say(f"A fair report needs photos that were not trained on. For one, start with: novelpair {shlex.join(words)}")
 
 
+def _has_pair(model: "Model") -> bool:
+    return bool(model.schema.attribute and model.schema.object)
+
+
+def _say_expected(model: "Model") -> None:
+    """The fields as a table, in place of their sentences, which come first. Then the other sentences."""
+    fields = model.summary.expected.fields if model.summary.expected else {}
+    rows: list[list[object]] = [["percent", "accuracy", "95% interval", "commonest value", "accepted at 0.9"]]
+    for name, estimate in fields.items():
+        if estimate is None:
+            rows.append([name, None, "", "", ""])
+            continue
+        interval = f"{estimate.low:.1f} to {estimate.high:.1f}"
+        rows.append([name, estimate.accuracy, interval, estimate.commonest, estimate.accepted])
+    say_table(rows)
+    sentences = model.summary.sentences()[len(fields) :]
+    say(*(sentences if _has_pair(model) else sentences[-1:]))  # The last says how the figures were measured.
+
+
 def evaluate(
     context: Context,
     model: options.ModelFolder,
@@ -90,6 +111,7 @@ def evaluate(
     split: options.Split = "test",
     world: World = "closed",
     top_k: Annotated[int, Option(help="A hit is the true pair among this many.")] = 1,
+    new_share: options.NewShare = "auto",
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
@@ -100,8 +122,8 @@ def evaluate(
     """Score a model on labelled images."""
     from novelpair.workflows.score_export import evaluate_and_write_scores
 
-    dataset = read_data(context, data)
-    loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
+    loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
+    dataset = read_data(context, data, loaded.schema)
     if scores:
         result = evaluate_and_write_scores(loaded, dataset, scores, split, world, top_k, strict)
     else:
@@ -109,9 +131,24 @@ def evaluate(
     if json:
         say_json(result)
         return
-    say_evaluation(result)
+    if _has_pair(loaded):
+        say_evaluation(result)
+    _say_fields(result)
     if scores:
         say(f"Wrote {scores}.")
+
+
+def _say_fields(result: "Evaluation") -> None:
+    rows: list[list[object]] = [["field", "images", "percent", ""]]
+    for name, figures in result.fields.items():
+        images = f"{figures['images']:,.0f}"
+        if "f1" in figures:
+            rows.append([name, images, figures["f1"], "F1"])
+        else:
+            rows.append([name, images, figures["accuracy"], "accuracy"])
+    say_table(rows)
+    if result.row_accuracy is not None:
+        say(f"In {result.row_accuracy:.1f}% of rows, every field is right.")
 
 
 def say_evaluation(result: "Evaluation") -> None:
@@ -165,11 +202,11 @@ def compare(
     from novelpair.datasets.outputs import check_output
     from novelpair.report.comparison import PAGE_SUFFIXES
 
-    dataset = read_data(context, data)
-    if out:
-        check_output(out, PAGE_SUFFIXES, dataset)
     a = novelpair.load(model_a, device=device)
     b = novelpair.load(model_b, device=device)
+    dataset = read_data(context, data, a.schema)
+    if out:
+        check_output(out, PAGE_SUFFIXES, dataset)
     result = novelpair.compare(a, b, dataset, split, world, strict=strict)
     if out:
         novelpair.write_comparison(result, out)
@@ -234,13 +271,15 @@ def report(
     data: options.Data,
     out: Annotated[Path, Option(help="The HTML file to write.")],
     split: options.Split = "test",
+    new_share: options.NewShare = "auto",
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
     """Write one self-contained page about a model."""
-    dataset = read_data(context, data)
-    novelpair.write_report(novelpair.load(model, backbone=backbone, device=device), dataset, out, split=split)
+    loaded = novelpair.load(model, backbone=backbone, device=device, new_share=new_share)
+    dataset = read_data(context, data, loaded.schema)
+    novelpair.write_report(loaded, dataset, out, split=split)
     say_written(out, json)
 
 

@@ -29,6 +29,32 @@ Group = Annotated[str | None, Option(help="A column, such as a product id, whose
 Split = Annotated[str, Option(help="train, val or test.")]
 PathColumn = Annotated[str | None, Option(help="A table's column of image paths or ids.")]
 ImagesRoot = Annotated[Path | None, Option(help="Where a table's paths start. By default, beside the table.")]
+NewShare = Annotated[
+    str,
+    Option(metavar="auto|balanced|F", help="The share of photos expected to show a pair that training lacks."),
+]
+MinPrecision = Annotated[
+    list[str] | None,
+    Option(
+        metavar="P|COLUMN=P",
+        help="Such as 0.9, or colour=0.8: accept only what is that sure, and leave the rest for review. "
+        "May be repeated.",
+    ),
+]
+
+
+def parse_precisions(entries: Sequence[str] | None) -> dict[str, float] | None:
+    """By field, with "*" for those that are not named."""
+    precisions = {}
+    for entry in entries or ():
+        name, _, number = entry.rpartition("=")
+        try:
+            precisions[name.strip() or "*"] = float(number)
+        except ValueError:
+            raise NovelpairError(
+                f'--min-precision is "{entry}". Give a share such as 0.9, or one for a column such as colour=0.9.'
+            ) from None
+    return precisions or None
 
 
 def parse_settings(entries: Sequence[str] | None) -> dict[str, str]:

@@ -15,6 +15,7 @@ from novelpair.cli import options
 
 if TYPE_CHECKING:
     from novelpair.datasets.dataset import Dataset
+    from novelpair.labels.schema import Schema
 
 _declarations = Typer(add_completion=False)
 
@@ -24,6 +25,12 @@ def reading_options(
     path_column: options.PathColumn = None,
     attribute_column: Annotated[
         list[str] | None, Option(help="A table's column of attributes. May be repeated.")
+    ] = None,
+    multi_valued: Annotated[
+        list[str] | None, Option(help="An attribute column whose cells hold a set of values. May be repeated.")
+    ] = None,
+    value_separator: Annotated[
+        str | None, Option(help="What stands between the values of such a cell. By default a semicolon.")
     ] = None,
     object_column: Annotated[str | None, Option(help="A table's column of objects.")] = None,
     split_column: Annotated[str | None, Option(help="A table's column of train, val and test.")] = None,
@@ -53,11 +60,11 @@ class DataCommand(TyperCommand):
         return super().invoke(context)
 
 
-def read_data(context: Context, path: Path) -> "Dataset":
-    """Read DATA as the reading options say."""
+def read_data(context: Context, path: Path, schema: "Schema | None" = None) -> "Dataset":
+    """Read DATA as the reading options say. A model's `schema` gives the columns that they do not name."""
     keywords = dict(context.obj)
     keywords["attributes"] = options.listed(keywords.get("attributes"))
-    return novelpair.read_dataset(path, **keywords)
+    return novelpair.read_dataset(path, schema=schema, **keywords)
 
 
 def data_words(context: Context, path: Path) -> list[str]:

@@ -10,12 +10,13 @@ from novelpair.cli.output import say
 from novelpair.io.files import replacing
 
 if TYPE_CHECKING:
-    from novelpair.inference.results import Prediction, Tag
+    from novelpair.inference.results import FieldGuess, Prediction, Tag
     from novelpair.io.items import Skipped
+    from novelpair.model import Model
 
 
 def write_predictions(
-    out: Path, predictions: Iterator["Prediction"], skipped: list["Skipped"], abstaining: bool
+    out: Path, predictions: Iterator["Prediction"], skipped: list["Skipped"], model: "Model", abstaining: bool
 ) -> None:
     from novelpair.io.table_writing import write_table
 
@@ -25,7 +26,10 @@ def write_predictions(
     else:
         header = ["path", "rank", "attribute", "object", "confidence", "seen"]
         header += ["status", "suggested_attribute", "suggested_object"] if abstaining else []
-        write_table(out, header, _rows(predictions))
+        for name in _fields_shown(model):
+            header += [f"{name}_value", f"{name}_confidence"]
+            header += [f"{name}_accepted"] if abstaining else []
+        write_table(out, [*header, "unfamiliar"], _rows(predictions, model, abstaining))
 
 
 def stream_json(file: TextIO, predictions: Iterator["Prediction"], skipped: list["Skipped"]) -> None:
@@ -38,29 +42,68 @@ def stream_json(file: TextIO, predictions: Iterator["Prediction"], skipped: list
         file.write(f'], "skipped": {dumps(skipped, default=asdict)}}}\n')
 
 
-def _rows(predictions: Iterable["Prediction"]) -> Iterator[list[object]]:
+def _fields_shown(model: "Model") -> list[str]:
+    """None for a model of one pair, whose tags say it all."""
+    from novelpair.labels.schema import is_one_pair
+
+    return [] if is_one_pair(model.schema) else [field.name for field in model.fields]
+
+
+def _value_text(guess: "FieldGuess", model: "Model") -> str:
+    return guess.value if isinstance(guess.value, str) else model.schema.separator.join(guess.value)
+
+
+def _rows(predictions: Iterable["Prediction"], model: "Model", abstaining: bool) -> Iterator[list[object]]:
+    names = _fields_shown(model)
     for prediction in predictions:
-        status_cells = _status_cells(prediction)
+        rest = _status_cells(prediction) if abstaining else []
+        for name in names:
+            guess = prediction.fields[name]
+            rest += [_value_text(guess, model), round(guess.confidence, 4)]
+            rest += [guess.accepted] if abstaining else []
+        rest.append(prediction.unfamiliar)
         if not prediction.tags:
-            yield [prediction.path, 1, None, None, None, None, *status_cells]
+            yield [prediction.path, 1, None, None, None, None, *rest]
         for rank, tag in enumerate(prediction.tags, 1):
-            yield [prediction.path, rank, tag.attribute, tag.object, round(tag.confidence, 4), tag.seen, *status_cells]
+            yield [prediction.path, rank, tag.attribute, tag.object, round(tag.confidence, 4), tag.seen, *rest]
 
 
 def _status_cells(prediction: "Prediction") -> list[object]:
-    """The status and the best suggestion. Only --min-precision gives them."""
-    if not prediction.status:
-        return []
+    """The status and the best suggestion."""
     if not prediction.suggestions:
         return [prediction.status, None, None]
     best = prediction.suggestions[0]
     return [prediction.status, best.attribute, best.object]
 
 
-def say_predictions(predictions: Iterable["Prediction"]) -> None:
-    def shown(tag: "Tag") -> str:
-        return f"{tag.attribute or '?'} {tag.object or '?'} {tag.confidence:.0%}{'' if tag.seen else ' (new pair)'}"
-
+def say_predictions(predictions: Iterable["Prediction"], model: "Model", abstaining: bool = False) -> None:
+    names = _fields_shown(model)
     for prediction in predictions:
-        tags = ", ".join(map(shown, prediction.tags)) or f"review (perhaps {shown(prediction.suggestions[0])})"
-        say(f"{prediction.path}\t{tags}")
+        parts = [prediction.path]
+        if not names or len(prediction.tags) > 1:
+            parts.append(_tags_text(prediction, model))
+        for name in names:
+            guess = prediction.fields[name]
+            doubt = " (review)" if abstaining and not guess.accepted else ""
+            parts.append(f"{name}: {_value_text(guess, model) or 'none'} {guess.confidence:.0%}{doubt}")
+        if prediction.unfamiliar:
+            parts.append("unfamiliar photo")
+        say("\t".join(parts))
+
+
+def _tags_text(prediction: "Prediction", model: "Model") -> str:
+    if not prediction.tags:
+        return f"review (perhaps {_tag_text(prediction.suggestions[0], model)})"
+    return ", ".join(_tag_text(tag, model) for tag in prediction.tags)
+
+
+def _tag_text(tag: "Tag", model: "Model") -> str:
+    words = []
+    if model.schema.attribute:
+        words.append(tag.attribute or "?")
+    if model.schema.object:
+        words.append(tag.object or "?")
+    words.append(f"{tag.confidence:.0%}")
+    if not tag.seen:
+        words.append("(new pair)")
+    return " ".join(words)

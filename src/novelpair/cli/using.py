@@ -16,7 +16,8 @@ from novelpair.progress import log
 
 if TYPE_CHECKING:
     from novelpair.inference.results import Prediction
-    from novelpair.io.items import Skipped
+    from novelpair.io.items import Item, Skipped
+    from novelpair.model import Model
 
 
 def predict(
@@ -24,12 +25,11 @@ def predict(
     images: options.Images,
     top_k: Annotated[int, Option(help="Tags for each image.")] = 1,
     out: Annotated[Path | None, Option(help="A .csv, .tsv, .xlsx, .parquet, .jsonl or .json file to write.")] = None,
-    min_precision: Annotated[
-        float | None, Option(help="Such as 0.9: tag only what is that sure, and mark the rest for review.")
-    ] = None,
+    min_precision: options.MinPrecision = None,
     allowed: Annotated[Path | None, Option(help="A table of the only pairs that exist.")] = None,
     forbidden: Annotated[Path | None, Option(help="A table of pairs that do not exist.")] = None,
     object_column: Annotated[str | None, Option(help="A table's column of objects that are already known.")] = None,
+    new_share: options.NewShare = "auto",
     path_column: options.PathColumn = None,
     images_root: options.ImagesRoot = None,
     backbone: options.MovedBackbone = None,
@@ -39,26 +39,43 @@ def predict(
     json: options.Json = False,
 ) -> None:
     """Tag images."""
-    from novelpair.datasets.collection import collect
-
-    loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
-    items = collect(images, path_column=path_column, object_column=object_column, images_root=images_root)
+    loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
+    items = _items(loaded, images, path_column, images_root, object_column)
     skipped: list[Skipped] = []
     statuses: Counter[str | None] = Counter()
-    results = loaded.stream(items, top_k, min_precision=min_precision, allowed=allowed, forbidden=forbidden)
+    precisions = options.parse_precisions(min_precision)
+    results = loaded.stream(items, top_k, min_precision=precisions, allowed=allowed, forbidden=forbidden)
     predictions = _usable(results, skipped, statuses, strict)
     if out:
-        write_predictions(out, predictions, skipped, abstaining=bool(min_precision))
+        write_predictions(out, predictions, skipped, loaded, abstaining=bool(precisions))
     elif json:
         stream_json(sys.stdout, predictions, skipped)
     else:
-        say_predictions(predictions)
+        say_predictions(predictions, loaded, abstaining=bool(precisions))
     outcomes = "".join(f", {count:,} {status}" for status, count in statuses.items() if status)
     log.info(
         "%s image(s)%s; %d skipped.%s", f"{statuses.total():,}", outcomes, len(skipped), f" Wrote {out}." if out else ""
     )
     if out and json:
         say_json({"out": str(out), "images": statuses.total(), "skipped": skipped})
+
+
+def _items(
+    model: "Model",
+    images: list[Path],
+    path_column: str | None,
+    images_root: Path | None,
+    object_column: str | None = None,
+) -> Iterator["Item"]:
+    from novelpair.datasets.collection import collect
+
+    return collect(
+        images,
+        path_column=path_column,
+        object_column=object_column,
+        images_root=images_root,
+        remembered_path=model.schema.path,
+    )
 
 
 def _usable(
@@ -84,6 +101,7 @@ def search(
     query: Annotated[str | None, Option(help='Both as a phrase, such as "navy blue heels".')] = None,
     top_k: Annotated[int, Option(help="Images to return.")] = 10,
     sheet: Annotated[Path | None, Option(help="An HTML contact sheet to write.")] = None,
+    new_share: options.NewShare = "auto",
     path_column: options.PathColumn = None,
     images_root: options.ImagesRoot = None,
     backbone: options.MovedBackbone = None,
@@ -93,12 +111,11 @@ def search(
     json: options.Json = False,
 ) -> None:
     """Rank images for a pair, an attribute or an object."""
-    from novelpair.datasets.collection import collect
     from novelpair.datasets.warnings import warn_skipped
     from novelpair.report.sheets import write_contact_sheet
 
-    loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor)
-    items = collect(images, path_column=path_column, images_root=images_root)
+    loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
+    items = _items(loaded, images, path_column, images_root)
     found = loaded.search(items, query, attribute=attribute, object=object, top_k=top_k)
     warn_skipped(found.skipped, strict)
     if sheet:
@@ -116,14 +133,15 @@ def serve(
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     token: Annotated[str | None, Option(envvar="NOVELPAIR_TOKEN", help="Require this bearer token.")] = None,
+    new_share: options.NewShare = "auto",
     path_column: options.PathColumn = None,
     images_root: options.ImagesRoot = None,
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
 ) -> None:
     """Serve a web page and an HTTP API."""
-    from novelpair.datasets.collection import collect
     from novelpair.server.running import serve
 
-    items = collect(images, path_column=path_column, images_root=images_root) if images else None
-    serve(novelpair.load(model, backbone=backbone, device=device), items, host, port, token)
+    loaded = novelpair.load(model, backbone=backbone, device=device, new_share=new_share)
+    items = _items(loaded, images, path_column, images_root) if images else None
+    serve(loaded, items, host, port, token)

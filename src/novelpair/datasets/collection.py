@@ -23,8 +23,12 @@ def collect(
     path_column: str | None = None,
     object_column: str | None = None,
     images_root: PathLike | None = None,
+    remembered_path: str | None = None,
 ) -> Iterator[Item]:
-    """The images in input order. `object_column` names a table's column of known objects."""
+    """The images in input order.
+
+    `object_column` names a table's column of known objects, and `remembered_path` a model's own path column.
+    """
     sources = [images] if isinstance(images, str | os.PathLike | Image.Image) else list(images)
     for number, source in enumerate(sources):
         if isinstance(source, Item):
@@ -41,14 +45,17 @@ def collect(
             yield from files
         elif path.suffix.lower() in SUFFIXES:
             root = existing_path(images_root) if images_root else path.parent
-            yield from _listed(existing_path(path), root, path_column, object_column)
+            yield from _listed(existing_path(path), root, path_column, object_column, remembered_path)
         else:
             # Among several files a missing one is skipped; alone, it is a wrong path.
             yield Item(str(existing_path(path) if len(sources) == 1 else path))
 
 
-def _listed(path: Path, root: Path, path_column: str | None, object_column: str | None) -> Iterator[Item]:
-    table = read_table(path, ("path",), chosen={"path": path_column, "object": object_column})
+def _listed(
+    path: Path, root: Path, path_column: str | None, object_column: str | None, remembered_path: str | None
+) -> Iterator[Item]:
+    chosen = {"path": path_column, "object": object_column}
+    table = read_table(path, ("path",), chosen=chosen, remembered={"path": remembered_path})
     locator = Locator(root)
     for number in table.overlong:
         yield Item(f"{path}, row {number}", fault="more cells than the header")

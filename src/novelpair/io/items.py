@@ -50,3 +50,37 @@ class EmbeddedImage:
     @property
     def skipped(self) -> Skipped:
         return Skipped(self.item.path, self.fault or "")
+
+
+@dataclass(frozen=True, slots=True)
+class RowToFill:
+    """One row of a table whose blanks are to be filled.
+
+    Attributes:
+        number: As an editor shows it.
+        photo: Its image.
+        given: The labels that people gave it, by field.
+        blanks: The fields whose cells are empty.
+        group: Its product. Empty if it stands alone.
+    """
+
+    number: int
+    photo: Item
+    given: dict[str, str]
+    blanks: list[str]
+    group: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    """What a model makes of one blank cell.
+
+    Attributes:
+        status: "filled", "review" or "skipped".
+        value: The likeliest value as a cell's text, or None if there is none.
+        confidence: The probability that it is right.
+    """
+
+    status: str
+    value: str | None = None
+    confidence: float | None = None

@@ -5,7 +5,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", 
 Grid = Iterator[tuple[int, list[str]]]
 """(row number as an editor shows it, cells)."""
 
+_WORKBOOK_STARTS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -29,7 +30,7 @@ def readings(path: Path) -> Iterator[Grid]:
     content = path.read_bytes()
     if not content.strip():
         raise NovelpairError(f"{path} is empty.")
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if content.startswith(_WORKBOOK_STARTS):
         yield from _sheets(path, content)
     elif content.startswith(b"PAR1"):
         yield _parquet(path, content)
@@ -40,9 +41,21 @@ def readings(path: Path) -> Iterator[Grid]:
         if text.lstrip().startswith("{"):
             yield _json_lines(path, text)
         else:
-            declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
-            for delimiter in declared[1] if declared else ",;\t|":
-                yield _delimited(path, text, delimiter)
+            for delimiter in delimiters(text):
+                yield delimited(path, io.StringIO(text, newline=""), delimiter)
+
+
+def is_delimited(path: Path, content: bytes) -> bool:
+    """Whether the file is text such as CSV, rather than empty, binary or JSON."""
+    if not content.strip() or content.startswith((*_WORKBOOK_STARTS, b"PAR1")):
+        return False
+    return not re.match(r"\s*(\[\s*)?\{", decode_text(path, content))
+
+
+def delimiters(text: str) -> str:
+    """Those to try, in order."""
+    declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
+    return declared[1] if declared else ",;\t|"
 
 
 def decode_text(path: Path, content: bytes) -> str:
@@ -61,9 +74,9 @@ def decode_text(path: Path, content: bytes) -> str:
     raise NovelpairError(f"{path} is not a table in a known format. Save it as CSV (UTF-8), xlsx or Parquet.")
 
 
-def _delimited(path: Path, text: str, delimiter: str) -> Grid:
+def delimited(path: Path, lines: Iterable[str], delimiter: str) -> Grid:
     # Strict quoting: a lenient reader lets one stray quote swallow the rows after it.
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
@@ -79,7 +92,7 @@ class Nested(str):
     """The text of a cell that holds a list or a record."""
 
 
-def _text(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, list | dict):
@@ -94,7 +107,7 @@ def _sheets(path: Path, content: bytes) -> Iterator[Grid]:
         workbook = fastexcel.read_excel(content)
         for name in workbook.sheet_names:
             sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            yield enumerate(([_text(cell) for cell in row] for row in sheet.iter_rows()), 1)
+            yield enumerate(([cell_text(cell) for cell in row] for row in sheet.iter_rows()), 1)
     except fastexcel.FastExcelError as error:
         raise NovelpairError(f"{path} is not a readable workbook ({first_line(error)}).") from None
 
@@ -105,7 +118,7 @@ def _parquet(path: Path, content: bytes) -> Grid:
     try:
         frame = polars.read_parquet(io.BytesIO(content))
         yield 0, frame.columns
-        yield from enumerate(([_text(cell) for cell in row] for row in frame.fill_nan(None).iter_rows()), 1)
+        yield from enumerate(([cell_text(cell) for cell in row] for row in frame.fill_nan(None).iter_rows()), 1)
     except (polars.exceptions.PolarsError, polars.exceptions.PanicException) as error:
         raise NovelpairError(f"{path} is not a readable Parquet file ({error}).") from None
 
@@ -125,4 +138,4 @@ def _json_lines(path: Path, text: str) -> Grid:
     header = list(dict.fromkeys(key for _, record in records for key in record))
     yield 0, header
     for number, record in records:
-        yield number, [_text(record.get(key)) for key in header]
+        yield number, [cell_text(record.get(key)) for key in header]

@@ -1,6 +1,7 @@
 """Writes rows as CSV, TSV, JSON Lines, Parquet or xlsx, chosen by the file's suffix."""
 
 import csv
+import datetime
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -21,7 +22,7 @@ def write_table(path: PathLike, header: Sequence[str], rows: Rows) -> None:
         _WRITERS[suffix](temporary, header, rows)
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
     """A leading tab keeps a spreadsheet from running a cell as a formula; our reader strips it."""
     return f"\t{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
@@ -33,8 +34,8 @@ def _encodable_cells(row: Sequence[Any]) -> list[Any]:
 def _write_delimited(path: Path, header: Sequence[str], rows: Rows) -> None:
     with open(path, "w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
-        writer.writerow(map(_inert, header))
-        writer.writerows(map(_inert, row) for row in rows)
+        writer.writerow(map(inert, header))
+        writer.writerows(map(inert, row) for row in rows)
 
 
 def _write_json_lines(path: Path, header: Sequence[str], rows: Rows) -> None:
@@ -49,13 +50,17 @@ def _write_parquet(path: Path, header: Sequence[str], rows: Rows) -> None:
     polars.DataFrame(cells, schema=list(header), orient="row", infer_schema_length=None).write_parquet(path)
 
 
-def _write_workbook(path: Path, header: Sequence[str], rows: Rows) -> None:
+def write_workbook(path: Path, header: Sequence[str], rows: Rows) -> None:
     import xlsxwriter
 
     options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
     with open(path, "wb") as file, xlsxwriter.Workbook(file, options) as workbook:
         sheet = workbook.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        day = workbook.add_format({"num_format": "yyyy-mm-dd"})
+        moment = workbook.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+        sheet.add_write_handler(datetime.date, lambda sheet, *cell: sheet.write_datetime(*cell[:3], day))
+        sheet.add_write_handler(datetime.datetime, lambda sheet, *cell: sheet.write_datetime(*cell[:3], moment))
         sheet.write_row(0, 0, header)
         for number, row in enumerate(rows, 1):
             if sheet.write_row(number, 0, _encodable_cells(row)):
@@ -70,5 +75,5 @@ _WRITERS = {
     ".tsv": _write_delimited,
     ".jsonl": _write_json_lines,
     ".parquet": _write_parquet,
-    ".xlsx": _write_workbook,
+    ".xlsx": write_workbook,
 }

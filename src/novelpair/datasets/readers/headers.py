@@ -1,8 +1,8 @@
 """The one table reader: finds the header, and gives each row's cells by role."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -29,6 +29,9 @@ class Table:
     """Row number, and as many stripped cells as the header has."""
     overlong: list[int]
     """Numbers of the rows left out for having more cells than the header."""
+    header_row: int = 0
+    reading: int = 0
+    """Which of the ways to read the file had the header, counted from 0."""
 
 
 def read_table(
@@ -37,24 +40,26 @@ def read_table(
     optional: Sequence[str] = (),
     chosen: Mapping[str, str | None] | None = None,
     remembered: Mapping[str, str | None] | None = None,
+    grids: Iterable[Grid] | None = None,
 ) -> Table:
     """Read a table that has a column for each `required` role.
 
     `chosen` gives the headers that the user named, which must be there. `remembered` gives those that a model was
-    trained with, which are tried before a role's usual names.
+    trained with, which are tried before a role's usual names. `grids` stands in for the file's `readings`.
     """
     names = _Names(_without_none(chosen), _without_none(remembered))
     needed = list(dict.fromkeys([*required, *names.chosen]))
     closest: list[str] = []
     closest_rank = 0, 0
     quoting_error = None
-    for grid in readings(path):
+    for reading, grid in enumerate(readings(path) if grids is None else grids):
         header = None
         try:
-            for _, cells in islice(grid, _ROWS_ABOVE_HEADER):
+            for number, cells in islice(grid, _ROWS_ABOVE_HEADER):
                 found = sum(1 for role in needed if names.matches(cells, role))
                 if found == len(needed):
                     header = [cell.strip() for cell in cells]
+                    header_row = number
                     break
                 rank = found, sum(1 for cell in cells if cell)
                 if rank > closest_rank:
@@ -63,7 +68,8 @@ def read_table(
         except NovelpairError as error:  # Most often only the wrong delimiter.
             quoting_error = quoting_error or error
         if header:
-            return _body(path, grid, header, _roles(path, header, needed, optional, names))
+            table = _body(path, grid, header, _roles(path, header, needed, optional, names))
+            return replace(table, header_row=header_row, reading=reading)
 
     columns = [cell.strip() for cell in closest if cell.strip()]
     if quoting_error and len(columns) < 2:
@@ -95,16 +101,16 @@ class _Names:
     def matches(self, header: list[str], role: str) -> list[int]:
         """The columns that could have this role."""
         if role in self.chosen:
-            return _columns_named(header, self.chosen[role])
-        if role in self.remembered and (found := _columns_named(header, self.remembered[role])):
+            return columns_named(header, self.chosen[role])
+        if role in self.remembered and (found := columns_named(header, self.remembered[role])):
             return found
         if role not in _NAMES:
             return []
         first, *others = _NAMES[role]
-        return _columns_named(header, first) or [i for i, cell in enumerate(header) if plain_header(cell) in others]
+        return columns_named(header, first) or [i for i, cell in enumerate(header) if plain_header(cell) in others]
 
 
-def _columns_named(header: list[str], name: str) -> list[int]:
+def columns_named(header: list[str], name: str) -> list[int]:
     exact = [i for i, cell in enumerate(header) if cell.strip() == name]
     return exact or [i for i, cell in enumerate(header) if plain_header(cell) == plain_header(name)]
 
@@ -132,7 +138,8 @@ def _roles(
 def _body(path: Path, grid: Grid, header: list[str], roles: dict[str, int]) -> Table:
     while not header[-1]:
         header.pop()
-    rows, overlong = [], []
+    rows = []
+    overlong = []
     for number, raw in grid:
         if role := next((role for role, i in roles.items() if i < len(raw) and isinstance(raw[i], Nested)), None):
             raise NovelpairError(f"{path}, row {number}: the {role} is a list or a record. Give one plain value.")

@@ -1,0 +1,53 @@
+"""The command that fills a table's blanks."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import novelpair
+from novelpair.cli import options
+from novelpair.cli.output import say, say_json, say_table
+from novelpair.errors import some
+from novelpair.progress import log
+
+
+def fill(
+    model: options.ModelFolder,
+    table: Annotated[Path, Argument(metavar="TABLE", help="A table with a path column and blank label cells.")],
+    out: Annotated[Path, Option(help="The .csv, .tsv, .xlsx or .parquet file to write.")],
+    min_precision: options.MinPrecision = None,
+    group: Annotated[str | None, Option(help="A column, such as a product id, whose rows' photos are pooled.")] = None,
+    new_share: options.NewShare = "auto",
+    path_column: options.PathColumn = None,
+    images_root: options.ImagesRoot = None,
+    backbone: options.MovedBackbone = None,
+    device: options.Device = "auto",
+    executor: options.Executor = "local",
+    json: options.Json = False,
+) -> None:
+    """Copy a table, with its blank label cells filled."""
+    from novelpair.datasets.fill_table import STATUSES, check_fill_output
+
+    check_fill_output(table, out)
+    precisions = options.parse_precisions(min_precision)
+    loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
+    result = loaded.fill(
+        table, out, min_precision=precisions, group=group, path_column=path_column, images_root=images_root
+    )
+    if result.skipped:
+        places = [f"row {row.row} ({row.reason})" for row in result.skipped]
+        log.warning("%d row(s) are skipped: %s.", len(places), some(places))
+    if json:
+        say_json(result)
+        return
+    rows: list[list[object]] = [["field", *STATUSES]]
+    for name, counts in result.fields.items():
+        rows.append([name, *(f"{count:,}" for count in counts.values())])
+    say_table(rows)
+    if result.unfamiliar:
+        say(
+            f"{len(result.unfamiliar):,} row(s) have a photo unlike any in training, and are left for review: "
+            f"rows {some(result.unfamiliar)}."
+        )
+    say(f"Wrote {result.rows:,} rows to {out}.")
