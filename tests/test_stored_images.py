@@ -29,6 +29,8 @@ def assert_same(actual, expected, place="result"):
     """Numbers may differ by rounding, and a later release may add keys."""
     if isinstance(expected, dict):
         for key, value in expected.items():
+            if key == "score":  # The first release's search scores had a floor. The order of results is what stays.
+                continue
             assert_same(actual[key], value, f"{place}.{key}")
     elif isinstance(expected, list):
         assert len(actual) == len(expected), place

@@ -20,8 +20,8 @@ def test_the_report(page, cli, model, model_folder, photos, tmp_path):
     expect(page.locator(".map thead")).to_contain_text(HOSTILE)
     expect(page.locator(".map td.unseen")).to_have_count(2)
     assert all_images_show(page) and page.locator("script, [role=note]").count() == 0
-    page.keyboard.press("Tab")
-    page.keyboard.press("Tab")
+    for _ in range(3):
+        page.keyboard.press("Tab")
     expect(page.get_by_role("region", name="Accuracy")).to_be_focused()
 
 

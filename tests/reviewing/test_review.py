@@ -9,6 +9,8 @@ import novelpair
 from novelpair.datasets.fingerprint import fingerprint
 from novelpair.reviewing.rating import questions, score_answers
 
+pytest_plugins = ["shop_fixtures"]
+
 
 def test_corrupted_labels_come_first_with_the_true_one_suggested():
     clean = arrays(split=False)
@@ -48,3 +50,47 @@ def test_agreement_is_balanced_over_attributes(tmp_path):
     )
     with pytest.raises(novelpair.NovelpairError, match="other data"):
         score_answers(replace(data, rows=data.rows[::-1]), [tmp_path / "a.json"])
+
+
+def test_fields_take_turns_and_blanks_are_never_suspect():
+    clean = arrays(split=False, per_pair=12)
+    random = np.random.default_rng(0)
+    attributes, objects = (list(names) for names in zip(*clean.vocabulary.decode(clean.labels), strict=True))
+    tags = [["all", "first"] if name == "o0" else ["all"] for name in objects]
+    tags[7] = ["first"]
+    hard = random.choice(["x", "y"], len(clean)).tolist()
+    for row in range(100, 160):
+        (attributes, objects, hard)[row % 3][row] = None
+    for row in range(0, 300, 60):
+        objects[row] = "o3"
+    data = novelpair.from_arrays(clean.features, attributes, objects, fields={"tags": tags, "hard": hard})
+
+    suspects = novelpair.review(data, top_k=300).suspects
+    assert {"object", "tags", "hard"} <= {suspect.field for suspect in suspects[:4]}
+    assert all(suspect.value and suspect.value != suspect.suggested_value for suspect in suspects)
+    assert len({suspect.row for suspect in suspects}) == len(suspects)
+    first_tags = next(suspect for suspect in suspects if suspect.field == "tags")
+    assert (first_tags.row, first_tags.value, first_tags.suggested_value) == (7, "first", "all;first")
+    first_object = next(suspect for suspect in suspects if suspect.field == "object")
+    assert (first_object.value, first_object.suggested_value, first_object.suggested_object) == ("o3", "o0", "o0")
+    assert first_object.label_probability < 0.1 < first_object.confidence
+
+
+def test_review_takes_a_models_columns_and_backbone(cli, shop_folder, shop_table, tmp_path):
+    table = tmp_path / "shop.csv"
+    table.write_text(shop_table.read_text().replace("005.png,bar,red,bright", "005.png,bar,red,very dark"))
+    result = cli("review", table, "--model", shop_folder, "--out", tmp_path / "s.html", "--json")
+    suspect = next(suspect for suspect in result["suspects"] if suspect["field"] == "tone")
+    assert (suspect["row"], suspect["value"], suspect["suggested_value"]) == (7, "very dark", "bright")
+    page = (tmp_path / "s.html").read_text()
+    assert "Row 7, 005.png" in page
+    assert "tone: very dark" in page
+    for flag in "--out", "--sheet":
+        assert "would be lost" in cli("review", table, "--model", shop_folder, flag, table, status=1)
+
+
+def test_rows_with_blanks_are_not_rated(shop_model, shop_table):
+    data = novelpair.read_dataset(shop_table, schema=shop_model.schema)
+    labels = dict(zip(data.rows, data.vocabulary.decode(data.labels), strict=True))
+    asked = [labels[question.item] for question in questions(data, 0) if question.item > 0]
+    assert sorted(asked) == sorted({pair for pair in labels.values() if all(pair)})

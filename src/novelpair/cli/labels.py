@@ -25,6 +25,7 @@ def review(
     split: Annotated[str | None, Option(help="Look only at train, val or test.")] = None,
     sheet: Annotated[Path | None, Option(help="Instead, write an HTML sheet on which people rate the labels.")] = None,
     answers: Annotated[list[Path] | None, Option(help="Instead, score a rater's answers. May be repeated.")] = None,
+    model: Annotated[Path | None, Option(help="A model whose columns and backbone to use.")] = None,
     seed: options.Seed = 0,
     backbone: options.Backbone = None,
     precision: options.Precision = "fp32",
@@ -32,12 +33,24 @@ def review(
     json: options.Json = False,
 ) -> None:
     """List labels that are probably wrong, or have people rate them."""
+    from novelpair.report.html import check_not_input
     from novelpair.report.sheets import write_rating_sheet, write_suspects
     from novelpair.reviewing.rating import questions, score_answers
+    from novelpair.storage import model_folder
 
-    dataset = read_data(context, data)
     if sum(map(bool, (out, sheet, answers))) > 1:
         raise NovelpairError("--out, --sheet and --answers are three different jobs. Give one of them.")
+    schema = None
+    if model:
+        stored = model_folder.load(model)
+        schema = stored.head.schema
+        if stored.backbone and not backbone:
+            backbone = stored.backbone.spec.backbone
+            if precision == "fp32":
+                precision = stored.backbone.spec.precision
+    dataset = read_data(context, data, schema)
+    for file in filter(None, (out, sheet)):
+        check_not_input(file, dataset)
     if answers:
         _say_agreement(score_answers(dataset, answers), json)
     elif sheet:
@@ -61,17 +74,11 @@ def review(
 
 
 def _say_suspects(result: "Review") -> None:
-    rows = (
-        [
-            row.row,
-            f"{row.attribute} {row.object}",
-            f"{row.suggested_attribute} {row.suggested_object}",
-            f"{row.confidence:.0%}",
-            row.path,
-        ]
-        for row in result.suspects
-    )
-    say_table([["row", "label", "suggested", "confidence", "path"], *rows])
+    table: list[list[object]] = [["row", "field", "label", "suggested", "confidence", "path"]]
+    for suspect in result.suspects:
+        confidence = f"{suspect.suggestion_confidence:.0%}"
+        table.append([suspect.row, suspect.field, suspect.value, suspect.suggested_value, confidence, suspect.path])
+    say_table(table)
 
 
 def _say_agreement(agreement: "Agreement", json: bool) -> None:

@@ -1,14 +1,13 @@
 """Everything a careful person would check about a data set before trusting a figure from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from novelpair.datasets.dataset import SPLITS, Dataset, Problem
+from novelpair.datasets.dataset import SPLITS, Dataset, Problem, labels_by_field
 from novelpair.datasets.file_problems import duplicate_problems, inspect_files, without_unreadable
 from novelpair.datasets.label_problems import label_problems
 from novelpair.datasets.reading import as_dataset
 from novelpair.io.files import PathLike
+from novelpair.labels.schema import has_label, used_values
 from novelpair.labels.vocabulary import distinct_pairs, is_among
 
 
@@ -23,6 +22,7 @@ class Audit:
         pairs: Distinct pairs.
         splits: For each split, its counts of `images`, `seen_pairs` and `unseen_pairs`.
         problems: Everything that is wrong or suspect.
+        fields: For each label column, its counts of distinct `values` and of `blanks`.
     """
 
     images: int
@@ -31,6 +31,7 @@ class Audit:
     pairs: int
     splits: dict[str, dict[str, int]]
     problems: list[Problem]
+    fields: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 def check(data: Dataset | PathLike) -> Audit:
@@ -46,18 +47,30 @@ def check(data: Dataset | PathLike) -> Audit:
         for problem in novelpair.check("labels.csv").problems:
             print(problem.message)
     """
-    data, digests = as_dataset(data), list[bytes]()
+    data = as_dataset(data)
+    digests: list[bytes] = []
     if data.features is None:
         digests, faults = inspect_files(data.paths.tolist())
         data = without_unreadable(data, faults)
     problems = [*data.problems, *duplicate_problems(data, digests), *label_problems(data)]
-    pairs = distinct_pairs(data.labels)
-    attributes, objects = (len(np.unique(column)) for column in pairs.T)
-    return Audit(len(data), attributes, objects, len(pairs), split_counts(data), problems)
+    fields = {}
+    for column, labels in labels_by_field(data).items():
+        values = used_values(column, labels).values
+        fields[column.name] = {"values": len(values), "blanks": int((~has_label(labels)).sum())}
+    return Audit(
+        images=len(data),
+        attributes=fields[data.schema.attribute]["values"] if data.schema.attribute else 0,
+        objects=fields[data.schema.object]["values"] if data.schema.object else 0,
+        pairs=len(distinct_pairs(data.labels)),
+        splits=split_counts(data),
+        problems=problems,
+        fields=fields,
+    )
 
 
 def split_counts(data: Dataset) -> dict[str, dict[str, int]]:
-    splits, seen = {}, data.pairs("train")
+    splits = {}
+    seen = data.pairs("train")
     for split in SPLITS if data.splits is not None else ():
         part = data.part(split)
         known = is_among(distinct_pairs(part.labels), seen)

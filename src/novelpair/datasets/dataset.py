@@ -23,14 +23,19 @@ SPLIT_WORDS = {
 
 @dataclass(frozen=True)
 class Problem:
-    """Something wrong with a data set. The message names the rows and the remedy."""
+    """Something wrong with a data set.
+
+    Attributes:
+        kind: A short name for programs, such as "broken_file".
+        message: What is wrong, in which rows, and the remedy.
+        serious: Whether it would make training or its figures misleading.
+        skipped: Every row that was left out for it. The message names only the first few.
+    """
 
     kind: str
     message: str
     serious: bool = False
-    """Whether it would make training or its figures misleading."""
     skipped: tuple[str, ...] = ()
-    """Every row that was left out for it; the message names only the first few."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
+
 from novelpair.compute.devices import cores
-from novelpair.datasets.dataset import Dataset, Problem
+from novelpair.datasets.dataset import Dataset, Problem, labels_by_field
 from novelpair.errors import some
 from novelpair.io.images import UnreadableImage, decode, digest, read_file
-from novelpair.labels.vocabulary import distinct_pairs
+from novelpair.labels.schema import has_label
 from novelpair.progress import progress
 
 _FILES_AT_ONCE = 1024
@@ -51,11 +53,12 @@ def duplicate_problems(data: Dataset, digests: Sequence[bytes]) -> Iterator[Prob
     for index, content in enumerate(digests):
         copies[content].append(index)
     found = defaultdict(list)
+    columns = labels_by_field(data).values()
     for indices in (indices for indices in copies.values() if len(indices) > 1):
         kinds = []
         if data.splits is not None and len(set(data.splits[indices])) > 1:
             kinds.append("duplicate_across_splits")
-        if len(distinct_pairs(data.labels[indices])) > 1:
+        if any(_disagree(labels[indices]) for labels in columns):
             kinds.append("duplicate_with_other_label")
         where = " = ".join(f"row {data.rows[i]} ({os.path.basename(data.paths[i])})" for i in indices[:4])
         for kind in kinds or ["duplicate"]:
@@ -68,3 +71,9 @@ def duplicate_problems(data: Dataset, digests: Sequence[bytes]) -> Iterator[Prob
     for kind, sets in found.items():
         message = f"{len(sets)} set(s) of identical files {wording[kind]}: {some(sets)}."
         yield Problem(kind, message, serious=kind != "duplicate")
+
+
+def _disagree(labels: np.ndarray) -> bool:
+    """Whether some cells of one field differ. A blank agrees with anything."""
+    known = labels[has_label(labels)]
+    return bool((known != known[:1]).any())

@@ -104,21 +104,37 @@ class Predictions:
 
 @dataclass(frozen=True)
 class Match:
+    """An image that a search found.
+
+    Attributes:
+        path: The image's file or name.
+        score: The probability that the image shows what was asked for. Unlike a tag's confidence, it makes no
+            allowance for wrong labels, so it leans high.
+    """
+
     path: str
     score: float
-    """The probability that the image shows what was asked for."""
 
 
 @dataclass(frozen=True)
 class Matches:
-    """Also a sequence of its `results`, which are best first."""
+    """What a search found. Also a sequence of its `results`.
+
+    Attributes:
+        attribute: The attribute that was asked for, if any.
+        object: The object that was asked for, if any.
+        seen: Whether training had the pair. True if no pair was asked for.
+        results: The best images, best first.
+        skipped: The images that could not be read, with the reasons.
+        others: The values of other fields that were asked for.
+    """
 
     attribute: str | None
     object: str | None
     seen: bool
-    """Whether training had the pair."""
     results: list[Match]
     skipped: list[Skipped]
+    others: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.results)
@@ -130,4 +146,5 @@ class Matches:
         return iter(self.results)
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as nested dicts, ready for JSON."""
         return asdict(self)

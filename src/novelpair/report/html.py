@@ -1,10 +1,13 @@
 """Fills a template. Everything that a page shows is inside it, and every label is escaped."""
 
 import base64
+from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.outputs import check_output
 from novelpair.io.files import PathLike, write_whole
 from novelpair.io.images import UnreadableImage, read_file, thumbnail
 
@@ -27,6 +30,15 @@ def _percent(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.0f}%"
 
 
+def _file_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+def check_not_input(out: PathLike, data: Dataset) -> None:
+    """Refuses a folder, and the table or an image of `data`. Any suffix will do."""
+    check_output(out, [Path(out).suffix.lower()], data)
+
+
 def write_page(template: str, out: PathLike, **values: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("novelpair.report"),
@@ -35,5 +47,5 @@ def write_page(template: str, out: PathLike, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"photo": _photo, "inline": inline, "percent": _percent}
+    environment.filters |= {"photo": _photo, "inline": inline, "percent": _percent, "file_name": _file_name}
     write_whole(out, environment.get_template(template).render(values).encode(errors="backslashreplace"))

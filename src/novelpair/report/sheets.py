@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 
 def write_contact_sheet(found: Matches, out: PathLike) -> None:
-    write_page("contact.html", out, found=found, title=" ".join(filter(None, (found.attribute, found.object))))
+    asked = *found.others, found.attribute, found.object
+    write_page("contact.html", out, found=found, title=" ".join(filter(None, asked)))
 
 
 def write_suspects(review: "Review", out: PathLike) -> None:

@@ -15,7 +15,7 @@ from novelpair.datasets.fingerprint import fingerprint
 from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike, existing_path
 from novelpair.io.images import UnreadableImage, read_file, thumbnail
-from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, distinct_pairs, positions
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, distinct_pairs, is_complete, positions
 
 _MOST_QUESTIONS = 500
 _SANITY_SHARE = 0.06
@@ -68,6 +68,9 @@ class Agreement:
 
 def questions(data: Dataset, seed: int) -> list[Question]:
     """One image of each pair, for up to 500 pairs. The choices are the attributes that occur with its object."""
+    data = data.take(is_complete(data.labels))
+    if not (data.schema.attribute and len(data)):
+        raise NovelpairError(f"No row of {data.source} has both an attribute and an object to rate. Fill some in.")
     random = np.random.default_rng(abs(seed))
     pairs = distinct_pairs(data.labels)
     pair_of = positions(data.labels, pairs)

@@ -1,16 +1,19 @@
-"""Ranks a collection of images for a pair, an attribute or an object."""
+"""Ranks a collection of images for a pair, or for values of any fields."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from novelpair.errors import NovelpairError
-from novelpair.inference.probabilities import pair_confidences, posterior
+from novelpair.inference.guessing import guess
 from novelpair.inference.ranking import check_top_k
 from novelpair.inference.results import Match, Matches
 from novelpair.inference.scoring import Network, Scorer
 from novelpair.inference.trained_head import TrainedHead
+from novelpair.inference.value_probabilities import value_log_probabilities
 from novelpair.io.items import EmbeddedImage, Skipped
+from novelpair.search.growing import GrowingArray
 from novelpair.search.queries import parse_query
 
 
@@ -24,61 +27,73 @@ class Index:
 
     def __init__(self, head: TrainedHead, network: Network, batches: Iterable[Sequence[EmbeddedImage]]) -> None:
         self._head = head
-        self._candidates = head.candidates()
         self.paths: list[str] = []
         self.skipped: list[Skipped] = []
-        parts = []
+        candidates = head.candidates()
+        normalizers = GrowingArray()
+        values: dict[str, GrowingArray] = defaultdict(GrowingArray)
+        codes: dict[int, GrowingArray] = defaultdict(GrowingArray)
         for batch in batches:
             self.skipped += [image.skipped for image in batch if image.vector is None]
             self.paths += [image.item.path for image in batch if image.vector is not None]
             vectors = [image.vector for image in batch if image.vector is not None]
-            if vectors:
-                parts.append(self._encode(Scorer.of(network, np.stack(vectors))))
-        if not parts:
+            if not vectors:
+                continue
+            scorer = Scorer.of(network, np.stack(vectors))
+            guessed = guess(scorer, head.calibration, candidates, head.schema, head.associations)
+            for name, log_probabilities in value_log_probabilities(guessed, head.calibration, head.schema).items():
+                values[name].extend(log_probabilities.astype(np.float32))
+            # With the codes and the softmax's denominators, a query scores only the pair that it asks for.
+            if head.schema.attribute and head.schema.object:
+                normalizers.extend(guessed.posterior.normalizers)
+                for place, code in enumerate(scorer.images):
+                    codes[place].extend(code)
+        if not self.paths:
             reason = f" {self.skipped[0].path}: {self.skipped[0].reason}." if self.skipped else ""
             raise NovelpairError(f"There is no readable image to search.{reason}")
-        self._normalizers, self._attributes, self._objects, *codes = map(np.concatenate, zip(*parts, strict=True))
-        self._scorer = Scorer(network, tuple(codes))
-
-    def _encode(self, scorer: Scorer) -> tuple[np.ndarray, ...]:
-        """The softmax's denominators are kept, so that a query scores only the pair that it asks for."""
-        calibration = self._head.calibration
-        result = posterior(scorer, calibration, self._candidates)
-        attributes = calibration.attribute.of_marginals(result.marginals[0])
-        objects = calibration.object.of_marginals(result.marginals[1])
-        return result.normalizers, attributes, objects, *scorer.images
+        self._normalizers = normalizers.finish()
+        self._log_probabilities = {name: array.finish() for name, array in values.items()}
+        self._scorer = Scorer(network, tuple(array.finish() for array in codes.values()))
 
     def search(
         self, query: str | None = None, *, attribute: str | None = None, object: str | None = None, top_k: int = 10
     ) -> Matches:
-        """Find the images most likely to show a pair, an attribute or an object.
+        """Find the images most likely to show a pair, an attribute, an object or values of other fields.
 
         Args:
-            query: A phrase that names an attribute, an object or both, such as "navy blue heels".
-            attribute: The attribute to look for, in place of a phrase.
+            query: A phrase that names values of any fields, such as "navy blue heels" or "striped red shirt".
+            attribute: The attribute to look for, in place of a phrase. It may be a value of any field, and
+                "pattern=plain" says which.
             object: The object to look for, in place of a phrase.
             top_k: How many images to return.
         """
         check_top_k(top_k)
         vocabulary = self._head.vocabulary
-        wanted = parse_query(vocabulary, query, attribute, object)
+        schema = self._head.schema
+        wanted = parse_query(vocabulary, query, attribute, object, schema.others)
         seen = True
-        if wanted.attribute is None:
-            ranking = scores = self._objects[:, wanted.object]
-        elif wanted.object is None:
-            ranking = scores = self._attributes[:, wanted.attribute]
-        else:
-            pair = self._head.candidates(np.array([wanted]))
+        log_probabilities = np.zeros(len(self.paths))
+        if wanted.attribute is not None and wanted.object is not None:
+            pair = self._head.candidates(np.array([[wanted.attribute, wanted.object]]))
             seen = bool(pair.seen[0])
             logits = self._head.calibration.logits(self._scorer.matrix(pair.pairs), pair.unbiased)
-            ranking = logits[:, 0] - self._normalizers
-            scores = pair_confidences(ranking, self._head.calibration, len(self._candidates.pairs))
+            log_probabilities += logits[:, 0] - self._normalizers
+        elif schema.attribute and wanted.attribute is not None:
+            log_probabilities += self._log_probabilities[schema.attribute][:, wanted.attribute]
+        elif schema.object and wanted.object is not None:
+            log_probabilities += self._log_probabilities[schema.object][:, wanted.object]
+        for field, index in wanted.others:
+            log_probabilities += self._log_probabilities[field.name][:, index]
+
+        best = _largest(log_probabilities, top_k)
+        scores = np.exp(np.minimum(log_probabilities[best], 0))
         return Matches(
-            None if wanted.attribute is None else vocabulary.attributes[wanted.attribute],
-            None if wanted.object is None else vocabulary.objects[wanted.object],
-            seen,
-            [Match(self.paths[place], float(scores[place])) for place in _largest(ranking, top_k)],
-            self.skipped,
+            attribute=None if wanted.attribute is None else vocabulary.attributes[wanted.attribute],
+            object=None if wanted.object is None else vocabulary.objects[wanted.object],
+            seen=seen,
+            results=[Match(self.paths[place], float(score)) for place, score in zip(best, scores, strict=True)],
+            skipped=self.skipped,
+            others=[field.values[index] for field, index in wanted.others],
         )
 
 

@@ -19,9 +19,11 @@ from novelpair.inference.results import Predictions
 from novelpair.io.files import encodable
 from novelpair.io.images import UnreadableImage, read_file, thumbnail
 from novelpair.io.items import Item
+from novelpair.labels.schema import Field
 from novelpair.model import Model
 from novelpair.search.index import Index
 from novelpair.server.guard import Guard
+from novelpair.server.parameters import read_precisions, without_flags
 
 MAX_FILES = 32
 _MOST_RESULTS, _MOST_THREADS, _PHOTO_SIDE = 200, 4, 320
@@ -34,6 +36,8 @@ class Labels:
     objects: list[str]
     images: int
     """How many can be searched."""
+    fields: list[Field]
+    """Every label column: the object, the attribute, then the others."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Hits:
     object: str | None
     seen: bool
     results: list[Hit]
+    others: list[str]
+    """The values of other fields that were asked for."""
 
 
 def create_app(model: Model, index: Index | None, token: str | None = None, local_only: bool = True) -> FastAPI:
@@ -67,29 +73,35 @@ def create_app(model: Model, index: Index | None, token: str | None = None, loca
 
     @app.exception_handler(NovelpairError)
     async def refuse(_: Request, error: NovelpairError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 422)
+        return JSONResponse({"detail": without_flags(str(error))}, 422)
 
     @app.get("/health")
+    @app.head("/health", include_in_schema=False)
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
     @api.get("/labels")
     async def labels() -> Labels:
-        return Labels(list(model.attributes), list(model.objects), len(paths))
+        # A side of the pair that has no column has the empty string as its one value.
+        attributes = [name for name in model.attributes if name]
+        objects = [name for name in model.objects if name]
+        return Labels(attributes, objects, len(paths), list(model.fields))
 
     @api.post("/predict", response_model=Predictions)
     async def predict(
         files: list[UploadFile],
         top_k: Annotated[int, Query(ge=1, le=_MOST_RESULTS)] = 1,
-        min_precision: Annotated[float | None, Query(gt=0, lt=1)] = None,
+        min_precision: Annotated[list[str] | None, Query(description="0.9, or colour=0.9. May be repeated.")] = None,
+        new_share: Annotated[str, Query(description="auto, balanced, or a share such as 0.05.")] = "auto",
     ) -> Any:
         """Tag up to 32 images. Unreadable ones are listed under `skipped`; if all are, the status is 422."""
         if len(files) > MAX_FILES:
             raise HTTPException(413, f"{len(files)} files are more than the {MAX_FILES} that one request may hold.")
+        precisions = read_precisions(min_precision)
 
         def tag() -> Predictions:
             items = [Item(file.filename or f"image {number}", file.file.read()) for number, file in enumerate(files)]
-            return model.predict(items, top_k, min_precision=min_precision)
+            return model.predict(items, top_k, min_precision=precisions, new_share=new_share)
 
         result = await work(tagging, tag)
         if not result.predictions:
@@ -104,12 +116,12 @@ def create_app(model: Model, index: Index | None, token: str | None = None, loca
         object: Annotated[str | None, Query(max_length=500)] = None,
         top_k: Annotated[int, Query(ge=1, le=_MOST_RESULTS)] = 10,
     ) -> Hits:
-        """Rank the indexed images for a phrase, or for an attribute, an object or both."""
+        """Rank the indexed images for a phrase, or for an attribute (a value of any field), an object or both."""
         if not index:
             raise HTTPException(404, "No images are indexed. Start the server with --images.")
         found = await work(searching, lambda: index.search(query, attribute=attribute, object=object, top_k=top_k))
         hits = [Hit(_shown(match.path, root), match.score, f"api/images/{numbers[match.path]}") for match in found]
-        return Hits(found.attribute, found.object, found.seen, hits)
+        return Hits(found.attribute, found.object, found.seen, hits, found.others)
 
     @api.get("/images/{number}", response_class=Response)
     async def image(number: int) -> Response:

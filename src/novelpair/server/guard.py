@@ -68,8 +68,7 @@ class Guard:
             return JSONResponse({"detail": "Use localhost, or start the server with --token or --host."}, 403)
         if not is_api:
             return None
-        given = headers.get("authorization", "").encode("latin-1")
-        if self.token and not hmac.compare_digest(given, f"Bearer {self.token}".encode()):
+        if self.token and not _bears(headers.get("authorization", ""), self.token):
             return JSONResponse(
                 {"detail": "Send the token as Authorization: Bearer."}, 401, {"WWW-Authenticate": "Bearer"}
             )
@@ -78,6 +77,11 @@ class Guard:
         if self.free[is_upload] <= 0:
             return JSONResponse({"detail": "The server is busy. Try again shortly."}, 503, {"Retry-After": "1"})
         return None
+
+
+def _bears(header: str, token: str) -> bool:
+    scheme, _, given = header.partition(" ")
+    return scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), token.encode())
 
 
 def _host_name(header: str) -> str:

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, embed_dataset
+from novelpair.datasets.alignment import with_pair_of
 from novelpair.datasets.dataset import Dataset, skipped_rows
 from novelpair.datasets.fingerprint import fingerprint
+from novelpair.datasets.readers.headers import plain_header
 from novelpair.datasets.reading import as_dataset
 from novelpair.datasets.warnings import Warnings
-from novelpair.errors import check_choice
+from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.paired import FIGURES, Difference, PairOutcomes, outcomes_of, paired_difference
 from novelpair.evaluation.protocols import WORLDS
 from novelpair.evaluation.results import ErrorAnalysis, Evaluation
 from novelpair.io.files import PathLike
-from novelpair.labels.vocabulary import Mask, Pair
+from novelpair.labels.vocabulary import Mask, Pair, is_complete
 from novelpair.model import Model
 from novelpair.progress import log
 from novelpair.workflows.evaluate import count_trained, evaluation_and_ranking
@@ -219,6 +221,8 @@ def compare(
 ) -> Comparison:
     """Compare two models on the images that both can read, by a paired bootstrap over pairs.
 
+    The figures are of the attribute and the object, so rows that lack either are left out.
+
     Args:
         model_a: The first model. A positive difference is in its favour.
         model_b: The second. It may have another backbone, or other labels.
@@ -235,7 +239,7 @@ def compare(
         >>> result.auc.low > 0
     """
     check_choice("world", world, WORLDS)
-    data = as_dataset(data)
+    data = as_dataset(data, model_a.schema)
     images_a, images_b = _shared_images(model_a, model_b, data, split, strict)
     shared = images_a.data
     labels = shared.vocabulary.decode(shared.labels)
@@ -293,13 +297,34 @@ def _shared_images(
         log.info("%s has no split, so all of its images are evaluated.", data.source)
     else:
         data = data.named_part(split)
+    data = data.take(is_complete(data.labels))
+    if not len(data):
+        raise NovelpairError(f"None of these rows of {data.source} has both an attribute and an object.")
+    _check_same_pair(model_a, model_b, data)
     images_a = embed_dataset(data, model_a._embedder())
     # B is offered only what A could read, so its rows and its problems are those of both.
     images_b = embed_dataset(images_a.data, model_b._embedder())
     Warnings(data.source, strict).show(*images_b.data.problems)
     readable = set(images_b.data.paths)
     images_a = images_a.take(np.array([path in readable for path in images_a.data.paths]))
-    return replace(images_a, data=images_b.data), images_b
+    shared = images_b.data
+    return replace(images_a, data=shared), replace(images_b, data=with_pair_of(model_b.schema, shared))
+
+
+def _check_same_pair(model_a: Model, model_b: Model, data: Dataset) -> None:
+    """`data` has A's pair. B may know it by other headers, unless those head other columns of the data."""
+    pair_a = model_a.schema.attribute, model_a.schema.object
+    pair_b = model_b.schema.attribute, model_b.schema.object
+    names = [*data.columns, *(column.name for column in model_a.fields)]
+    headers = {plain_header(name) for name in names}
+    for name_a, name_b in zip(pair_a, pair_b, strict=True):
+        only_one_has_it = bool(name_a) != bool(name_b)
+        other_headers = headers - {plain_header(name_a or "")}
+        if only_one_has_it or (name_b and plain_header(name_b) in other_headers):
+            raise NovelpairError(
+                f"A pairs {' with '.join(filter(None, pair_a))}, but B pairs {' with '.join(filter(None, pair_b))}. "
+                "Compare models that have the same object column and the same first attribute column."
+            )
 
 
 def _judge(model: Model, images: EmbeddedDataset, labels: list[Pair], world: str) -> _Judged:

@@ -11,14 +11,14 @@ from novelpair.datasets.dataset import Dataset
 from novelpair.datasets.fingerprint import fingerprint
 from novelpair.datasets.outputs import check_output
 from novelpair.datasets.reading import as_dataset
-from novelpair.errors import check_choice
+from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.protocols import WORLDS
 from novelpair.evaluation.results import Evaluation
 from novelpair.evaluation.targets import Targets
 from novelpair.inference.ranking import TILE_VALUES
 from novelpair.inference.scoring import Scorer
 from novelpair.io.files import PathLike, replacing
-from novelpair.labels.vocabulary import Vocabulary
+from novelpair.labels.vocabulary import Vocabulary, is_complete
 from novelpair.model import Model
 from novelpair.training.torch_network import scorer_for
 from novelpair.workflows.evaluate import evaluation_of, images_to_evaluate
@@ -31,6 +31,7 @@ def write_scores(
 
     The archive has `paths`, and these arguments of `evaluate_scores`: `scores`, `truth`, `columns`, `train_pairs`,
     `eval_pairs`, `listed_pairs` and `bias`. A pair with a label that the model lacks scores −inf.
+    Rows that lack the attribute or the object are left out.
 
     Args:
         model: The model that scores.
@@ -40,7 +41,7 @@ def write_scores(
         world: "closed" for the pairs of all splits, or "open" for every attribute × object.
     """
     check_choice("world", world, WORLDS)
-    data = as_dataset(data)
+    data = as_dataset(data, model.schema)
     check_output(file, [".npz"], data)
     images = images_to_evaluate(model, data, split)
     _write_archive(model, images, file, world)
@@ -51,6 +52,7 @@ def evaluate_and_write_scores(
 ) -> Evaluation:
     """`evaluate` and `write_scores`, from one reading of the images."""
     check_choice("world", world, WORLDS)
+    data = as_dataset(data, model.schema)
     check_output(file, [".npz"], data)
     images = images_to_evaluate(model, data, split, strict)
     result = evaluation_of(model, images, world, top_k)
@@ -60,6 +62,10 @@ def evaluate_and_write_scores(
 
 def _write_archive(model: Model, images: EmbeddedDataset, file: PathLike, world: str) -> None:
     head = model._head
+    complete = is_complete(images.data.labels)
+    if not complete.any():
+        raise NovelpairError(f"None of these rows of {images.data.source} has both an attribute and an object.")
+    images = images.take(complete)
     targets = Targets(head.vocabulary, head.seen, images.data, world)
     vocabulary = _extended(head.vocabulary, images.data.vocabulary)
     columns = np.array(vocabulary.decode(targets.columns.pairs))
