@@ -6,10 +6,11 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from novelpair.errors import NovelpairError, first_line
+from novelpair.io.cells import cell_text
 
 SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson"})
 
@@ -23,6 +24,14 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """What the user said about a file: the encoding of its text, or which sheet of a workbook to read."""
+
+    encoding: str | None = None
+    sheet_name: str | None = None
 
 
 def readings(path: Path) -> Iterator[Grid]:
@@ -86,18 +95,6 @@ def delimited(path: Path, lines: Iterable[str], delimiter: str) -> Grid:
             f"{path}, row {number + 1}: a quotation mark is unclosed or misplaced ({error}). "
             'Put the whole cell in quotes and double the ones inside it ("").'
         ) from None
-
-
-class Nested(str):
-    """The text of a cell that holds a list or a record."""
-
-
-def cell_text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, list | dict):
-        return Nested(value)
-    return "" if value is None else str(value)
 
 
 def _sheets(path: Path, content: bytes) -> Iterator[Grid]:

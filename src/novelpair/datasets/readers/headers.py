@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
 from novelpair.errors import NovelpairError, suggestion
-from novelpair.io.table_reading import Grid, Nested, readings
+from novelpair.io.cells import tidy
+from novelpair.io.table_reading import Grid, TableOptions, readings
 
 # The first name of a role wins over the others; two of the others together are ambiguous.
 _NAMES = {
@@ -32,6 +33,8 @@ class Table:
     header_row: int = 0
     reading: int = 0
     """Which of the ways to read the file had the header, counted from 0."""
+    notes: list[str] = field(default_factory=list)
+    """Warnings: the encoding that was taken, and the sheets that were passed over."""
 
 
 def read_table(
@@ -41,6 +44,8 @@ def read_table(
     chosen: Mapping[str, str | None] | None = None,
     remembered: Mapping[str, str | None] | None = None,
     grids: Iterable[Grid] | None = None,
+    *,
+    options: TableOptions | None = None,
 ) -> Table:
     """Read a table that has a column for each `required` role.
 
@@ -141,9 +146,7 @@ def _body(path: Path, grid: Grid, header: list[str], roles: dict[str, int]) -> T
     rows = []
     overlong = []
     for number, raw in grid:
-        if role := next((role for role, i in roles.items() if i < len(raw) and isinstance(raw[i], Nested)), None):
-            raise NovelpairError(f"{path}, row {number}: the {role} is a list or a record. Give one plain value.")
-        cells = [cell.strip() for cell in raw]
+        cells = [tidy(cell) for cell in raw]
         if any(cells[len(header) :]):
             overlong.append(number)
             continue
