@@ -1,9 +1,9 @@
 """Causal: which intervention on attribute and object most likely produced this image?"""
 
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
@@ -24,13 +24,26 @@ class CausalSettings(IndependenceSettings):
     generator_layers: Annotated[PositiveInt, OneOf(2, 4)] = 2
     lambda_ao: Annotated[NonNegativeFloat, LogRange(0.1, 3e3)] = 1000.0
     """Weight of the triplet term in image space."""
-    mu: Annotated[NonNegativeFloat, LogRange(0.01, 3e3)] = 10.0
+    mu: Annotated[NonNegativeFloat, LogRange(0.01, 3e3)] = 1000.0
     """Weight of the image-space distance in the score."""
     lambda_icore: Annotated[NonNegativeFloat, LogRange(0.01, 300)] = 100.0
     """Weight of recovering labels from prototypes."""
     lambda_ig: Annotated[NonNegativeFloat, OneOf(0.0, 0.1, 1.0, 10.0, 100.0)] = 0.0
     """Weight of recovering labels from the generator's output."""
     margin: NonNegativeFloat = 0.5
+    # The published UT-Zappos settings at ten times their rate. HSIC, taken within labels, needs the batch.
+    lambda_oh: NonNegativeFloat = 450.0
+    learning_rate: PositiveFloat = 3e-3
+    batch_size: Annotated[int, Field(ge=2)] = 2048
+    max_steps: PositiveInt = 1200
+
+    _former_defaults: ClassVar = {
+        "mu": 10.0,
+        "lambda_oh": 2.0,
+        "learning_rate": 1e-3,
+        "batch_size": 256,
+        "max_steps": 4000,
+    }
 
     @model_validator(mode="after")
     def _alternation_needs_a_fixed_space(self) -> Self:
