@@ -11,12 +11,18 @@ import typer
 
 from novelpair import __version__
 from novelpair.cli import data, demo, experiments, filling, labels, models, using
+from novelpair.cli.guards import GuardedCommands
 from novelpair.cli.output import printable
 from novelpair.cli.reading import DataCommand
 from novelpair.errors import NovelpairError, needs_full_installation
 from novelpair.progress import log
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+app = typer.Typer(
+    cls=GuardedCommands,
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 app.command()(demo.demo)
 app.command(cls=DataCommand)(data.check)
 app.command(cls=DataCommand)(data.split)

@@ -12,6 +12,8 @@ import novelpair
 from novelpair.cli import options
 from novelpair.cli.output import say_json, say_table
 from novelpair.cli.tags import say_predictions, stream_json, write_predictions
+from novelpair.errors import NovelpairError
+from novelpair.io.files import check_not_among
 from novelpair.progress import log
 
 if TYPE_CHECKING:
@@ -41,6 +43,8 @@ def predict(
     """Tag images."""
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
     items = _items(loaded, images, path_column, images_root, object_column)
+    if out:
+        items = _other_than(out, items)
     skipped: list[Skipped] = []
     statuses: Counter[str | None] = Counter()
     precisions = options.parse_precisions(min_precision)
@@ -78,6 +82,13 @@ def _items(
     )
 
 
+def _other_than(output: Path, items: Iterable["Item"]) -> Iterator["Item"]:
+    """Stops at an image that the output would replace."""
+    for item in items:
+        check_not_among(output, [item.path])
+        yield item
+
+
 def _usable(
     results: Iterable["Prediction | Skipped"], skipped: list["Skipped"], statuses: Counter[str | None], strict: bool
 ) -> Iterator["Prediction"]:
@@ -91,6 +102,9 @@ def _usable(
         else:
             statuses[result.status] += 1
             yield result
+    if not statuses:
+        cause = f"{len(skipped):,} skipped, such as {skipped[0].path}: {skipped[0].reason}" if skipped else "none given"
+        raise NovelpairError(f"No image was tagged ({cause}). Check the paths, and for a table --images-root.")
 
 
 def search(
@@ -116,6 +130,8 @@ def search(
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
     items = _items(loaded, images, path_column, images_root)
+    if sheet:
+        items = _other_than(sheet, items)
     found = loaded.search(items, query, attribute=attribute, object=object, top_k=top_k)
     warn_skipped(found.skipped, strict)
     if sheet:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from novelpair.datasets.dataset import Dataset
 from novelpair.errors import NovelpairError
-from novelpair.io.files import PathLike
+from novelpair.io.files import PathLike, check_not_among
 
 
 def check_suffix(file: PathLike, suffixes: Sequence[str]) -> None:
@@ -19,8 +19,4 @@ def check_output(file: PathLike, suffixes: Sequence[str], data: Dataset) -> None
     check_suffix(file, suffixes)
     if os.path.isdir(file):
         raise NovelpairError(f"{file} is a folder. Give the name of a file to write.")
-    if not os.path.exists(file):
-        return
-    for path in [data.source, *data.paths]:
-        if os.path.exists(path) and os.path.samefile(path, file):
-            raise NovelpairError(f"{file} is part of the data, and would be lost. Give another name.")
+    check_not_among(file, [data.source, *data.paths])

@@ -1,14 +1,22 @@
 """Paths that users give: a helpful error for a missing one, and writes that never leave half a file."""
 
 import os
+import re
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from novelpair.errors import NovelpairError, suggestion
 
 PathLike = str | os.PathLike[str]
+
+_UNFINISHED = re.compile(r"\.([0-9a-f]{32})\.(partial(\..*)?|lock)")
+_ABANDONED_SECONDS = 3600
+_LARGE_FOLDER = 1000
+_large_folders: set[Path] = set()
+"""Swept only once by each process, because listing them before every write would be slow."""
 
 
 def existing_path(path: PathLike) -> Path:
@@ -25,26 +33,81 @@ def existing_path(path: PathLike) -> Path:
     raise NovelpairError(f"{path} does not exist. {hint}")
 
 
+def check_not_among(output: PathLike, inputs: Iterable[PathLike]) -> None:
+    """Refuses an output that is one of the inputs, under any spelling or through any link."""
+    # Resolved first: "new/../table.csv" does not exist until the write has made the folder "new".
+    target = os.path.realpath(output)
+    if not os.path.exists(target):
+        return
+    for path in inputs:
+        if os.path.exists(path) and os.path.samefile(path, target):
+            raise NovelpairError(
+                f"{output} is part of the data or the model that is being read, and would be lost. Give another name."
+            )
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` in one step when the block ends."""
     path = Path(path)
     if path.is_dir():
         raise NovelpairError(f"{path} is a folder. Give the name of a file to write.")
-    temporary = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        _remove_unfinished(path.parent)
+        with _temporary_beside(path) as temporary:
             yield temporary
             with open(temporary, "rb+") as file:
                 os.fsync(file.fileno())
             os.replace(temporary, path)
-        finally:
-            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise NovelpairError(
             f"Could not write {path}: {error.strerror or error}. What was there before is unchanged."
         ) from error
+
+
+@contextmanager
+def _temporary_beside(path: Path) -> Iterator[Path]:
+    """A lock shows that its writer is alive. The system releases the lock of a process that is killed."""
+    from filelock import FileLock
+
+    key = uuid.uuid4().hex
+    temporary = path.with_name(f".{key}.partial{path.suffix}")
+    lock = path.with_name(f".{key}.lock")
+    try:
+        with FileLock(lock):
+            try:
+                yield temporary
+            finally:
+                temporary.unlink(missing_ok=True)
+    finally:
+        with suppress(OSError):
+            lock.unlink()
+
+
+def _remove_unfinished(folder: Path) -> None:
+    """Removes what killed writers left in the folder."""
+    from filelock import FileLock
+
+    if folder in _large_folders or not os.access(folder, os.R_OK):
+        return
+    names = os.listdir(folder)
+    if len(names) > _LARGE_FOLDER:
+        _large_folders.add(folder)
+    for name in names:
+        match = _UNFINISHED.fullmatch(name)
+        if not match:
+            continue
+        file = folder / name
+        lock = folder / f".{match[1]}.lock"
+        with suppress(OSError):  # Also the timeout on a live writer's lock.
+            # A lock alone may be about to be taken, and earlier versions wrote without one. There, only age tells.
+            is_pair = file != lock and lock.exists()
+            if is_pair or time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
+                with FileLock(lock, timeout=0):
+                    if file != lock:
+                        file.unlink(missing_ok=True)
+                lock.unlink(missing_ok=True)
 
 
 def write_whole(path: PathLike, content: str | bytes) -> None:
