@@ -21,6 +21,8 @@ from novelpair.backbones.hub import full_name
 from novelpair.backbones.runner import backbone_graph
 from novelpair.backbones.spec import spec_of
 from novelpair.compute.devices import check_device, device_for_methods
+from novelpair.io.table_reading import TableOptions
+from novelpair.datasets.readers.photo_cells import TableReading
 from novelpair.datasets.collection import Images, collect
 from novelpair.datasets.fill_table import FillTable, check_fill_output
 from novelpair.datasets.reading import as_vectors, read_pairs
@@ -198,6 +200,9 @@ class Model:
         new_share: NewShare = "auto",
         path_column: str | None = None,
         images_root: PathLike | None = None,
+        encoding: str | None = None,
+        sheet_name: str | None = None,
+        download: bool = False,
     ) -> Filled:
         """Copy a table, with its blank label cells filled. A cell that has a value is never changed.
 
@@ -213,6 +218,9 @@ class Model:
             new_share: As in `predict`.
             path_column: The column of image paths or ids, if it is neither the model's nor a usual one.
             images_root: Where the paths start. By default, beside the table.
+            encoding: The encoding of the table's text, such as cp1251. By default it is detected.
+            sheet_name: The sheet of a workbook to fill.
+            download: Fetch the photos that the table gives as web addresses.
 
         Returns:
             The counts of cells by field and status, and the rows that need attention.
@@ -224,9 +232,10 @@ class Model:
         check_fill_output(table, out)
         tagger = Tagger(self._head.with_new_share(new_share), self._network(), min_precision=min_precision)
         names = [field.name for field in self.fields]
-        source = FillTable(table, self.schema, names, path_column, images_root, group)
+        reading = TableReading(TableOptions(encoding, sheet_name), images_root, download)
+        source = FillTable(table, self.schema, names, path_column, reading, group)
         filler = Filler(tagger, self.fields, self.schema.separator)
-        filler.suggest(source.rows, lambda photos: self._embed(photos, None))
+        filler.suggest([*source.rows, *source.further_photos], lambda photos: self._embed(photos, None))
         filler.check_some_photo_is_usable(source.rows)
         counts = source.write(out, filler.suggestions)
         return Filled(str(out), len(source.rows), counts, filler.skipped, filler.unfamiliar)
@@ -249,7 +258,8 @@ class Model:
             object: The object to look for, in place of a phrase.
             top_k: How many images to return.
         """
-        parse_query(self._head.vocabulary, query, attribute, object)  # A typo should not cost a wait.
+        # A typo should not cost a wait.
+        parse_query(self._head.vocabulary, query, attribute, object, self._head.schema.others)
         return self.index(images).search(query, attribute=attribute, object=object, top_k=top_k)
 
     def index(self, images: Inputs) -> Index:

@@ -120,6 +120,7 @@ def test_a_curated_table_still_gets_the_pairs_that_it_lacks():
     data = arrays(split=False)
     lacking = data.labels[:, 0] == data.labels[:, 1]
     model = novelpair.train(data.take(~lacking), settings=SMALL)
+    assert np.mean([row.unfamiliar for row in model.predict(data.features[lacking])]) < 0.05, "new is not strange"
     tags = [(row.tags[0].attribute, row.tags[0].object) for row in model.predict(data.features[lacking])]
     assert (
         np.mean([tag == pair for tag, pair in zip(tags, data.vocabulary.decode(data.labels[lacking]), strict=True)])

@@ -11,7 +11,7 @@ _MOST_REFERENCES = 8192
 _MOST_QUERIES = 4096
 _ROWS_AT_ONCE = 1024
 _FALSE_ALARMS = 0.01
-_LEAST_MARGIN = 1.5  # Times the median distance, for small or uniform sets, whose largest distances say little.
+_LEAST_MARGIN = 1.3  # Times the upper quartile. In a set of few photos or pairs, the largest distances say little.
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,11 @@ class Familiarity:
         return np.sqrt(np.maximum(squared, 0))
 
 
-def fit_familiarity(vectors: np.ndarray, labels: Codes, groups: np.ndarray) -> Familiarity:
-    """The limit is passed by 1 in 100 training photos, when the photos of their own group are left out."""
+def fit_familiarity(vectors: np.ndarray, labels: Codes, groups: np.ndarray, new_share: float) -> Familiarity:
+    """The limit is passed by 1 in 100 training photos, when the photos of their own group are left out.
+
+    A new pair is no stranger. So for `new_share` of the photos, their whole pair is left out too.
+    """
     random = np.random.default_rng(0)
     kept = varied_rows(labels, _MOST_REFERENCES)
     spread = vectors[kept].std(axis=0)
@@ -57,13 +60,16 @@ def fit_familiarity(vectors: np.ndarray, labels: Codes, groups: np.ndarray) -> F
     familiarity = replace(familiarity, references=familiarity.project(vectors[kept]).astype(np.float16))
 
     queries = random.permutation(len(vectors))[:_MOST_QUERIES]
+    pairs = np.unique(labels, axis=0, return_inverse=True)[1]
+    as_if_new = random.random(len(vectors)) < new_share
     nearest = []
     for start in range(0, len(queries), _ROWS_AT_ONCE):
         rows = queries[start : start + _ROWS_AT_ONCE]
         distances = familiarity.distances(vectors[rows])
         distances[groups[rows, None] == groups[kept]] = np.inf
+        distances[(pairs[rows, None] == pairs[kept]) & as_if_new[rows, None]] = np.inf
         nearest.append(distances.min(axis=1))
-    usual, rare = np.quantile(np.concatenate(nearest), [0.5, 1 - _FALSE_ALARMS], method="higher")
+    usual, rare = np.quantile(np.concatenate(nearest), [0.75, 1 - _FALSE_ALARMS], method="higher")
     return replace(familiarity, limit=np.array(max(rare, _LEAST_MARGIN * usual)))
 
 

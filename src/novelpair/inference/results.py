@@ -99,6 +99,7 @@ class Predictions:
         return iter(self.predictions)
 
     def to_dict(self) -> dict[str, Any]:
+        """The predictions as nested dicts, ready for JSON."""
         return asdict(self)
 
 

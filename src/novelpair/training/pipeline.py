@@ -101,7 +101,7 @@ def train_head(
         image_digests=np.unique(short_digests(whole)),
         associations=_associations(task, whole.data),
         gaps=measured.gaps,
-        familiarity=fit_familiarity(whole.vectors, whole.data.labels, photo_groups(whole, group)),
+        familiarity=fit_familiarity(whole.vectors, whole.data.labels, photo_groups(whole, group), folds.share),
         history=fitted.history,
     )
     return Trained(head, method, checkpoints)
