@@ -1,6 +1,6 @@
 """Commands that work on a data set alone."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +11,7 @@ from novelpair.cli import options
 from novelpair.cli.output import say, say_json, say_table, say_written
 from novelpair.cli.reading import read_data
 from novelpair.errors import NovelpairError
+from novelpair.io.files import check_not_among
 
 if TYPE_CHECKING:
     from novelpair.datasets.dataset import Dataset
@@ -20,13 +21,25 @@ def check(
     context: Context,
     data: options.Data,
     strict: Annotated[bool, Option("--strict", help="Fail on any serious problem.")] = False,
+    out: Annotated[Path | None, Option(help="A table to write, with a row for every case of every problem.")] = None,
     json: options.Json = False,
 ) -> None:
     """Count a data set, and list its problems."""
+    from novelpair.datasets.findings import FINDINGS_SUFFIXES, finding_records, write_findings
+    from novelpair.datasets.outputs import check_output
+
     dataset = read_data(context, data)
+    if out:
+        check_output(out, FINDINGS_SUFFIXES, dataset)
     audit = novelpair.check(dataset)
+    findings = finding_records(dataset, audit.problems)
+    if out:
+        write_findings(out, findings)
     if json:
-        say_json({**asdict(audit), "fields": _field_counts(dataset)})
+        document = asdict(replace(audit, problems=[replace(problem, findings=()) for problem in audit.problems]))
+        for problem in document["problems"]:
+            del problem["findings"]
+        say_json({**document, "fields": _field_counts(dataset), "findings": findings})
     else:
         if dataset.schema.attribute and dataset.schema.object:
             say(
@@ -40,6 +53,8 @@ def check(
         say(*(f"{'Problem' if problem.serious else 'Note'}: {problem.message}" for problem in audit.problems))
         if not audit.problems:
             say("No problems found.")
+        if out:
+            say(f"Wrote {len(findings):,} row(s) to {out}.")
     serious = sum(problem.serious for problem in audit.problems)
     if strict and serious:
         raise NovelpairError(f"{dataset.source} has {serious} serious problem(s).")
@@ -101,6 +116,7 @@ def split(
     from novelpair.datasets.warnings import Warnings
 
     dataset = read_data(context, data)
+    check_not_among(out, [*dataset.tables, *dataset.paths])
     Warnings(dataset.source, strict).show(*dataset.problems)
     result = novelpair.split_dataset(
         dataset, unseen=unseen, group=group, overlapping=overlapping, exact_ratio=exact_ratio, seed=seed

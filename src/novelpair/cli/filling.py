@@ -21,6 +21,9 @@ def fill(
     new_share: options.NewShare = "auto",
     path_column: options.PathColumn = None,
     images_root: options.ImagesRoot = None,
+    encoding: options.Encoding = None,
+    sheet_name: options.SheetName = None,
+    download: options.Download = False,
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
@@ -33,7 +36,15 @@ def fill(
     precisions = options.parse_precisions(min_precision)
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
     result = loaded.fill(
-        table, out, min_precision=precisions, group=group, path_column=path_column, images_root=images_root
+        table,
+        out,
+        min_precision=precisions,
+        group=group,
+        path_column=path_column,
+        images_root=images_root,
+        encoding=encoding,
+        sheet_name=sheet_name,
+        download=download,
     )
     if result.skipped:
         places = [f"row {row.row} ({row.reason})" for row in result.skipped]

@@ -29,6 +29,9 @@ Group = Annotated[str | None, Option(help="A column, such as a product id, whose
 Split = Annotated[str, Option(help="train, val or test.")]
 PathColumn = Annotated[str | None, Option(help="A table's column of image paths or ids.")]
 ImagesRoot = Annotated[Path | None, Option(help="Where a table's paths start. By default, beside the table.")]
+Encoding = Annotated[str | None, Option(help="A table's text encoding, such as cp1251. By default it is detected.")]
+SheetName = Annotated[str | None, Option(help="The sheet of a workbook to read.")]
+Download = Annotated[bool, Option("--download", help="Fetch the photos that a table gives as web addresses.")]
 NewShare = Annotated[
     str,
     Option(metavar="auto|balanced|F", help="The share of photos expected to show a pair that training lacks."),

@@ -35,6 +35,9 @@ def reading_options(
     object_column: Annotated[str | None, Option(help="A table's column of objects.")] = None,
     split_column: Annotated[str | None, Option(help="A table's column of train, val and test.")] = None,
     images_root: options.ImagesRoot = None,
+    encoding: options.Encoding = None,
+    sheet_name: options.SheetName = None,
+    download: options.Download = False,
     attributes: Annotated[str | None, Option(help="For folders such as navy_blue_t_shirt: A,B,...")] = None,
 ) -> None:
     """Never called: it only declares the options that `DataCommand` adds."""
@@ -72,6 +75,9 @@ def data_words(context: Context, path: Path) -> list[str]:
     words = [str(path)]
     for name, given in context.obj.items():
         flag = "--" + name.replace("_", "-")
+        if given is True:
+            words.append(flag)
+            continue
         values = given if isinstance(given, list | tuple) else [given]
         for value in values:
             words += [flag, str(value)]

@@ -2,17 +2,23 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
 
+from novelpair.datasets.readers.folder_tables import is_table
 from novelpair.datasets.readers.headers import read_table
+from novelpair.datasets.readers.photo_cells import TableReading, photos_of_cells
 from novelpair.errors import NovelpairError
+from novelpair.io.cells import Nested
 from novelpair.io.files import PathLike, existing_path
-from novelpair.io.images import UnreadableImage
 from novelpair.io.items import Item
-from novelpair.io.locating import Locator, walk_images
-from novelpair.io.table_reading import SUFFIXES
+from novelpair.io.locating import walk_photos
+from novelpair.io.table_reading import TableOptions
+from novelpair.progress import log
+
+_ARCHIVE_SUFFIXES = ".7z", ".rar", ".tar", ".tgz", ".zip"
 
 Images = PathLike | Image.Image | Iterable[PathLike | Image.Image]
 
@@ -24,11 +30,15 @@ def collect(
     object_column: str | None = None,
     images_root: PathLike | None = None,
     remembered_path: str | None = None,
+    encoding: str | None = None,
+    sheet_name: str | None = None,
+    download: bool = False,
 ) -> Iterator[Item]:
     """The images in input order.
 
     `object_column` names a table's column of known objects, and `remembered_path` a model's own path column.
     """
+    reading = TableReading(TableOptions(encoding, sheet_name), images_root, download)
     sources = [images] if isinstance(images, str | os.PathLike | Image.Image) else list(images)
     for number, source in enumerate(sources):
         if isinstance(source, Item):
@@ -38,32 +48,46 @@ def collect(
         elif not isinstance(source, str | os.PathLike):
             raise NovelpairError(f"Image {number} is a {type(source).__name__}. Give a path or a PIL image.")
         elif (path := Path(source).expanduser()).is_dir():
-            files = map(Item, walk_images(str(path)))
-            if not (first := next(files, None)):
-                raise NovelpairError(f"{path} holds no images.")
-            yield first
-            yield from files
-        elif path.suffix.lower() in SUFFIXES:
-            root = existing_path(images_root) if images_root else path.parent
-            yield from _listed(existing_path(path), root, path_column, object_column, remembered_path)
+            yield from _in_folder(path)
+        elif path.suffix.lower() in _ARCHIVE_SUFFIXES:
+            raise NovelpairError(f"{existing_path(path)} is an archive. Unpack it, and give the folder.")
+        elif is_table(path):
+            yield from _listed(existing_path(path), reading, path_column, object_column, remembered_path)
         else:
             # Among several files a missing one is skipped; alone, it is a wrong path.
             yield Item(str(existing_path(path) if len(sources) == 1 else path))
 
 
+def _in_folder(folder: Path) -> Iterator[Item]:
+    files = walk_photos(str(folder))
+    until_first_photo = []
+    for item in files:
+        until_first_photo.append(item)
+        if not item.fault:
+            yield from until_first_photo
+            yield from files
+            return
+    raise NovelpairError(f"{folder} holds no images.")
+
+
 def _listed(
-    path: Path, root: Path, path_column: str | None, object_column: str | None, remembered_path: str | None
+    path: Path, reading: TableReading, path_column: str | None, object_column: str | None, remembered_path: str | None
 ) -> Iterator[Item]:
     chosen = {"path": path_column, "object": object_column}
-    table = read_table(path, ("path",), chosen=chosen, remembered={"path": remembered_path})
-    locator = Locator(root)
+    table = read_table(path, ("path",), chosen=chosen, remembered={"path": remembered_path}, options=reading.options)
+    for note in table.notes:
+        log.warning("%s: %s", path, note)
     for number in table.overlong:
         yield Item(f"{path}, row {number}", fault="more cells than the header")
-    for number, cells in table.rows:
-        cell = cells[table.roles["path"]]
-        try:
-            yield Item(
-                locator.find(cell), known_object=(cells[table.roles["object"]] or None) if object_column else None
-            )
-        except UnreadableImage as error:
-            yield Item(cell or f"{path}, row {number}", fault=str(error) if cell else "the path is empty")
+    path_cells = [cells[table.roles["path"]] for _, cells in table.rows]
+    for (number, cells), photos in zip(table.rows, photos_of_cells(path, path_cells, reading), strict=True):
+        known_object = cells[table.roles["object"]] if object_column else ""
+        if isinstance(known_object, Nested):
+            raise NovelpairError(f"{path}, row {number}: the object is a list or a record. Give one plain value.")
+        if not photos:
+            yield Item(f"{path}, row {number}", fault="the path is empty")
+        for photo in photos:
+            if photo.fault:
+                yield replace(photo, fault=f"{photo.fault} (row {number})")
+            else:
+                yield replace(photo, known_object=str(known_object) or None)

@@ -19,6 +19,25 @@ SPLIT_WORDS = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+PRODUCT_COLUMN = "same_product"
+"""Photos with one value in this column stay in one split. The table reader fills it for products with several."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One case of a problem.
+
+    Attributes:
+        row: Its row, or None if it concerns no single one.
+        path: Its photo, or None.
+        kind: The problem's kind.
+        message: What is wrong here.
+    """
+
+    row: int | None
+    path: str | None
+    kind: str
+    message: str
 
 
 @dataclass(frozen=True)
@@ -30,12 +49,14 @@ class Problem:
         message: What is wrong, in which rows, and the remedy.
         serious: Whether it would make training or its figures misleading.
         skipped: Every row that was left out for it. The message names only the first few.
+        findings: Every case of it. A problem of the whole data set has none.
     """
 
     kind: str
     message: str
     serious: bool = False
     skipped: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +77,8 @@ class Dataset:
         schema: The headers of the label columns, and the fields besides the pair.
         other_labels: For each of those fields, [N] indices of values with -1 for an empty cell, or a mask [N, V] if the
             field is multi-valued.
+        tables: The tables that were read. With each comes what was added to its row numbers, so that no two tables
+            share one. For the first, that is 0.
     """
 
     source: str
@@ -70,6 +93,7 @@ class Dataset:
     problems: tuple[Problem, ...] = ()
     schema: Schema = field(default_factory=Schema)
     other_labels: Mapping[str, np.ndarray] = field(default_factory=dict)
+    tables: Mapping[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -135,6 +159,17 @@ def labels_by_field(data: Dataset) -> dict[Field, np.ndarray]:
     if data.schema.attribute:
         labels[data.schema.attribute] = data.labels[:, ATTRIBUTE]
     return {column: labels[column.name] for column in fields_of(data.schema, data.vocabulary)}
+
+
+def findings_in(data: Dataset, which: NDArray[Any] | Sequence[int], kind: str, message: str) -> tuple[Finding, ...]:
+    """The same finding for each of some rows, given as a mask or as indices."""
+    rows = data.rows[which].tolist()
+    return tuple(Finding(row, path, kind, message) for row, path in zip(rows, data.paths[which], strict=True))
+
+
+def group_columns(data: Dataset, column: str | None) -> list[str]:
+    """The columns whose equal values keep rows together: the one that the user named, and the products'."""
+    return [name for name in dict.fromkeys([column, PRODUCT_COLUMN]) if name is not None and name in data.columns]
 
 
 def blank_pair_problems(data: Dataset, reason: str) -> tuple[Problem, ...]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from novelpair.compute.devices import cores
-from novelpair.datasets.dataset import Dataset, Problem, labels_by_field
+from novelpair.datasets.dataset import Dataset, Finding, Problem, findings_in, labels_by_field
 from novelpair.errors import some
 from novelpair.io.images import UnreadableImage, decode, digest, read_file
 from novelpair.labels.schema import has_label
@@ -44,7 +44,8 @@ def without_unreadable(data: Dataset, faults: dict[int, str]) -> Dataset:
         return data
     places = [f"row {data.rows[i]} ({os.path.basename(data.paths[i])}: {reason})" for i, reason in faults.items()]
     message = f"{len(faults)} skipped, not readable as images (replace the files): {some(places)}."
-    problem = Problem("broken_file", message, serious=True, skipped=tuple(places))
+    findings = tuple(Finding(int(data.rows[i]), data.paths[i], "broken_file", reason) for i, reason in faults.items())
+    problem = Problem("broken_file", message, serious=True, skipped=tuple(places), findings=findings)
     return replace(data.take([i for i in range(len(data)) if i not in faults]), problems=(*data.problems, problem))
 
 
@@ -53,6 +54,7 @@ def duplicate_problems(data: Dataset, digests: Sequence[bytes]) -> Iterator[Prob
     for index, content in enumerate(digests):
         copies[content].append(index)
     found = defaultdict(list)
+    copies_by_kind = defaultdict(list)
     columns = labels_by_field(data).values()
     for indices in (indices for indices in copies.values() if len(indices) > 1):
         kinds = []
@@ -63,6 +65,7 @@ def duplicate_problems(data: Dataset, digests: Sequence[bytes]) -> Iterator[Prob
         where = " = ".join(f"row {data.rows[i]} ({os.path.basename(data.paths[i])})" for i in indices[:4])
         for kind in kinds or ["duplicate"]:
             found[kind].append(where + (f" = {len(indices) - 4} more" if len(indices) > 4 else ""))
+            copies_by_kind[kind].append(indices)
     wording = {
         "duplicate_across_splits": "are in different splits, which flatters the figures. Keep each in one split",
         "duplicate_with_other_label": "have different labels. Correct or remove one of each",
@@ -70,7 +73,11 @@ def duplicate_problems(data: Dataset, digests: Sequence[bytes]) -> Iterator[Prob
     }
     for kind, sets in found.items():
         message = f"{len(sets)} set(s) of identical files {wording[kind]}: {some(sets)}."
-        yield Problem(kind, message, serious=kind != "duplicate")
+        findings: list[Finding] = []
+        for indices in copies_by_kind[kind]:
+            note = f"The identical files in rows {some(data.rows[indices].tolist())} {wording[kind]}."
+            findings += findings_in(data, indices, kind, note)
+        yield Problem(kind, message, serious=kind != "duplicate", findings=tuple(findings))
 
 
 def _disagree(labels: np.ndarray) -> bool:

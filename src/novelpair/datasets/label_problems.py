@@ -8,7 +8,17 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from novelpair.datasets.dataset import FEW_IMAGES, SPLITS, Dataset, Problem, labels_by_field, part_or_all
+from novelpair.datasets.dataset import (
+    FEW_IMAGES,
+    SPLITS,
+    Dataset,
+    Finding,
+    Problem,
+    findings_in,
+    labels_by_field,
+    part_or_all,
+)
+from novelpair.datasets.value_problems import value_problems
 from novelpair.errors import some
 from novelpair.labels.schema import has_label
 from novelpair.labels.vocabulary import (
@@ -31,6 +41,7 @@ def label_problems(data: Dataset) -> Iterator[Problem]:
     if not len(train):
         yield Problem("no_training_images", "No usable image is in the train split. Run novelpair split.", True)
         return
+    yield from value_problems(data)
     yield from _too_few_labels(train)
     yield from _blanks(data)
     yield from _untrained_labels(data, train)
@@ -68,7 +79,8 @@ def _blanks(data: Dataset) -> Iterator[Problem]:
         rows = data.rows[~has_label(labels)].tolist()
         if rows:
             message = f"{len(rows):,} row(s) have no {field.name}, which counts as unknown: rows {some(rows)}."
-            yield Problem("blank_cells", f"{message} auto learns from their other cells.")
+            findings = findings_in(data, ~has_label(labels), "blank_cells", f"The {field.name} is blank.")
+            yield Problem("blank_cells", f"{message} auto learns from their other cells.", findings=findings)
 
 
 def _untrained_labels(data: Dataset, train: Dataset) -> Iterator[Problem]:
@@ -89,12 +101,19 @@ def _untrained_labels(data: Dataset, train: Dataset) -> Iterator[Problem]:
         message += f" (rows {some(rows)})." if rows else "."
         if ceilings:
             message += f" Short of luck, the ceiling on unseen accuracy is {' and '.join(ceilings)}."
-        yield Problem(f"untrained_{kind}", f"{message} Move some of their images to train.", serious=bool(rows))
+        findings: list[Finding] = []
+        for index in np.setdiff1d(np.arange(len(names)), train.labels[:, column]):
+            note = f'The {kind} "{names[index]}" has no training image.'
+            own = findings_in(data, data.labels[:, column] == index, f"untrained_{kind}", note)
+            findings += own or [Finding(None, None, f"untrained_{kind}", note)]
+        message += " Move some of their images to train."
+        yield Problem(f"untrained_{kind}", message, serious=bool(rows), findings=tuple(findings))
 
 
 def _doubtful_labels(train: Dataset) -> Iterator[Problem]:
     """Labels with a photo or two, and those that differ from a commoner one only in punctuation."""
     doubts: list[str] = []
+    findings: list[Finding] = []
     for field, labels in labels_by_field(train).items():
         if field.multi_valued:
             counts = labels.sum(axis=0)
@@ -109,14 +128,16 @@ def _doubtful_labels(train: Dataset) -> Iterator[Problem]:
                 continue
             near = difflib.get_close_matches(letters, commoner, 1, 0.8) if len(doubts) < _MOST_NAMED else []
             hint = f'; did you mean "{commoner[near[0]]}"?' if near else ""
-            rows = train.rows[labels[:, index] if field.multi_valued else labels == index]
-            doubts.append(f'"{value}" (rows {some(rows.tolist(), 3)}{hint})')
+            has_it = labels[:, index] if field.multi_valued else labels == index
+            doubts.append(f'"{value}" (rows {some(train.rows[has_it].tolist(), 3)}{hint})')
+            note = f'The {field.name} "{value}" is rare, or repeats another{hint or "."}'
+            findings += findings_in(train, has_it, "doubtful_labels", note)
     if doubts:
         message = (
             f"{len(doubts)} label(s) have fewer than {FEW_IMAGES} training images or repeat another, yet will be "
             f"given as tags. Correct any that are misspelt: {some(doubts, _MOST_NAMED)}."
         )
-        yield Problem("doubtful_labels", message)
+        yield Problem("doubtful_labels", message, findings=tuple(findings))
 
 
 def _unconnected(train: Dataset, pairs: Codes) -> Iterator[Problem]:
@@ -133,7 +154,9 @@ def _unconnected(train: Dataset, pairs: Codes) -> Iterator[Problem]:
             f"told apart. Outside the largest: {_names(train, apart)} "
             f"(rows {some(train.rows[is_among(train.labels, apart)].tolist())}). Add a pair that links them."
         )
-        yield Problem("unconnected_pairs", message, serious=True)
+        note = "No label links this pair to the largest group of training pairs."
+        findings = findings_in(train, is_among(train.labels, apart), "unconnected_pairs", note)
+        yield Problem("unconnected_pairs", message, serious=True, findings=findings)
 
 
 def _thin_pairs(train: Dataset, pairs: Codes) -> Iterator[Problem]:
@@ -144,7 +167,8 @@ def _thin_pairs(train: Dataset, pairs: Codes) -> Iterator[Problem]:
             f"{thin.sum()} training pair(s) have fewer than {FEW_IMAGES} images; add more, or check their spelling: "
             f"{_names(train, pairs[thin])} (rows {some(train.rows[thin[pair_of]].tolist())})."
         )
-        yield Problem("few_images", message)
+        note = f"This pair has fewer than {FEW_IMAGES} training images."
+        yield Problem("few_images", message, findings=findings_in(train, thin[pair_of], "few_images", note))
 
 
 def _split_problems(data: Dataset, trained: Codes) -> Iterator[Problem]:
@@ -152,7 +176,9 @@ def _split_problems(data: Dataset, trained: Codes) -> Iterator[Problem]:
     empty = listed[~is_among(listed, trained)]
     if len(empty):
         message = f"{len(empty)} listed training pair(s) have no image, yet count as seen: {_names(data, empty)}."
-        yield Problem("pair_without_images", f"{message} Add images, or take them off the list.")
+        notes = [f'The pair "{" ".join(pair)}" has no training image.' for pair in data.vocabulary.decode(empty)]
+        findings = tuple(Finding(None, None, "pair_without_images", note) for note in notes)
+        yield Problem("pair_without_images", f"{message} Add images, or take them off the list.", findings=findings)
     for split in SPLITS[1:]:
         seen = is_among(data.part(split).labels, listed)
         for kind, present in ("seen", seen.any()), ("unseen", (~seen).any()):

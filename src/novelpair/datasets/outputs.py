@@ -19,4 +19,4 @@ def check_output(file: PathLike, suffixes: Sequence[str], data: Dataset) -> None
     check_suffix(file, suffixes)
     if os.path.isdir(file):
         raise NovelpairError(f"{file} is a folder. Give the name of a file to write.")
-    check_not_among(file, [data.source, *data.paths])
+    check_not_among(file, [data.source, *data.tables, *data.paths])

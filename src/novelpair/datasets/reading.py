@@ -1,5 +1,6 @@
 """Entry points for labelled data: detect the layout, and hand over to its reader."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,15 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from novelpair.datasets.alignment import with_pair_of
-from novelpair.datasets.dataset import SPLIT_WORDS, Dataset
+from novelpair.datasets.dataset import SPLIT_WORDS, Dataset, Problem
 from novelpair.datasets.readers.assembly import Assembly, Row
 from novelpair.datasets.readers.benchmarks import read_benchmark
-from novelpair.datasets.readers.folders import read_folders
+from novelpair.datasets.readers.folder_tables import find_tables, relative_names
+from novelpair.datasets.readers.folders import is_label_name, read_folders
 from novelpair.datasets.readers.headers import read_table
-from novelpair.datasets.readers.label_table import ColumnChoice, read_labels
+from novelpair.datasets.readers.label_table import ColumnChoice, TableFile, read_labels
+from novelpair.datasets.readers.photo_cells import TableReading
 from novelpair.errors import NovelpairError
+from novelpair.io.cells import Nested
 from novelpair.io.files import PathLike, existing_path
-from novelpair.io.table_reading import SUFFIXES
+from novelpair.io.table_reading import TableOptions
 from novelpair.labels.schema import Field, Schema
 from novelpair.labels.vocabulary import Pair
 
@@ -35,6 +39,9 @@ def read_dataset(
     multi_valued: str | Sequence[str] = (),
     value_separator: str | None = None,
     schema: Schema | None = None,
+    encoding: str | None = None,
+    sheet_name: str | None = None,
+    download: bool = False,
 ) -> Dataset:
     """Read a table, a folder tree or a public benchmark.
 
@@ -52,19 +59,17 @@ def read_dataset(
         multi_valued: The attribute columns whose cells hold a set of values.
         value_separator: What stands between the values of such a cell. By default a semicolon.
         schema: A model's `schema`, to read the columns that it was trained on.
+        encoding: The encoding of a table's text, such as cp1251. By default it is detected.
+        sheet_name: The sheet of a workbook to read. By default the first visible one that has the columns.
+        download: Fetch the photos that a table gives as web addresses, and keep them in the cache.
+
+    Returns:
+        A row for each usable photo.
 
     Example:
         >>> data = novelpair.read_dataset("shop.csv", object_column="type", attribute_column=["colour", "pattern"])
     """
     path = existing_path(source)
-    benchmark = read_benchmark(path)
-    if benchmark is not None:
-        return benchmark
-    if path.is_dir():
-        tables = [table for table in sorted(path.glob("labels.*")) if table.suffix in SUFFIXES]
-        if not tables:
-            return read_folders(path, attributes)
-        path = tables[0]
     choice = ColumnChoice(
         path=path_column,
         split=split_column,
@@ -74,7 +79,68 @@ def read_dataset(
         separator=value_separator,
         remembered=schema,
     )
-    return read_labels(path, choice, existing_path(images_root) if images_root else None)
+    reading = TableReading(TableOptions(encoding, sheet_name), images_root, download)
+    benchmark = None if choice.is_given and path.is_dir() else read_benchmark(path)
+    if benchmark is not None and choice.is_given:
+        raise _no_columns(path)
+    if benchmark is not None:
+        return benchmark
+    if path.is_dir():
+        return _read_folder(path, choice, reading, attributes)
+    return read_labels(path, [TableFile(path)], choice, reading)
+
+
+def _no_columns(path: Path) -> NovelpairError:
+    return NovelpairError(f"{path} has no table, so it has no columns. Give a table, or leave out the column options.")
+
+
+def _read_folder(root: Path, choice: ColumnChoice, reading: TableReading, attributes: Sequence[str]) -> Dataset:
+    """Its tables or else its folder names, with a note of whatever else could have been read."""
+    tables = find_tables(root, choice, reading.options)
+    chosen = [file.path for file in tables.chosen]
+    passed_over = [table for table in tables.seen if table not in chosen]
+    notes = []
+    if chosen:
+        source = chosen[0] if len(chosen) == 1 else root
+        try:
+            data = read_labels(source, tables.chosen, choice, reading)
+        except NovelpairError as error:
+            others = f" The folder's tables are {relative_names(root, tables.seen)}." if len(tables.seen) > 1 else ""
+            raise NovelpairError(f"{error}{others}") from None
+        unread = [relative_names(root, passed_over)] if passed_over else []
+        if _has_label_folders(data, chosen[0].parent if len(chosen) == 1 else root):
+            unread.append("the folder names")
+        if unread:
+            notes.append(f"Read {relative_names(root, chosen)}, and passed over {' and '.join(unread)}.")
+    elif choice.is_given:
+        raise _no_columns(root)
+    else:
+        unread_tables = (
+            f"Passed over {relative_names(root, passed_over)}, as no column of paths with labels beside it was found. "
+            "To read a table, give its file, or name its columns with --path-column and the like."
+        )
+        try:
+            data = read_folders(root, attributes)
+        except NovelpairError as error:
+            raise NovelpairError(f"{error} {unread_tables}" if passed_over else str(error)) from None
+        if passed_over:
+            notes.append(f"Read the folder names. {unread_tables}")
+
+    problems = [Problem("passed_over", note) for note in notes]
+    if len(chosen) > 1:
+        starts = [f"{relative_names(root, [Path(table)])} from {offset + 1}" for table, offset in data.tables.items()]
+        problems.append(Problem("several_tables", f"Rows are numbered by table: {', '.join(starts)}."))
+    return replace(data, problems=(*problems, *data.problems))
+
+
+def _has_label_folders(data: Dataset, root: Path) -> bool:
+    """Whether the photos lie in several folders whose names could have been labels."""
+    base = os.path.abspath(root)
+    names = set()
+    for folder in map(Path, {os.path.dirname(path) for path in data.paths}):
+        if folder.is_relative_to(base):
+            names.update(filter(is_label_name, folder.relative_to(base).parts))
+    return len(names) > 1
 
 
 def _as_list(names: str | Sequence[str] | None) -> list[str]:
@@ -144,6 +210,9 @@ def read_pairs(source: PathLike) -> list[Pair]:
     path = Path(existing_path(source))
     table = read_table(path, ("attribute", "object"))
     pairs = {number: (cells[table.roles["attribute"]], cells[table.roles["object"]]) for number, cells in table.rows}
+    for number, pair in pairs.items():
+        if any(isinstance(cell, Nested) for cell in pair):
+            raise NovelpairError(f"{path}, row {number}: a label is a list or a record. Give one plain value.")
     if bad := table.overlong + [number for number, pair in pairs.items() if not all(pair)]:
         raise NovelpairError(f"{path}, row {bad[0]}: give exactly one attribute and one object.")
     return list(pairs.values())

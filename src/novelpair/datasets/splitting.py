@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
 
-from novelpair.datasets.dataset import FEW_IMAGES, SPLITS, Dataset
+from novelpair.datasets.dataset import FEW_IMAGES, SPLITS, Dataset, group_columns
 from novelpair.datasets.reading import as_dataset
 from novelpair.errors import NovelpairError, check_choice, some
 from novelpair.io.files import PathLike
@@ -56,7 +56,7 @@ def split_dataset(
         unseen: The share of pairs kept out of training. Validation takes half of them (at most a fifth of all
             pairs), and test takes the rest.
         group: A column, such as a product number. Rows with the same value in it stay in one split, as identical
-            files always do.
+            files and the photos of one product always do.
         overlapping: Give every unseen pair to both validation and test.
         exact_ratio: Meet `unseen` even if that disconnects the pairs or drops a label from training, as the
             AO-CLEVr splits do.
@@ -164,17 +164,19 @@ def _homes(pair_count: int, held: Indices, overlapping: bool) -> Indices:
 
 
 def _groups(data: Dataset, column: str | None) -> Indices:
-    """[N]: a number shared by rows with the same value in `column`, or with identical images."""
+    """[N]: a number shared by rows with the same value in `column`, of one product, or with identical images."""
     if column is not None:
         if not data.columns:
             raise NovelpairError(f'{data.source} has no column "{column}" to group by, besides its labels.')
         check_choice("column", column, data.columns)
     linked = DisjointSet(range(len(data)))
-    first_row_with: dict[str | bytes, int] = {}
+    columns = group_columns(data, column)
+    first_row_with: dict[tuple[str, str] | bytes, int] = {}
     for row in range(len(data)):
-        keys: list[str | bytes] = [_identity(data, row)]
-        if column is not None and data.columns[column][row]:
-            keys.append(data.columns[column][row])
+        keys: list[tuple[str, str] | bytes] = [_identity(data, row)]
+        for name in columns:
+            if data.columns[name][row]:
+                keys.append((name, data.columns[name][row]))
         for key in keys:
             first_row_with.setdefault(key, row)
             linked.merge(row, first_row_with[key])

@@ -8,22 +8,29 @@ from novelpair.io.items import Skipped
 from novelpair.progress import log
 
 FATAL = "no_training_images", "too_few_labels"
+_SHOWN_THOUGH_NOT_SERIOUS = (
+    "doubtful_labels",
+    "list_labels",
+    "merged_spellings",
+    "passed_over",
+    "reading",
+    "several_tables",
+)
 
 
 class Warnings:
     """Shows each serious problem once, and stops at those that make training impossible."""
 
     def __init__(self, source: str, strict: bool = False) -> None:
-        self._source, self._strict = source, strict
+        self._source = source
+        self._strict = strict
         self._shown: set[Problem] = set()
 
     def show(self, *problems: Problem) -> None:
         for problem in problems:
             if problem.kind in FATAL or (self._strict and problem.skipped):
                 raise NovelpairError(f"{self._source}: {problem.message}")
-            if problem not in self._shown and (
-                problem.serious or problem.kind in ("merged_spellings", "doubtful_labels")
-            ):
+            if problem not in self._shown and (problem.serious or problem.kind in _SHOWN_THOUGH_NOT_SERIOUS):
                 self._shown.add(problem)
                 log.warning("%s: %s", self._source, problem.message)
 

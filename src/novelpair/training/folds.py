@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
-from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.dataset import Dataset, group_columns
 from novelpair.datasets.splitting import TooFewPairs, spare_pairs
 from novelpair.inference.new_share import BALANCED_SHARE, FEW_NEW_PHOTOS, NewShare
 from novelpair.inference.summary import ShareSource
@@ -107,14 +108,19 @@ def is_judgeable(data: Dataset) -> bool:
 
 
 def photo_groups(images: EmbeddedDataset, column: str | None) -> np.ndarray:
-    """[N]: a number shared by the rows with one value in `column`. Without a value, by identical files."""
-    names = [("file", digest) for digest in short_digests(images).tolist()]
-    if column is not None:
-        first_of_file: dict[tuple[str, object], tuple[str, object]] = {}
-        for row, value in enumerate(images.data.columns[column]):
-            names[row] = first_of_file.setdefault(names[row], ("group", value) if value else names[row])
-    numbers: dict[tuple[str, object], int] = {}
-    return np.array([numbers.setdefault(name, len(numbers)) for name in names])
+    """[N]: a number shared by the rows with one value in `column`, of one product, or with identical files."""
+    data = images.data
+    keys_by_kind = [short_digests(images).tolist()]
+    for name in group_columns(data, column):
+        keys_by_kind.append(data.columns[name].tolist())
+    linked = DisjointSet(range(len(data)))
+    for keys in keys_by_kind:
+        first_row_with: dict[object, int] = {}
+        for row, key in enumerate(keys):
+            if key != "":
+                linked.merge(row, first_row_with.setdefault(key, row))
+    numbers: dict[int, int] = {}
+    return np.array([numbers.setdefault(linked[row], len(numbers)) for row in range(len(data))])
 
 
 def _random_folds(images: EmbeddedDataset, several: bool, seed: int, group: str | None) -> list[Dataset]:

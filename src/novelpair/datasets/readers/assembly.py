@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from novelpair.datasets.dataset import Dataset, Problem
+from novelpair.datasets.dataset import Dataset, Finding, Problem
+from novelpair.datasets.readers.list_cells import listed_values
 from novelpair.errors import NovelpairError, some
 from novelpair.labels.schema import Field, Schema, split_values
 from novelpair.labels.vocabulary import BLANK, MAX_PAIRS, Pair, Vocabulary, distinct_pairs, fold
@@ -37,21 +38,22 @@ class Assembly:
         self.source = source
         self.schema = schema or Schema()
         self.rows: list[Row] = []
-        self._left_out: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._places: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._findings: dict[tuple[str, str], list[Finding]] = defaultdict(list)
 
-    def skip(self, kind: str, reason: str, where: str) -> None:
-        """Leave a row out. `reason` gives the cause and the remedy."""
-        self._left_out[kind, reason].append(where)
+    def skip(self, kind: str, reason: str, where: str, finding: Finding | None = None) -> None:
+        """Leave a row out. `reason` gives the cause and the remedy. Without a `finding`, `where` is a file's name."""
+        self._places[kind, reason].append(where)
+        self._findings[kind, reason].append(finding or Finding(None, where, kind, reason))
 
     def dataset(self, other_columns: Sequence[str] = (), listed: Mapping[str, list[Pair]] | None = None) -> Dataset:
-        problems = [
-            Problem(kind, f"{len(places)} skipped, {reason}: {some(places)}.", serious=True, skipped=tuple(places))
-            for (kind, reason), places in self._left_out.items()
-        ]
+        problems = []
+        for (kind, reason), places in self._places.items():
+            message = f"{len(places)} skipped, {reason}: {some(places)}."
+            problems.append(Problem(kind, message, True, tuple(places), tuple(self._findings[kind, reason])))
         if not self.rows:
-            raise NovelpairError(
-                f"{self.source} has no usable images. {problems[0].message if problems else ''}".strip()
-            )
+            commonest = max(problems, key=lambda problem: len(problem.skipped)).message if problems else ""
+            raise NovelpairError(f"{self.source} has no usable images. {commonest}".strip())
         self._refuse_shared_paths()
 
         # The listed pairs are coded together with the rows, so that they share one spelling of each label.
@@ -110,10 +112,16 @@ class Assembly:
                 )
 
 
+def values_of_set(cell: str, separator: str) -> list[str]:
+    """The values of a multi-valued cell, which holds them between separators or as a list."""
+    listed = listed_values(cell)
+    return split_values(cell if listed is None else separator.join(listed), separator)
+
+
 def _coded(column: Field, cells: list[str], separator: str, problems: list[Problem]) -> tuple[Field, np.ndarray]:
     """The field with the values that its cells have, and the cells' codes."""
     if column.multi_valued:
-        rows = [split_values(cell, separator) for cell in cells]
+        rows = [values_of_set(cell, separator) for cell in cells]
     else:
         rows = [[cell] if cell else [] for cell in cells]
     spellings = _spellings(column.name, (value for row in rows for value in row), problems)
@@ -140,5 +148,6 @@ def _spellings(kind: str, labels: Iterable[str], problems: list[Problem]) -> dic
     merged = ["/".join(f'"{label}"' for label in group) for group in variants.values() if len(group) > 1]
     if merged:
         message = f"Spellings of one {kind} were merged into the first: {some(merged)}. Rename any that differ."
-        problems.append(Problem("merged_spellings", message))
+        findings = [Finding(None, None, "merged_spellings", f"Merged into the first: {group}.") for group in merged]
+        problems.append(Problem("merged_spellings", message, findings=tuple(findings)))
     return {label: unicodedata.normalize("NFC", group[0]) for group in variants.values() for label in group}
