@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import unicodedata
@@ -39,7 +40,6 @@ FORMS = {
     "cr": CLEAN.replace("\n", "\r"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "semicolon": CLEAN.replace(",", ";"),
     "tab": CLEAN.replace(",", "\t"),
     "pipe": CLEAN.replace(",", "|"),
@@ -53,6 +53,9 @@ FORMS = {
     "split spellings": CLEAN.replace("train", "Train").replace("val", "validation").replace("test", "TEST"),
     "valid": CLEAN.replace("val", "valid"),
     "dot slash": CLEAN.replace("a.jpg", "./a.jpg").replace("b.jpg", ".\\b.jpg"),
+    "json array": json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS], indent=2),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "a delimiter after each row": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "json lines": "".join(json.dumps(dict(zip(HEADER, row, strict=True))) + "\n" for row in ROWS),
 }
 
@@ -166,9 +169,9 @@ def test_unusable_rows_are_skipped_and_named(folder):
     [
         (CLEAN.replace("val", "trian"), 'row 3: split is "trian". Use train, val or test'),
         (CLEAN + "a.jpg,café,shirt,test\n", "rows 2 and 5.*both train and test"),
-        (CLEAN.replace("red,dress", '"red,dress'), "row 3: a quotation mark"),
+        (CLEAN.replace("red,dress,val", '"red,dress'), "row 3: a quotation mark"),
         ("", "is empty"),
-        ('[{"path": "a.jpg"}]', "JSON array"),
+        ('[{"path": "a.jpg"},\n{"path"', "line 2: not valid JSON"),
         ("path,attribute,object\n", "no usable images"),
         (CLEAN.replace("path,", "image,file,"), "could be in image or file"),
         (b"PK\x03\x04 cut short", "not a readable workbook"),

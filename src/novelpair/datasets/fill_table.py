@@ -8,15 +8,16 @@ from typing import Any
 
 from novelpair.datasets.outputs import check_suffix
 from novelpair.datasets.readers.headers import Table, columns_named, read_table
+from novelpair.datasets.readers.photo_cells import TableReading, photos_of_cells
 from novelpair.errors import NovelpairError, suggestion
+from novelpair.io.cells import Nested, tidy
 from novelpair.io.files import PathLike, existing_path
-from novelpair.io.images import UnreadableImage
+from novelpair.io.grids import Grid
 from novelpair.io.items import Item, RowToFill, Suggestion
-from novelpair.io.locating import Locator
-from novelpair.io.originals import Original, originals
 from novelpair.io.table_copies import COPY_SUFFIXES, Edits, write_copy
-from novelpair.io.table_reading import cell_text
+from novelpair.io.table_reading import readings
 from novelpair.labels.schema import Schema
+from novelpair.progress import log
 
 STATUSES = "given", "filled", "review", "skipped"
 _NOTES = "status", "suggestion", "confidence"
@@ -33,7 +34,7 @@ def check_fill_output(table: PathLike, out: PathLike) -> None:
 
 
 class FillTable:
-    """Its `rows` are all those that hold something, in order."""
+    """Its `rows` are all those that hold something, in order. `further_photos` repeats a row for each other photo."""
 
     def __init__(
         self,
@@ -41,20 +42,22 @@ class FillTable:
         schema: Schema,
         fields: Sequence[str],
         path_column: str | None = None,
-        images_root: PathLike | None = None,
+        reading: TableReading | None = None,
         group: str | None = None,
     ) -> None:
         self._path = existing_path(source)
         if self._path.is_dir():
             raise NovelpairError(f"{self._path} is a folder. Give a table to fill, or tag the folder with predict.")
         self._fields = fields
-        self._locator = Locator(existing_path(images_root) if images_root else self._path.parent)
+        self._separator = schema.separator
+        reading = reading or TableReading()
         roles = {name: _role(schema, name) for name in fields}
         remembered = {"path": schema.path} | {role: name for name, role in roles.items()}
-        ways = originals(self._path)
-        grids = (way.grid() for way in ways)
+        grids = list(readings(self._path, reading.options))
         self._table = read_table(self._path, ["path"], list(roles.values()), {"path": path_column}, remembered, grids)
-        self._original = ways[self._table.reading]
+        self._original = grids[self._table.reading]
+        for note in self._table.notes:
+            log.warning("%s: %s", self._path, note)
         self._table = _with_unnamed_columns(self._table, self._original)
         self._header = list(self._table.header)
         self._group = self._group_column(group) if group else None
@@ -63,8 +66,13 @@ class FillTable:
         self._columns = {name: found[role] if role in found else self._add(name) for name, role in roles.items()}
         self._notes = {name: self._note_columns(self._header[column]) for name, column in self._columns.items()}
         self._cells = {number: cells + [""] * (len(self._header) - len(cells)) for number, cells in self._table.rows}
-        self._overlong = {*self._table.overlong, *self._rows_with_empty_extra_cells()}
+        self._overlong = set(self._table.overlong)
+        self._photos = self._find_photos(reading)
         self.rows = [self._row(number) for number in sorted({*self._cells, *self._overlong})]
+        self.further_photos = []
+        for row in self.rows:
+            for photo in self._photos.get(row.number, [])[1:]:
+                self.further_photos.append(RowToFill(row.number, photo, {}, [], row.group))
 
     def write(self, out: PathLike, suggestions: Mapping[int, Mapping[str, Suggestion]]) -> dict[str, dict[str, int]]:
         """`suggestions` are by row number and field. Returns how many cells of each field have each status."""
@@ -115,14 +123,6 @@ class FillTable:
                 )
         return [own.index(name) if name in own else self._add(name) for name in names]
 
-    def _rows_with_empty_extra_cells(self) -> list[int]:
-        """A stray delimiter shifts a row's cells, even where the one that it pushes past the header is a blank."""
-        if self._original.delimiter is None:
-            return []
-        rows = self._original.rows
-        longer = [number for number in self._cells if len(rows[number]) > len(rows[self._table.header_row])]
-        return longer if len(longer) < len(self._cells) else []
-
     def _was_filled(self, number: int, name: str) -> bool:
         """Whether the cell still holds an earlier fill's guess. That keeps its status, and is no evidence."""
         cells = self._cells[number]
@@ -141,20 +141,27 @@ class FillTable:
             if not cells[column] and not is_occupied:
                 blanks.append(name)
             elif cells[column] and not self._was_filled(number, name):
-                given[name] = cells[column]
+                given[name] = self._label(cells[column])
         group = "" if self._group is None else cells[self._group]
-        return RowToFill(number, self._photo(cells[self._table.roles["path"]]), given, blanks, group)
+        return RowToFill(number, self._photos[number][0], given, blanks, group)
 
-    def _photo(self, cell: str) -> Item:
-        if not cell:
-            return Item("", fault="the path is empty")
-        try:
-            return Item(self._locator.find(cell))
-        except UnreadableImage as error:
-            return Item(cell, fault=str(error))
+    def _label(self, cell: str) -> str:
+        """A list's items are joined, as they would be in a text file."""
+        if isinstance(cell, Nested) and cell.items:
+            return self._separator.join(cell.items)
+        return str(cell)
+
+    def _find_photos(self, reading: TableReading) -> dict[int, list[Item]]:
+        """At least one for each row, and those that were found come first."""
+        numbers = [number for number in self._cells if number not in self._overlong]
+        cells = [self._cells[number][self._table.roles["path"]] for number in numbers]
+        photos = {}
+        for number, own in zip(numbers, photos_of_cells(self._path, cells, reading), strict=True):
+            photos[number] = sorted(own, key=lambda photo: bool(photo.fault)) or [Item("", fault="the path is empty")]
+        return photos
 
 
-def _with_unnamed_columns(table: Table, original: Original) -> Table:
+def _with_unnamed_columns(table: Table, original: Grid) -> Table:
     """A note under an empty header, to the right of the others, has shifted no cell. So its row can be filled."""
     room = len(table.header) + _MOST_UNNAMED_COLUMNS
     if original.delimiter is not None:
@@ -163,7 +170,7 @@ def _with_unnamed_columns(table: Table, original: Original) -> Table:
     rows = dict(table.rows)
     overlong = []
     for number in table.overlong:
-        cells = [cell_text(cell).strip() for cell in original.rows[number]]
+        cells = [tidy(original.text(cell)) for cell in original.rows[number]]
         if len(cells) > room or any(cells[index] == "skipped" for index in statuses):
             overlong.append(number)
             continue

@@ -11,8 +11,8 @@ _ERROR_VALUE = re.compile(
     r"|NV|(WERT|BEZUG|ZAHL|¡VALOR|¡REF|¡DIV/0|VALEUR|NOMBRE|VALORE|RIF|WAARDE|VERW|ЗНАЧ|ССЫЛКА|ДЕЛ/0)!"
     r"|N/D|N/B|Н/Д|(¿NOMBRE|NOM|NOME|NAAM|ИМЯ)\?)"
 )
-_GUARDED = re.compile(r'''="([^"]*)"|'(\d[\d.-]*)''')
-_HYPERLINK = re.compile(r'=?\s*HYPERLINK\(\s*"((?:[^"]|"")*)"\s*(?:[,;]\s*(.*))?\)', re.IGNORECASE)
+_GUARDED = re.compile(r"""="([^"]*)"|'(\d[\d.-]{2,})""")  # Three digits or more, since '90 is a year.
+_HYPERLINK = re.compile(r'=HYPERLINK\(\s*"([^"]*)"\s*([,;].*)?\)', re.IGNORECASE)
 
 
 class Nested(str):
@@ -80,13 +80,5 @@ def tidy(cell: str) -> str:
     guarded = _GUARDED.fullmatch(cell)
     if guarded:
         return (guarded[1] or guarded[2] or "").strip()
-    return formula_link(cell) or cell
-
-
-def formula_link(formula: str) -> Linked | None:
-    """For HYPERLINK("target", "text"). A target that is computed is not known."""
-    found = _HYPERLINK.fullmatch(formula)
-    if not found:
-        return None
-    shown = found[2] or ""
-    return linked(shown.strip('" '), found[1].replace('""', '"'))
+    formula = _HYPERLINK.fullmatch(cell)
+    return linked(cell, formula[1]) if formula else cell

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from novelpair.io.cells import cell_text
 from novelpair.io.files import replacing
-from novelpair.io.originals import Original
-from novelpair.io.table_reading import cell_text
-from novelpair.io.table_writing import inert, write_workbook
+from novelpair.io.grids import Grid
+from novelpair.io.table_writing import inert, write_frame, write_workbook
 from novelpair.io.workbook_editing import write_edited_workbook
 from novelpair.progress import log
 
@@ -42,7 +42,7 @@ class Edits:
         return {self.header_row: dict(enumerate(self.added, self.width)), **self.cells}
 
 
-def write_copy(out: Path, original: Original, edits: Edits) -> None:
+def write_copy(out: Path, original: Grid, edits: Edits) -> None:
     suffix = out.suffix.lower()
     with replacing(out) as temporary:
         if suffix == ".xlsx" and original.sheet is not None:
@@ -51,14 +51,14 @@ def write_copy(out: Path, original: Original, edits: Edits) -> None:
             rows = ([_workbook_cell(cell) for cell in row] for _, row in _edited_rows(original, edits))
             write_workbook(temporary, next(rows), rows)
         elif suffix == ".parquet" and original.frame is not None:
-            _edited_frame(original.frame, edits).write_parquet(temporary)
+            write_frame(temporary, _edited_frame(original.frame, original.rows, edits))
         elif suffix == ".parquet":
-            _new_frame(original, edits).write_parquet(temporary)
+            write_frame(temporary, _new_frame(original, edits))
         else:
             _write_text(temporary, original, edits)
 
 
-def _edited_rows(original: Original, edits: Edits, as_text: bool = False) -> Iterator[tuple[int, list[Any]]]:
+def _edited_rows(original: Grid, edits: Edits, as_text: bool = False) -> Iterator[tuple[int, list[Any]]]:
     """Cells beyond the header move to the right of the new columns, so an over-long row can still be told."""
     changes = edits.with_header()
     header_length = len(original.rows[edits.header_row])
@@ -78,14 +78,14 @@ def _edited_rows(original: Original, edits: Edits, as_text: bool = False) -> Ite
         yield number, row + beyond
 
 
-def _is_delimiter_line(original: Original, number: int) -> bool:
+def _is_delimiter_line(original: Grid, number: int) -> bool:
     """Excel's "sep=;" is no row of the table."""
     if original.delimiter is None or number != 1:
         return False
     return original.delimiter.join(original.rows[1]).lower().startswith("sep=")
 
 
-def _write_text(path: Path, original: Original, edits: Edits) -> None:
+def _write_text(path: Path, original: Grid, edits: Edits) -> None:
     delimiter = "\t" if path.suffix.lower() == ".tsv" else original.delimiter or ","
     if delimiter == "\t" and path.suffix.lower() == ".csv" and original.suffix != ".csv":
         delimiter = ","
@@ -108,14 +108,17 @@ def _workbook_cell(value: Any) -> Any:
     return str(cell_text(value)) or None
 
 
-def _edited_frame(frame: "polars.DataFrame", edits: Edits) -> "polars.DataFrame":
+def _edited_frame(frame: "polars.DataFrame", rows: dict[int, list[Any]], edits: Edits) -> "polars.DataFrame":
+    """A key inside a record, such as style.colour, becomes a column of that name if it is changed."""
     import polars
 
     columns = frame.get_columns()
-    for index, name in enumerate([*frame.columns, *edits.added]):
+    for index, name in enumerate([*rows[0][: edits.width], *edits.added]):
         changes = {number - 1: row[index] for number, row in edits.cells.items() if index in row}
-        if index >= len(frame.columns):
+        if index >= edits.width:
             columns.append(_series(name, [changes.get(row) for row in range(len(frame))]))
+        elif changes and index >= frame.width:
+            columns.append(_series(name, [changes.get(row, rows[row + 1][index]) for row in range(len(frame))]))
         elif changes:
             columns[index] = _edited_series(columns[index], changes)
     return polars.DataFrame(columns)
@@ -140,7 +143,7 @@ def _edited_series(column: "polars.Series", changes: dict[int, Any]) -> "polars.
     return typed if is_exact or is_confidence else _series(column.name, values)
 
 
-def _new_frame(original: Original, edits: Edits) -> "polars.DataFrame":
+def _new_frame(original: Grid, edits: Edits) -> "polars.DataFrame":
     import polars
 
     rows = []

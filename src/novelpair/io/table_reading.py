@@ -1,29 +1,39 @@
-"""Table files as rows of text. No cell is ever interpreted as a number or as missing."""
+"""Table files as rows of text. The content decides the format, and no cell is ever interpreted as a number."""
 
 import codecs
-import csv
+import gzip
 import io
-import json
 import re
-from collections.abc import Iterable, Iterator
+import zipfile
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from novelpair.errors import NovelpairError, first_line
-from novelpair.io.cells import cell_text
+from novelpair.io.delimited import delimited_grids
+from novelpair.io.grids import Grid
+from novelpair.io.nested_tables import json_grids, parquet_grid
+from novelpair.io.workbooks import sheet_grids
 
 SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson"})
 
-Grid = Iterator[tuple[int, list[str]]]
-"""(row number as an editor shows it, cells)."""
-
+_LARGEST_UNPACKED = 2**30
+_SAVE_AS = "Save it as CSV (UTF-8), xlsx, JSON or Parquet."
+_UNPACK = "Unpack it, and give the table or the folder inside."
 _WORKBOOK_STARTS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_OTHER_FORMATS = {
+    rb"7z\xbc\xaf": f"a 7z archive. {_UNPACK}",
+    rb"Rar!\x1a": f"a RAR archive. {_UNPACK}",
+    rb"BZh\d1AY": f"a bzip2 archive. {_UNPACK}",
+    rb"\xfd7zXZ": f"an xz archive. {_UNPACK}",
+    rb"\x28\xb5\x2f\xfd": f"a Zstandard archive. {_UNPACK}",
+    rb"(?s).{257}ustar[\0 ]": f"a tar archive. {_UNPACK}",
+    rb"%PDF-": f"a PDF document. Export the table itself. {_SAVE_AS}",
+}
+# With more code pages to choose from, a short Western file is often taken for Central European or Korean.
+_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
+_ENCODING_NAMES = {"cp1252": "Windows-1252", "cp1251": "Windows-1251", "cp932": "Shift-JIS", "gb18030": "GB18030"}
 
 
 @dataclass(frozen=True)
@@ -34,105 +44,109 @@ class TableOptions:
     sheet_name: str | None = None
 
 
-def readings(path: Path) -> Iterator[Grid]:
+def readings(path: Path, options: TableOptions | None = None) -> Iterator[Grid]:
     """Each way to read the file: one for each sheet, or for each delimiter. The header decides among them."""
-    content = path.read_bytes()
+    options = options or TableOptions()
+    content = _unpacked(path, path.read_bytes())
     if not content.strip():
         raise NovelpairError(f"{path} is empty.")
+    _refuse_other_formats(path, content)
     if content.startswith(_WORKBOOK_STARTS):
-        yield from _sheets(path, content)
+        yield from sheet_grids(path, content, options.sheet_name)
+    elif options.sheet_name is not None:
+        raise NovelpairError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet-name.")
     elif content.startswith(b"PAR1"):
-        yield _parquet(path, content)
+        yield parquet_grid(path, content)
     else:
-        text = decode_text(path, content)
-        if re.match(r"\s*\[\s*\{", text):
-            raise NovelpairError(f"{path} is a JSON array. Save it as JSON Lines, with one object on each line.")
-        if text.lstrip().startswith("{"):
-            yield _json_lines(path, text)
-        else:
-            for delimiter in delimiters(text):
-                yield delimited(path, io.StringIO(text, newline=""), delimiter)
+        yield from _text_grids(path, content, options.encoding)
 
 
-def is_delimited(path: Path, content: bytes) -> bool:
-    """Whether the file is text such as CSV, rather than empty, binary or JSON."""
-    if not content.strip() or content.startswith((*_WORKBOOK_STARTS, b"PAR1")):
-        return False
-    return not re.match(r"\s*(\[\s*)?\{", decode_text(path, content))
+def _unpacked(path: Path, content: bytes) -> bytes:
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    try:
+        unpacked = gzip.GzipFile(fileobj=io.BytesIO(content)).read(_LARGEST_UNPACKED + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise NovelpairError(f"{path} is a damaged gzip file ({first_line(error)}). Fetch it again.") from None
+    if len(unpacked) > _LARGEST_UNPACKED:
+        raise NovelpairError(f"{path} holds more than the limit of 1 GiB for a gzipped table. Unpack it first.")
+    return unpacked
 
 
-def delimiters(text: str) -> str:
-    """Those to try, in order."""
-    declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
-    return declared[1] if declared else ",;\t|"
+def _refuse_other_formats(path: Path, content: bytes) -> None:
+    for start, description in _OTHER_FORMATS.items():
+        if re.match(start, content):
+            raise NovelpairError(f"{path} is {description}")
+    if not content.startswith(b"PK"):
+        return
+    try:
+        names = zipfile.ZipFile(io.BytesIO(content)).namelist()
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        return
+    if "Index/Document.iwa" in names:
+        raise NovelpairError(f"{path} is an Apple Numbers document. Export it as xlsx or CSV.")
+    if "content.xml" not in names and not any(name.lower().startswith(("xl/", "xl\\")) for name in names):
+        raise NovelpairError(f"{path} is a zip archive. {_UNPACK}")
+
+
+def _refuse_markup(path: Path, text: str) -> None:
+    start = text[:2000].lstrip().lower()
+    is_tagged = start.startswith("<") and text[-200:].rstrip().endswith(">")
+    if not is_tagged and not start.startswith(("<?xml", "<!doctype", "<html", "<table", "mime-version:")):
+        return
+    if "urn:schemas-microsoft-com:office:spreadsheet" in start:
+        raise NovelpairError(f"{path} is an Excel 2003 XML file. Open it in Excel, and save it as xlsx.")
+    if re.search(r"<(!doctype html|html|head|meta|body|table)\b|^mime-version:", start):
+        raise NovelpairError(f"{path} is an HTML page. If it shows the table, open it in Excel and save it as xlsx.")
+    raise NovelpairError(f"{path} is XML, which is not read. {_SAVE_AS}")
+
+
+def _text_grids(path: Path, content: bytes, encoding: str | None) -> Iterator[Grid]:
+    text, taken = _decoded(path, content, encoding)
+    _refuse_markup(path, text)
+    is_json = re.match(r'\s*(\{\s*["}]|\[\s*([{\]]|\[\s*"))', text)
+    for grid in json_grids(path, text) if is_json else delimited_grids(path, text):
+        if taken != "utf_8" or content.startswith(codecs.BOM_UTF8):
+            grid.encoding = "utf-8-sig"  # Excel needs the mark to read a copy as it read the original.
+        if encoding is None and taken in _ENCODING_NAMES:
+            note = (
+                f"The text is not UTF-8, and was read as {_ENCODING_NAMES[taken]} ({taken}). "
+                "If its letters look wrong, name the right encoding with --encoding."
+            )
+            grid.notes.append(note)
+            grid.hint = note
+        yield grid
 
 
 def decode_text(path: Path, content: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, else Windows-1252."""
-    encodings = [encoding for mark, encoding in _MARKS if content.startswith(mark)][:1]
-    start = content[:200]
-    if not encodings and start.count(0) > len(start) // 4:
-        encodings = ["utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"]
-    for encoding in encodings or ["utf-8-sig", "cp1252"]:
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.lstrip("\ufeff").rstrip("\x1a")
-    raise NovelpairError(f"{path} is not a table in a known format. Save it as CSV (UTF-8), xlsx or Parquet.")
+    return _decoded(path, content, None)[0]
 
 
-def delimited(path: Path, lines: Iterable[str], delimiter: str) -> Grid:
-    # Strict quoting: a lenient reader lets one stray quote swallow the rows after it.
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    number = 0
+def _decoded(path: Path, content: bytes, encoding: str | None) -> tuple[str, str]:
+    """The text, and the encoding that was taken."""
+    encoding = encoding or _encoding_of(path, content)
     try:
-        for number, cells in enumerate(reader, 1):
-            yield number, cells
-    except csv.Error as error:
+        text = content.decode(encoding)
+    except LookupError:
         raise NovelpairError(
-            f"{path}, row {number + 1}: a quotation mark is unclosed or misplaced ({error}). "
-            'Put the whole cell in quotes and double the ones inside it ("").'
+            f'Unknown encoding "{encoding}". Give a name such as utf-8, windows-1252, windows-1251 or shift-jis.'
         ) from None
+    except UnicodeError:
+        raise NovelpairError(f"{path} is not {encoding} text. Give another --encoding, or leave it out.") from None
+    if "\0" in text:
+        raise NovelpairError(f"{path} is not a table in a known format, or is not {encoding} text. {_SAVE_AS}")
+    return text.lstrip("\ufeff").rstrip("\x1a"), codecs.lookup(encoding).name.replace("-", "_")
 
 
-def _sheets(path: Path, content: bytes) -> Iterator[Grid]:
-    import fastexcel
+def _encoding_of(path: Path, content: bytes) -> str:
+    if b"\0" not in content and content.decode(errors="ignore").encode() == content:
+        return "utf-8"
+    import charset_normalizer
 
-    try:
-        workbook = fastexcel.read_excel(content)
-        for name in workbook.sheet_names:
-            sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            yield enumerate(([cell_text(cell) for cell in row] for row in sheet.iter_rows()), 1)
-    except fastexcel.FastExcelError as error:
-        raise NovelpairError(f"{path} is not a readable workbook ({first_line(error)}).") from None
-
-
-def _parquet(path: Path, content: bytes) -> Grid:
-    import polars
-
-    try:
-        frame = polars.read_parquet(io.BytesIO(content))
-        yield 0, frame.columns
-        yield from enumerate(([cell_text(cell) for cell in row] for row in frame.fill_nan(None).iter_rows()), 1)
-    except (polars.exceptions.PolarsError, polars.exceptions.PanicException) as error:
-        raise NovelpairError(f"{path} is not a readable Parquet file ({error}).") from None
-
-
-def _json_lines(path: Path, text: str) -> Grid:
-    records = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line, parse_float=str, parse_int=str, parse_constant=lambda _: None)
-        except ValueError:
-            record = None
-        if not isinstance(record, dict):
-            raise NovelpairError(f"{path}, row {number}: not a JSON object. Put one whole object on each line.")
-        records.append((number, record))
-    header = list(dict.fromkeys(key for _, record in records for key in record))
-    yield 0, header
-    for number, record in records:
-        yield number, [cell_text(record.get(key)) for key in header]
+    # A table is no prose, so no candidate is dropped for looking untidy.
+    best = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
+    ).best()
+    if best is None:
+        raise NovelpairError(f"{path} is not text in a known encoding. Name its encoding with --encoding. {_SAVE_AS}")
+    return best.encoding

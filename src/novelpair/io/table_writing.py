@@ -2,13 +2,18 @@
 
 import csv
 import datetime
+import io
 import json
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.io.files import PathLike, encodable, replacing
+
+if TYPE_CHECKING:
+    import polars
 
 Rows = Iterable[Sequence[Any]]
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -47,14 +52,34 @@ def _write_parquet(path: Path, header: Sequence[str], rows: Rows) -> None:
     import polars
 
     cells = [_encodable_cells(row) for row in rows]
-    polars.DataFrame(cells, schema=list(header), orient="row", infer_schema_length=None).write_parquet(path)
+    write_frame(path, polars.DataFrame(cells, schema=list(header), orient="row", infer_schema_length=None))
+
+
+def write_frame(path: Path, frame: "polars.DataFrame") -> None:
+    """As Parquet. Python writes the bytes, so that a full disk raises OSError."""
+    content = io.BytesIO()
+    frame.write_parquet(content)
+    path.write_bytes(content.getbuffer())
 
 
 def write_workbook(path: Path, header: Sequence[str], rows: Rows) -> None:
+    """A full disk raises OSError, and leaves no working files behind."""
+    from xlsxwriter.exceptions import FileCreateError
+
+    content = io.BytesIO()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        try:
+            _build_workbook(content, folder, header, rows)
+        except FileCreateError as error:
+            raise error.args[0] from None
+    path.write_bytes(content.getbuffer())
+
+
+def _build_workbook(file: io.BytesIO, folder: str, header: Sequence[str], rows: Rows) -> None:
     import xlsxwriter
 
-    options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
-    with open(path, "wb") as file, xlsxwriter.Workbook(file, options) as workbook:
+    options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False, "tmpdir": folder}
+    with xlsxwriter.Workbook(file, options) as workbook:
         sheet = workbook.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         day = workbook.add_format({"num_format": "yyyy-mm-dd"})

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
 
-from novelpair.errors import NovelpairError
-from novelpair.io.originals import open_workbook, stored_cells
+from novelpair.errors import NovelpairError, first_line
 
 _MOST_COLUMNS = 16_384
 _FORMULA_CELL = re.compile(r'<c r="(\w+)"([^>]*)>(<f[^>]*/>|<f[^>]*>[^<]*</f>)<v\s*(?:/>|></v>)')
@@ -19,14 +18,18 @@ _FORMULA_CELL = re.compile(r'<c r="(\w+)"([^>]*)>(<f[^>]*/>|<f[^>]*>[^<]*</f>)<v
 def write_edited_workbook(
     path: Path, content: bytes, sheet_name: str, width: int, changes: Mapping[int, Mapping[int, Any]]
 ) -> None:
-    """`changes` are by row number and column index. Columns from `width` on go to the right of all that is there."""
+    """`changes` are by row number and column index. Columns from `width` on go to the right of the table."""
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
-    workbook = open_workbook(content, values_only=False)
+    from novelpair.io.xlsx_sheets import WIDEST_GAP, last_column
+
+    workbook = _open(content, values_only=False)
     sheet = workbook[sheet_name]
-    used = [column for (_, column), cell in stored_cells(sheet) if cell.value is not None]
+    # `iter_rows` would make every empty cell up to the farthest one.
+    used = [column for (_, column), cell in sheet._cells.items() if cell.value is not None]
     merged = [cells.max_col for cells in sheet.merged_cells.ranges]
-    shift = max(width, *used, *merged) - width
+    added = max(max(row, default=0) for row in changes.values()) + 1 - width
+    shift = last_column(sorted({*used, *merged}), width, WIDEST_GAP + max(added, 0)) - width
     for number, row in changes.items():
         for index, value in row.items():
             column = index + 1 + (shift if index >= width else 0)
@@ -41,7 +44,7 @@ def write_edited_workbook(
     saved = io.BytesIO()
     workbook.save(saved)
 
-    results = open_workbook(content, values_only=True)
+    results = _open(content, values_only=True)
     sheet_of_part = {sheet.path.lstrip("/"): results[sheet.title] for sheet in workbook.worksheets}
     with zipfile.ZipFile(saved) as source, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as target:
         for name in source.namelist():
@@ -49,6 +52,18 @@ def write_edited_workbook(
             if name in sheet_of_part:
                 part = _with_results(part.decode(), sheet_of_part[name]).encode()
             target.writestr(name, part)
+
+
+def _open(content: bytes, *, values_only: bool) -> Any:
+    """With `values_only`, a formula's cell holds its last result."""
+    import openpyxl
+
+    try:
+        return openpyxl.load_workbook(io.BytesIO(content), data_only=values_only, rich_text=not values_only)
+    except Exception as error:  # openpyxl has no error class of its own for a damaged file.
+        raise NovelpairError(
+            f"The workbook cannot be copied ({first_line(error)}). Write a .csv file instead."
+        ) from None
 
 
 def _with_results(xml: str, results: Any) -> str:

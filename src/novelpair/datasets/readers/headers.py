@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from novelpair.errors import NovelpairError, suggestion
+from novelpair.errors import NovelpairError, some, suggestion
 from novelpair.io.cells import tidy
-from novelpair.io.table_reading import Grid, TableOptions, readings
+from novelpair.io.grids import Grid
+from novelpair.io.table_reading import TableOptions, readings
 
 # The first name of a role wins over the others; two of the others together are ambiguous.
 _NAMES = {
@@ -27,7 +28,7 @@ class Table:
     roles: dict[str, int]
     """Column index by role."""
     rows: list[tuple[int, list[str]]]
-    """Row number, and as many stripped cells as the header has."""
+    """Row number, and as many tidied cells as the header has. A cell may be one of the kinds in `io.cells`."""
     overlong: list[int]
     """Numbers of the rows left out for having more cells than the header."""
     header_row: int = 0
@@ -56,36 +57,34 @@ def read_table(
     needed = list(dict.fromkeys([*required, *names.chosen]))
     closest: list[str] = []
     closest_rank = 0, 0
-    quoting_error = None
-    for reading, grid in enumerate(readings(path) if grids is None else grids):
-        header = None
-        try:
-            for number, cells in islice(grid, _ROWS_ABOVE_HEADER):
-                found = sum(1 for role in needed if names.matches(cells, role))
-                if found == len(needed):
-                    header = [cell.strip() for cell in cells]
-                    header_row = number
-                    break
-                rank = found, sum(1 for cell in cells if cell)
-                if rank > closest_rank:
-                    closest = cells
-                    closest_rank = rank
-        except NovelpairError as error:  # Most often only the wrong delimiter.
-            quoting_error = quoting_error or error
-        if header:
-            table = _body(path, grid, header, _roles(path, header, needed, optional, names))
-            return replace(table, header_row=header_row, reading=reading)
+    hint = ""
+    for reading, grid in enumerate(readings(path, options) if grids is None else grids):
+        hint = grid.hint and f" {grid.hint}"
+        for number, cells in islice(grid, _ROWS_ABOVE_HEADER):
+            found = sum(1 for role in needed if names.matches(cells, role))
+            if found == len(needed):
+                header = [cell.strip() for cell in cells]
+                while not header[-1]:
+                    header.pop()
+                grid.found_header(number, len(header))
+                table = _body(path, grid, header, _roles(path, header, needed, optional, names))
+                return replace(table, reading=reading)
+            rank = found, sum(1 for cell in cells if cell.strip())
+            if rank > closest_rank:
+                closest = cells
+                closest_rank = rank
 
     columns = [cell.strip() for cell in closest if cell.strip()]
-    if quoting_error and len(columns) < 2:
-        raise quoting_error
+    if not columns:
+        raise NovelpairError(f"{path} is empty.{hint}")
     role, *others = (role for role in needed if not names.matches(columns, role))
     if role in names.chosen:
-        raise NovelpairError(f'{path} has no column "{names.chosen[role]}". {suggestion(names.chosen[role], columns)}')
+        name = names.chosen[role]
+        raise NovelpairError(f'{path} has no column "{name}". {suggestion(name, columns)}{hint}')
     likewise = "".join(f" Likewise --{other}-column." for other in others if other in _NAMES)
     raise NovelpairError(
         f"{path} has no {role} column; its columns are {', '.join(columns)[:400]}. "
-        f'Head one "{names.remembered.get(role, role)}", or name it with --{role}-column.{likewise}'
+        f'Head one "{names.remembered.get(role, role)}", or name it with --{role}-column.{likewise}{hint}'
     )
 
 
@@ -141,18 +140,45 @@ def _roles(
 
 
 def _body(path: Path, grid: Grid, header: list[str], roles: dict[str, int]) -> Table:
-    while not header[-1]:
-        header.pop()
+    width = len(header)
+    labels = [index for role, index in roles.items() if role != "path"]
     rows = []
     overlong = []
+    unclosed = []
     for number, raw in grid:
         cells = [tidy(cell) for cell in raw]
-        if any(cells[len(header) :]):
+        if any(cells[width:]):
             overlong.append(number)
             continue
-        cells = (cells + [""] * len(header))[: len(header)]
-        if any("\n" in cells[i] and re.search(r"\.\w{3,4}[,;\t|]", cells[i]) for i in roles.values()):
+        cells = (cells + [""] * width)[:width]
+        if not any(cells) or cells == header:
+            continue
+        if "path" in roles and re.fullmatch(r"'\d+", cells[roles["path"]]):  # An id, guarded against a spreadsheet.
+            cells[roles["path"]] = cells[roles["path"]][1:]
+        if any("\n" in cells[i] and re.search(r"\.\w{3,4}[,;\t|]", cells[i]) for i in labels):
             raise NovelpairError(f"{path}, row {number}: a stray quotation mark joins several rows. Remove it.")
-        if any(cells) and cells != header:
-            rows.append((number, cells))
-    return Table(header, roles, rows, overlong)
+        if any(cells[i].startswith('"') and cells[i].count('"') == 1 for i in labels):
+            unclosed.append(number)
+        rows.append((number, cells))
+
+    shifted = _rows_with_empty_extra_cells(grid, [number for number, _ in rows])
+    rows = [(number, cells) for number, cells in rows if number not in shifted]
+    notes = list(grid.notes)
+    if unclosed and grid.delimiter:
+        notes.append(f"Row(s) {some(unclosed)}: a label's quotation mark is never closed, so it was read as text.")
+    return Table(header, roles, rows, sorted([*overlong, *shifted]), header_row=grid.header_row, notes=notes)
+
+
+def _rows_with_empty_extra_cells(grid: Grid, numbers: list[int]) -> set[int]:
+    """A stray delimiter shifts a row's cells, even where the one that it pushes past the header is a blank.
+
+    Where every row ends with a delimiter, that is no fault. A few short rows, such as a total, do not count.
+    """
+    if grid.delimiter is None:
+        return set()
+    lengths = [len(grid.rows[number]) for number in numbers]
+    full = [length for length in lengths if length >= grid.width]
+    room = len(grid.rows[grid.header_row])
+    if len(full) > len(lengths) / 2:
+        room = max(room, min(full))
+    return {number for number in numbers if len(grid.rows[number]) > room}
