@@ -38,7 +38,8 @@ class GuardedCommands(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, words = super().resolve_command(ctx, args)
         if command:
-            values, _, given = command.make_parser(ctx).parse_args(list(words))
+            parser = command.make_parser(command.context_class(command, parent=ctx))
+            values, _, given = parser.parse_args(list(words))
             _check_given_once(ctx, given)
             _check_outputs(command.params, values)
         return name, command, words
