@@ -1,15 +1,17 @@
 import struct
 import sys
+import zlib
 
 import numpy as np
 import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 from samples import encoded
 
 from novelpair.backbones.spec import FeatureSpec
+from novelpair.io import images
 from novelpair.io.images import UnreadableImage, decode
 
 RED = 200, 30, 40
@@ -99,7 +101,7 @@ def test_extreme_sizes(size, resize):
 def test_too_many_pixels_are_refused_from_the_header():
     content = bytearray(encoded(Image.new("RGB", (1, 1)), "BMP"))
     content[18:26] = struct.pack("<ii", 30000, 30000)
-    with pytest.raises(UnreadableImage, match="limit of 178 megapixels"):
+    with pytest.raises(UnreadableImage, match="limit of 110 megapixels"):
         decode(bytes(content))
 
 
@@ -147,3 +149,39 @@ def test_white_in_a_scanners_tiff(bits, zero_is_black, data):
     tags = {256: 8, 257: 8, 258: bits, 259: 1, 262: zero_is_black, 273: 110, 278: 8, 279: len(data)}
     entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
     assert colour(b"II*\0\x08\0\0\0\x08\0" + entries + bytes(4) + data) == (255, 255, 255)
+
+
+@pytest.mark.parametrize("add", ["add_text", "add_itxt"])
+def test_a_png_with_megabytes_of_text(add):
+    notes = PngImagePlugin.PngInfo()
+    getattr(notes, add)("history", "x" * 3_000_000, zip=True)
+    assert decode(encoded(NOISE, "PNG", pnginfo=notes)).tobytes() == NOISE.tobytes()
+
+
+def png_that_claims(mode, width, height):
+    content = bytearray(encoded(Image.new(mode, (1, 1)), "PNG"))
+    content[16:24] = struct.pack(">II", width, height)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    return bytes(content)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize(("mode", "side", "limit"), [("RGB", 13000, 110), ("RGBA", 8000, 55), ("I;16", 8000, 55)])
+def test_images_that_would_take_a_gigabyte_are_refused_from_the_header(mode, side, limit):
+    with pytest.raises(UnreadableImage, match=f"limit of {limit} megapixels"):
+        decode(png_that_claims(mode, side, side))
+
+
+def test_48_megapixels_with_transparency_are_read_one_at_a_time(monkeypatch):
+    convert = images._to_srgb
+    alone = []
+
+    def convert_and_note(image):
+        alone.append(images._one_large_image.locked())
+        return convert(image)
+
+    monkeypatch.setattr(images, "_to_srgb", convert_and_note)
+    photo = decode(encoded(Image.new("LA", (8064, 6048)), "PNG", compress_level=1))
+    assert photo.size == (8064, 6048) and photo.getpixel((0, 0)) == (255, 255, 255)
+    decode(encoded(NOISE, "PNG"))
+    assert alone == [True, False]

@@ -3,10 +3,12 @@
 import functools
 import hashlib
 import io
+import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, JpegImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
 from novelpair.errors import NovelpairError, import_extra
 
@@ -16,7 +18,13 @@ SUFFIXES = frozenset(
 # A closed list: some of Pillow's other decoders start outside programs.
 _FORMATS = ("PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"hevx", b"heim", b"heis", b"mif1", b"msf1")
-_MAX_FILE_BYTES, _MAX_JPEG_MEGAPIXELS = 2**30, 256
+_MAX_FILE_BYTES = 2**30
+_MAX_JPEG_MEGAPIXELS = 256
+_MAX_MEGAPIXELS = 110
+_MAX_COSTLY_MEGAPIXELS = 55
+"""For transparency and for more than eight bits of grey, which take twice the memory to convert."""
+_LARGE_PIXELS = 16 * 10**6
+_one_large_image = threading.Lock()
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -26,6 +34,9 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+
+# Editors leave megabytes of history in a PNG. Pillow's limit on all of a file's text, 64 MiB, still holds.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 Picture = bytes | Image.Image
 """A file's content, or an image that the caller has opened."""
@@ -55,10 +66,12 @@ def decode(picture: Picture, enough: int | None = None) -> Image.Image:
     """Upright RGB on white. A JPEG or HEIC may come at a reduced size whose sides are at least `enough`."""
     try:
         image = _open(picture, enough) if isinstance(picture, bytes) else picture
-        image.load()
-        turn = _turn(image)
-        image = _to_srgb(image)
-        image = image.copy() if turn is None else image.transpose(turn)
+        # Threads take turns at large images, so that memory does not grow with the number of cores.
+        with _one_large_image if image.width * image.height > _LARGE_PIXELS else nullcontext():
+            image.load()
+            turn = _turn(image)
+            image = _to_srgb(image)
+            image = image.copy() if turn is None else image.transpose(turn)
         image.info = {}  # A second decode must not apply the profile or the turn again.
         return image
     except UnreadableImage:
@@ -66,7 +79,7 @@ def decode(picture: Picture, enough: int | None = None) -> Image.Image:
     except UnidentifiedImageError:
         raise UnreadableImage("not an image in a known format") from None
     except Image.DecompressionBombError:
-        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
+        limit = min(_MAX_MEGAPIXELS, 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6)
         raise UnreadableImage(f"larger than the limit of {limit} megapixels") from None
     except Exception as error:  # Pillow's decoders raise many types for damaged data.
         raise UnreadableImage(f"damaged or cut short ({error})") from None
@@ -100,7 +113,19 @@ def _open(content: bytes, enough: int | None) -> Image.Image:
         image = Image.open(io.BytesIO(content), formats=formats)
     if enough:
         image.draft(None, (enough, enough))
+    if image.format != "JPEG":
+        _check_size(image)
     return image
+
+
+def _check_size(image: Image.Image) -> None:
+    megapixels = image.width * image.height / 10**6
+    if megapixels > _MAX_MEGAPIXELS:
+        raise UnreadableImage(f"larger than the limit of {_MAX_MEGAPIXELS} megapixels")
+    if megapixels > _MAX_COSTLY_MEGAPIXELS and (image.has_transparency_data or image.mode.startswith(("I", "F"))):
+        raise UnreadableImage(
+            f"larger than the limit of {_MAX_COSTLY_MEGAPIXELS} megapixels for transparency or deep greyscale"
+        )
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
@@ -112,7 +137,8 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
 
 
 def _to_srgb(image: Image.Image) -> Image.Image:
-    profile, alpha = image.info.get("icc_profile"), None
+    profile = image.info.get("icc_profile")
+    alpha = None
     if image.mode.startswith(("I", "F")):
         image = _to_eight_bits(image)
     if image.has_transparency_data:
@@ -126,14 +152,17 @@ def _to_srgb(image: Image.Image) -> Image.Image:
     if image.mode != "RGB":
         image = image.convert("RGB")
     if alpha is not None:
-        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+        on_white = Image.new("RGB", image.size, "white")
+        on_white.paste(image, mask=alpha)
+        return on_white
     return image
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
     """Scale deep greyscale, which Pillow's own conversion would clip to white."""
     values = np.asarray(image)
-    peak, tags = float(np.nanmax(values)), getattr(image, "tag_v2", {})
+    peak = float(np.nanmax(values))
+    tags = getattr(image, "tag_v2", {})
     if tags.get(ExifTags.Base.BitsPerSample) == (12,):
         white = 4095.0
     elif image.mode == "F" and peak <= 1:
@@ -142,7 +171,10 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
         white = 255.0
     else:
         white = max(65535.0, peak)
-    scaled = np.rint(np.nan_to_num(values.astype(np.float32)).clip(0) * (255 / white)).astype(np.uint8)
+    levels = np.nan_to_num(values.astype(np.float32), copy=False)
+    levels.clip(0, out=levels)
+    levels *= 255 / white
+    scaled = np.rint(levels, out=levels).astype(np.uint8)
     if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # Zero is white. Pillow heeds that only up to 8 bits.
         scaled = 255 - scaled
     if "transparency" in image.info:
