@@ -85,3 +85,46 @@ def test_onnx_runtimes_telemetry_is_off_before_it_loads(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     code = "import novelpair, os, sys; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "False"]
+
+
+WIDTHS = [8, 16, 24, 32]
+STAGES = {"depths": [1] * 4, "hidden_sizes": WIDTHS}
+PYRAMIDS = {
+    "segformer": STAGES | {"num_attention_heads": [1] * 4},
+    "poolformer": STAGES,
+    "pvt": STAGES | {"num_attention_heads": [1] * 4},
+    "pvt_v2": STAGES | {"num_attention_heads": [1] * 4},
+    "swiftformer": {"depths": [1] * 4, "embed_dims": WIDTHS},
+    "levit": {"depths": [1] * 3, "hidden_sizes": [16, 24, 32], "num_attention_heads": [1] * 3, "key_dim": [8] * 3},
+    "hiera": {"depths": [1] * 4, "embed_dim": 4, "num_heads": [1] * 4},
+}
+
+
+def pyramid(family, folder):
+    config = transformers.AutoConfig.for_model(family, **PYRAMIDS[family])
+    return saved(transformers.AutoModel.from_config(config), folder, size=224)
+
+
+@pytest.mark.parametrize("family", PYRAMIDS)
+def test_networks_whose_maps_shrink_from_stage_to_stage(family, tmp_path):
+    folder = pyramid(family, tmp_path)
+    pixels = torch.randint(256, (2, 224, 224, 3), dtype=torch.uint8)
+    assert backbone(folder)(pixels).shape == (2, 32)
+
+    spec = feature_spec(str(folder), "layers")
+    encoder = ImageEncoder(spec, folder)
+    pixels = pixels[:, : spec.size, : spec.size]
+    _, maps = encoder.network(pixels.permute(0, 3, 1, 2).float(), True)
+    sides = [stage.shape[2] for stage in maps]
+    assert sides == [stage.shape[3] for stage in maps] == sorted(sides, reverse=True)
+    assert sides[0] > sides[-1] >= 4 and maps[-1].shape[1] == 32
+    vectors = encoder(pixels)
+    assert vectors.isfinite().all()
+    torch.testing.assert_close(encoder(pixels[1:]), vectors[1:], atol=1e-2, rtol=0)
+
+
+def test_a_model_trained_on_misread_stages_keeps_its_vectors_and_its_own_cache(tmp_path):
+    spec = feature_spec(str(pyramid("pvt", tmp_path)), "layers")
+    earlier = spec.model_copy(update={"version": 1})
+    _, maps = ImageEncoder(earlier, tmp_path).network(torch.zeros(1, 3, 224, 224), True)
+    assert maps[0].shape == (1, 8, 1, 1) and earlier.fingerprint != spec.fingerprint

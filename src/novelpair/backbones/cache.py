@@ -1,7 +1,7 @@
 """Vectors by image content, in one SQLite file for each kind of features.
 
 Transactions keep it whole through a kill and let processes share it. It is only a cache: a damaged entry is computed
-again, a damaged file is started afresh, and work goes on when it cannot be written.
+again, a damaged file is started afresh, and one that cannot be written is still read.
 """
 
 import hashlib
@@ -66,6 +66,7 @@ class Store:
         self._path = path
         self._warned = False
         self._tried = False
+        self._read_only = False
         self._database: sqlite3.Connection | None = None
 
     def _connection(self) -> sqlite3.Connection | None:
@@ -86,11 +87,26 @@ class Store:
                 self._database.executescript(_SCHEMA)
         except (OSError, sqlite3.Error) as error:
             self.close()
-            self._survive(error, may_restart=not afresh)
+            if afresh or _is_damage(error) or not self._open_to_read():
+                self._survive(error, may_restart=not afresh)
+
+    def _open_to_read(self) -> bool:
+        # SQLite reads a WAL database only if it finds or can make its side files, or is told that nothing changes.
+        # Should something change after all, the checksums catch it.
+        for mode in "mode=ro", "mode=ro&immutable=1":
+            try:
+                address = f"{self._path.absolute().as_uri()}?{mode}"
+                self._database = sqlite3.connect(address, uri=True, timeout=60, check_same_thread=False)
+                self._database.execute("SELECT 1 FROM entries LIMIT 1").fetchall()
+            except sqlite3.Error:
+                self.close()
+            else:
+                self._read_only = True
+                return True
+        return False
 
     def _survive(self, error: Exception, may_restart: bool = True) -> None:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if may_restart and code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        if may_restart and _is_damage(error) and not self._read_only:
             log.warning("The cache file %s is damaged, and is being started again.", self._path)
             self._open(afresh=True)
         elif not self._warned:
@@ -119,6 +135,11 @@ class Store:
         database = self._connection() if entries else None
         if not database:
             return
+        if self._read_only:
+            if not self._warned:
+                self._warned = True
+                log.warning("The cache %s can be read but not written. To add to one, set NOVELPAIR_CACHE.", self._path)
+            return
         rows = [(key, value, _checksum(key, value)) for key, value in entries.items()]
         try:
             with database:
@@ -131,6 +152,11 @@ class Store:
             with suppress(sqlite3.Error):
                 self._database.close()
         self._database = None
+
+
+def _is_damage(error: Exception) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def _checksum(key: bytes, value: bytes) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from novelpair.backbones.cache import Store, VectorCache, digest_memo, file_identity
-from novelpair.backbones.runner import embed_pictures
+from novelpair.backbones.runner import CPU_FOR_FEW, embed_pictures
 from novelpair.backbones.spec import Backbone
 from novelpair.compute.devices import check_device, choose_device, cores
 from novelpair.compute.executors import run_tasks
@@ -44,14 +44,17 @@ class Embedder:
         first = list(islice(items, _FEW_IMAGES + 1))
         device = self._device_for(few_images=len(first) <= _FEW_IMAGES)
         on_cuda = device.startswith("cuda")
-        threads = max(2, cores()) if on_cuda else cores()
-        cache_name = self.backbone.spec.fingerprint + ("-mixed" if on_cuda else "")
         with (
-            closing(VectorCache(cache_name)) as cache,
+            closing(VectorCache(self._cache_name(on_cuda))) as cache,
             closing(digest_memo()) as memo,
             progress("Embedding", total) as advance,
         ):
-            tasks = (self._task(group, cache) for group in _groups(chain(first, items), memo))
+            groups = _groups(chain(first, items), memo)
+            first_groups = list(islice(groups, 2))
+            threads = 1
+            if len(first_groups) > 1:  # Counting the cores takes an import, which a few photos need not wait for.
+                threads = max(2, cores()) if on_cuda else cores()
+            tasks = (self._task(group, cache) for group in chain(first_groups, groups))
             job = self.backbone, device
             for images, outcomes in run_tasks(embed_pictures, job, tasks, self.executor, threads, on_cuda):
                 missing = [image for image in images if image.vector is None and not image.fault]
@@ -69,9 +72,19 @@ class Embedder:
                 advance(len(images))
                 yield from images
 
+    def _cache_name(self, on_cuda: bool) -> str:
+        """CUDA's mixed precision gives slightly different vectors, which are kept apart."""
+        spec = self.backbone.spec
+        if not on_cuda:
+            return spec.fingerprint
+        # For layers, "-mixed" names vectors that were pooled in fp16, which must not be used.
+        return spec.fingerprint + ("-mixed-2" if spec.kind == "layers" else "-mixed")
+
     def _device_for(self, few_images: bool) -> str:
-        if self.backbone.graph or (self.device == "auto" and few_images):
+        if self.backbone.graph:
             return "cpu"
+        if few_images and self.device in ("auto", "cpu"):
+            return CPU_FOR_FEW
         if self.executor == "ray" and self.device == "cuda":
             return self.device  # The cluster has the GPUs, and this machine need not.
         return choose_device(self.device)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -48,24 +49,56 @@ def locate(name: str) -> Path:
         if not _is_complete(Path(name)):
             raise NovelpairError(f"{name} is not a model folder: it needs config.json and model.safetensors.")
         return Path(name)
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    return _cached(name) or _download(name)
+
+
+def locate_with(name: str, patterns: Sequence[str]) -> Path:
+    """As `locate`, for a model that also needs a file that matches one of the patterns.
+
+    Other programs leave only a model's configuration and weights in the hub's cache. The rest is then downloaded.
+    """
+    folder = locate(name)
+    if os.path.isabs(name) or any(any(folder.glob(pattern)) for pattern in patterns):
+        return folder
+    return _download_preferring(name, folder.name)
+
+
+def _cached(name: str, revision: str | None = None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
 
     try:
-        config = try_to_load_from_cache(name, "config.json")
-        if isinstance(config, str) and _is_complete(Path(config).parent):
-            return Path(config).parent
-        log.info("Downloading %s from Hugging Face.", name)
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+    except (ValueError, OSError):  # Not a repository's name, or no cache to read. Downloading says which.
+        return None
+    if isinstance(config, str) and _is_complete(Path(config).parent):
+        return Path(config).parent
+    return None
+
+
+def _download_preferring(name: str, revision: str | None) -> Path:
+    """That revision, or else the newest: a mirror may serve no other, and a repository's history can be rewritten."""
+    if revision:
+        with suppress(NovelpairError):
+            return _download(name, revision)
+    return _download(name)
+
+
+def _download(name: str, revision: str | None = None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    log.info("Downloading %s from Hugging Face.", name)
+    try:
         # The weights come last, so that their presence shows that a download finished.
         for patterns in _SMALL_FILES, *_WEIGHTS:
-            folder = Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
+            folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
             if _is_complete(folder):
                 return folder
         reason = "it has no PyTorch weights"
     except Exception as error:  # The hub's client raises its own errors, its HTTP library's and OSError.
         reason = type(error).__name__
     raise NovelpairError(
-        f"{name} is not on this machine and could not be downloaded ({reason}). Check the name. To work offline, run "
-        f'"hf download {name}" where there is a network, and copy ~/.cache/huggingface here.'
+        f"{name} is not on this machine, or only in part, and could not be downloaded ({reason}). Check the name. To "
+        f'work offline, run "hf download {name}" where there is a network, and copy ~/.cache/huggingface here.'
     )
 
 
@@ -118,10 +151,21 @@ def load_transformer(folder: Path) -> Any:
 
 def weights_folder(spec: FeatureSpec) -> Path:
     """Where the very weights that `spec` names are."""
-    folder = locate(spec.backbone)
-    if weights_digest(folder) != spec.weights:
-        raise NovelpairError(
-            f"The weights of {spec.backbone} differ from those the model was trained on. Give --backbone a folder "
-            "with the original weights, or train again."
-        )
-    return folder
+    for folder in _places(spec):
+        if folder and weights_digest(folder) == spec.weights:
+            return folder
+    revision = f" (revision {spec.revision})" if spec.revision else ""
+    raise NovelpairError(
+        f"The weights of {spec.backbone} differ from those the model was trained on{revision}. Give --backbone a "
+        "folder with the original weights, or train again."
+    )
+
+
+def _places(spec: FeatureSpec) -> Iterator[Path | None]:
+    """Where its weights may be. The network comes last."""
+    if os.path.isabs(spec.backbone) or not spec.revision:
+        yield locate(spec.backbone)
+        return
+    yield _cached(spec.backbone, spec.revision)
+    yield _cached(spec.backbone)
+    yield _download_preferring(spec.backbone, spec.revision)

@@ -1,9 +1,10 @@
 """Reads from a backbone's configuration how its images must be prepared, without loading it."""
 
+import os
 from pathlib import Path
 from typing import Any
 
-from novelpair.backbones.hub import full_name, locate, read_json, weights_digest
+from novelpair.backbones.hub import full_name, locate, locate_with, read_json, weights_digest
 from novelpair.backbones.spec import KINDS, FeatureSpec
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.progress import log
@@ -16,12 +17,19 @@ _CONVOLUTIONAL_LAYERS_SIZE = 160
 _TRANSFORMER_LAYERS_SIZE = 112
 _STEPS_LEFT_OUT = ("do_flip_channel_order", "include_top", "rescale_offset")
 _RESIZABLE_TRANSFORMERS = ("clip", "dinov2", "siglip", "vit")
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+_MISREAD_BY_VERSION_1 = {
+    "pooled": ("poolformer", "pvt_v2", "segformer", "swiftformer"),
+    "layers": ("hiera", "levit", "poolformer", "pvt", "pvt_v2", "segformer", "swiftformer"),
+}
 
 
 def feature_spec(backbone: str, kind: str) -> FeatureSpec:
     check_choice("kind of features", kind, KINDS)
     name = full_name(backbone)
     folder = locate(name)
+    if "architecture" not in read_json(folder / "config.json"):
+        folder = locate_with(name, _PROCESSOR_FILES)
     config = read_json(folder / "config.json")
     if "architecture" in config:
         size, statistics = _timm_input(config, kind)
@@ -29,6 +37,10 @@ def feature_spec(backbone: str, kind: str) -> FeatureSpec:
         size, statistics = _transformers_input(name, folder, config, kind)
     resize = size * _PAPERS_RESIZE // _PAPERS_SIZE if kind == "pooled" else None
     values = {"backbone": name, "weights": weights_digest(folder), "kind": kind, "size": size, "resize": resize}
+    if not os.path.isabs(name):
+        values["revision"] = folder.name  # The hub's cache names each snapshot after its commit.
+    if config.get("model_type") in _MISREAD_BY_VERSION_1[kind]:
+        values["version"] = 2
     return FeatureSpec.model_validate(values | statistics)
 
 

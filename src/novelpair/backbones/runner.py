@@ -13,9 +13,13 @@ from novelpair.io.images import Picture, UnreadableImage
 from novelpair.io.onnx_sessions import open_session
 from novelpair.progress import log
 
+CPU_FOR_FEW = "cpu, for a few images"
+"""As a device: the CPU, where importing torch would take longer than its speed could save."""
+
 _PIXELS_AT_ONCE = 2 * 224**2  # Larger batches fall out of the processor's cache.
 _ONNX = "onnx"
 _OTHER_VECTORS = "Its ONNX form gives other vectors."
+_TORCH_IS_FASTER = "That measured faster here than ONNX Runtime."
 _loading = threading.Lock()
 
 
@@ -47,6 +51,10 @@ def _load(backbone: Backbone, device: str) -> Runner:
     spec = backbone.spec
     if backbone.graph:
         return onnx_runner(backbone.graph)
+    if device == CPU_FOR_FEW:
+        if _verdict(spec) == _TORCH_IS_FASTER:
+            return onnx_runner(fp32_graph(spec))
+        return _load(backbone, "cpu")
     if device == "cpu":
         verdict = _verdict(spec)
         if verdict == _ONNX:
@@ -88,7 +96,7 @@ def _verdict(spec: FeatureSpec) -> str:
         if not torch_runner.gives_the_same_vectors(spec, in_onnx):
             return _OTHER_VECTORS
         if torch_runner.is_clearly_faster(spec, in_onnx):
-            return "That measured faster here than ONNX Runtime."
+            return _TORCH_IS_FASTER
         return _ONNX
 
     return kept(f"{spec.fingerprint}.choice", lambda: judge().encode()).decode()

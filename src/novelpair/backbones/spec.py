@@ -31,6 +31,8 @@ class FeatureSpec(BaseModel):
 
     backbone: str
     """A hub name or a folder."""
+    revision: str | None = None
+    """The hub's commit. None for a folder, and in models that did not record it."""
     weights: str
     """SHA-256 over the backbone's weights and configuration."""
     kind: Literal["pooled", "layers"]
@@ -42,8 +44,11 @@ class FeatureSpec(BaseModel):
     std: tuple[float, float, float]
     int8_graph: str | None = None
     """SHA-256 of the quantised network, which travels with the model. None is fp32."""
-    version: Literal[1] = 1
-    """Of decoding and pooling. Any change but mending a misread needs a new number; old models keep the old way."""
+    version: Literal[1, 2] = 1
+    """Of decoding and pooling. Any change but mending a misread needs a new number; old models keep the old way.
+
+    2 is only for the transformers families whose stages version 1 misreads.
+    """
 
     @property
     def precision(self) -> str:

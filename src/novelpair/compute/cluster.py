@@ -54,9 +54,12 @@ def _connect() -> ModuleType:
 class RayPool:
     """Runs `function(shared, task)` on one core, or one GPU, for each task."""
 
-    def __init__(self, function: Callable[[Any, Any], Any], shared: Any, gpu: bool) -> None:
+    def __init__(self, function: Callable[[Any, Any], Any], shared: Any, gpu: bool | None) -> None:
         self._ray = _connect()
-        self.slots = int(self._ray.cluster_resources().get("GPU" if gpu else "CPU", 0))
+        resources = self._ray.cluster_resources()
+        if gpu is None:
+            gpu = bool(resources.get("GPU"))
+        self.slots = int(resources.get("GPU" if gpu else "CPU", 0))
         if not self.slots:
             raise NovelpairError(f"The Ray cluster has no {'GPU' if gpu else 'CPU'}. Add a node, or change --device.")
         self._remote = self._ray.remote(num_cpus=1, num_gpus=int(gpu), max_retries=_RETRIES, max_calls=0)(function)

@@ -7,15 +7,36 @@ from novelpair.errors import NovelpairError, check_choice
 
 
 def cores() -> int:
-    """Those this process may use, or fewer if OMP_NUM_THREADS says so."""
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those this process may use, within a container's quota, or fewer if OMP_NUM_THREADS says so."""
+    import joblib
+
+    available: int = joblib.cpu_count()
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return min(available, int(limit)) if limit.isdigit() and int(limit) else available
 
 
+def limit_torch_threads() -> None:
+    """By itself, torch counts the host's cores even in a container."""
+    import torch
+
+    available = cores()
+    if torch.get_num_threads() > available:
+        torch.set_num_threads(available)
+
+
+def reserves_gpu(name: str) -> bool | None:
+    """Whether a Ray task that trains on this device needs a GPU. None means if the cluster has any."""
+    if name != "auto":
+        return name == "cuda"
+    if os.environ.get("RAY_ADDRESS"):
+        return None
+    return choose_device(name) == "cuda"
+
+
 def device_for_methods(name: str) -> str:
-    """Methods are too small to gain from MPS, so "auto" leaves that to the backbone."""
+    """Methods are too small to gain from MPS, so "auto" leaves that to the backbone. Readies torch's threads too."""
     device = choose_device(name)
+    limit_torch_threads()
     return "cpu" if (name, device) == ("auto", "mps") else device
 
 
@@ -31,7 +52,9 @@ def choose_device(name: str) -> str:
         return "cpu"
     import torch
 
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    # device_count() also counts cards that this torch cannot use, as with a driver that is too old.
+    cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    counts = {"cuda": cards, "mps": int(torch.backends.mps.is_available())}
     if name == "auto":
         return next((kind for kind, count in counts.items() if count), "cpu")
     kind, _, number = name.partition(":")

@@ -18,12 +18,12 @@ def run_tasks(
     tasks: Iterable[tuple[Note, Any]],
     executor: str = "local",
     threads: int = 1,
-    gpu: bool = False,
+    gpu: bool | None = False,
 ) -> Iterator[tuple[Note, Result | None]]:
     """Yield (note, function(shared, task)) for each (note, task), in order, with only a few tasks in flight.
 
     Notes stay in this process. A task of None is not run. `function` must be free of side effects: Ray runs it again
-    when a worker dies. `threads` applies to the local executor and `gpu` to Ray.
+    when a worker dies. `threads` applies to the local executor and `gpu` to Ray, where None means if it has any.
     """
     check_choice("executor", executor, EXECUTORS)
     if executor == "ray":

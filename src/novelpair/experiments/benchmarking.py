@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from novelpair.backbones.spec import Backbone, spec_of
+from novelpair.compute.devices import reserves_gpu
 from novelpair.compute.executors import run_tasks
 from novelpair.datasets.dataset import Dataset
 from novelpair.datasets.label_problems import label_problems
@@ -151,7 +152,7 @@ def _run_all(plan: Plan, data: Dataset, name: str, choice: FeatureChoice, folder
         warnings.show(*shared.images.data.problems)
         own_cells = [cell for cell in cells if backbones[cell.row] == backbone]
         jobs = _jobs(plan, own_cells, shared, folder)
-        for job, outcome in run_tasks(tested, shared, jobs, choice.executor, gpu=choice.device == "cuda"):
+        for job, outcome in run_tasks(tested, shared, jobs, choice.executor, gpu=reserves_gpu(choice.device)):
             if isinstance(outcome, str):
                 log.warning("%s failed. %s", job.label, outcome)
                 job.cell.failures.append(outcome)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from novelpair.backbones.spec import spec_of
+from novelpair.compute.devices import reserves_gpu
 from novelpair.compute.executors import run_tasks
 from novelpair.datasets.dataset import Dataset, part_or_all
 from novelpair.datasets.label_problems import label_problems
@@ -144,7 +145,7 @@ def tune(
                 tasks.append((trial, Run(method, base | trial.values, seed + offset)))
         if not tasks:
             return
-        for trial, outcome in run_tasks(validation_figure, shared, tasks, executor, gpu=device == "cuda"):
+        for trial, outcome in run_tasks(validation_figure, shared, tasks, executor, gpu=reserves_gpu(device)):
             trial.figures.append(None if isinstance(outcome, str) else outcome)
             save()
             number = next(number for number, other in enumerate(history, 1) if other is trial)

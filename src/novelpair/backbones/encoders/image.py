@@ -1,8 +1,10 @@
 """A frozen timm or transformers model as one module from pixels to a vector."""
 
 import inspect
+import math
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +12,7 @@ from torch import Tensor, nn
 from novelpair.backbones.encoders.pooling import pool_layers
 from novelpair.backbones.hub import load_transformer, read_json
 from novelpair.backbones.spec import FeatureSpec
-from novelpair.errors import NovelpairError, first_line
+from novelpair.errors import NovelpairError, first_line, some
 
 
 class ImageEncoder(nn.Module):
@@ -18,6 +20,8 @@ class ImageEncoder(nn.Module):
 
     mean: Tensor
     std: Tensor
+    mixed_precision = False
+    """Run the network in fp16 where that is safe. Pooling stays in fp32: a variance is a small difference of sums."""
 
     def __init__(self, spec: FeatureSpec, folder: Path) -> None:
         super().__init__()
@@ -25,21 +29,32 @@ class ImageEncoder(nn.Module):
         # Whole planes: ONNX Runtime is slow to broadcast three values over channels-last pixels.
         for name, values in ("mean", spec.mean), ("std", spec.std):
             self.register_buffer(name, 255 * torch.tensor(values)[:, None, None].repeat(1, spec.size, spec.size))
-        self.network = (_Timm if "architecture" in read_json(folder / "config.json") else _Transformers)(folder)
+        is_timm = "architecture" in read_json(folder / "config.json")
+        self.network = _Timm(folder) if is_timm else _Transformers(folder, spec.version)
         self.eval().requires_grad_(False)
         probe = (torch.arange(3 * spec.size**2) % 251).to(torch.uint8).view(1, spec.size, spec.size, 3)
         try:
-            first, second = self(probe), self(probe)
+            first = self(probe)
+            second = self(probe)
         except Exception as error:  # Whatever a model raises when it is given something it does not take.
             message = f"{spec.backbone} does not give {spec.kind} image features: {first_line(error)}"
             raise NovelpairError(message) from error
+        if first.ndim != 2:
+            raise NovelpairError(f"{spec.backbone} does not give one vector for an image. Choose another --backbone.")
         if not torch.allclose(first, second, atol=1e-4):
             reason = "masks images at random" if first.isfinite().all() else "lacks some of its image network's weights"
             raise NovelpairError(f"{spec.backbone} {reason}. Choose another --backbone.")
 
     def forward(self, pixels: Tensor) -> Tensor:
         colours = pixels.permute(0, 3, 1, 2).float()
-        pooled, maps = self.network((colours - self.mean) / self.std, self.layers)
+        images = (colours - self.mean) / self.std
+        if self.mixed_precision:
+            with torch.autocast(images.device.type, torch.float16):
+                pooled, maps = self.network(images, self.layers)
+            pooled = pooled.float()
+            maps = [stage.float() for stage in maps]
+        else:
+            pooled, maps = self.network(images, self.layers)
         return pool_layers(colours / 255, maps, pooled) if self.layers else pooled
 
 
@@ -48,10 +63,25 @@ class _Timm(nn.Module):
         import timm
 
         super().__init__()
+        missing: list[str] = []
+        load = nn.Module.load_state_dict
+
+        def load_and_note(module: nn.Module, *arguments: Any, **keywords: Any) -> Any:
+            result = load(module, *arguments, **keywords)
+            missing.extend(result.missing_keys)
+            return result
+
         try:
-            self.model: Any = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+            # Without a classifier, timm leaves whatever a checkpoint lacks at random, and does not return which.
+            with patch.object(nn.Module, "load_state_dict", load_and_note):
+                self.model: Any = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
         except Exception as error:  # A damaged or foreign folder fails in many ways.
             raise NovelpairError(f"timm cannot load {folder}: {first_line(error)}") from error
+        if missing:
+            raise NovelpairError(
+                f"{folder} lacks some of its image network's weights: {some(missing)}. Save the whole network under "
+                "timm's own names, with no prefix, or choose another --backbone."
+            )
 
     def forward(self, images: Tensor, layers: bool) -> tuple[Tensor, list[Tensor]]:
         if not layers:
@@ -61,7 +91,7 @@ class _Timm(nn.Module):
 
 
 class _Transformers(nn.Module):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, version: int) -> None:
         super().__init__()
         whole = load_transformer(folder)
         self.model = getattr(whole, "vision_model", whole)
@@ -69,19 +99,29 @@ class _Transformers(nn.Module):
         self.patch = getattr(self.model.config, "patch_size", None)
         # A classifier's checkpoint has no weights for the pooler, which would be drawn anew on every load.
         self.first_token = self.model.config.model_type in ("vit", "deit")
+        self.shrinking_tokens = version > 1 and self.model.config.model_type in ("levit", "pvt")
+        self.channels_last = version > 1 and self.model.config.model_type == "hiera"
         resizable = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
         self.options = {"interpolate_pos_encoding": True} if resizable else {}
 
     def forward(self, images: Tensor, layers: bool) -> tuple[Tensor, list[Tensor]]:
         output = self.model(pixel_values=images, output_hidden_states=layers, **self.options)
-        pooled = output.last_hidden_state[:, 0] if self.first_token else getattr(output, "pooler_output", None)
-        pooled = output.last_hidden_state.mean(dim=1) if pooled is None else pooled.flatten(1)
+        pooled = self._pooled(output)
         states = getattr(output, "reshaped_hidden_states", None) or output.hidden_states or ()
         return self.projection(pooled), [self._as_map(state, images.shape[2]) for state in states]
+
+    def _pooled(self, output: Any) -> Any:
+        if self.first_token:
+            return output.last_hidden_state[:, 0]
+        if getattr(output, "pooler_output", None) is not None:
+            return output.pooler_output.flatten(1)
+        if output.last_hidden_state.ndim == 4:
+            return output.last_hidden_state.mean(dim=(2, 3))
+        return output.last_hidden_state.mean(dim=1)
 
     def _as_map(self, state: Tensor, size: int) -> Tensor:
         """Patch tokens [N, T, C] as [N, C, side, side], without the class and register tokens before them."""
         if state.ndim == 4:
-            return state
-        side = size // (self.patch or size)
+            return state.permute(0, 3, 1, 2) if self.channels_last else state
+        side = math.isqrt(state.shape[1]) if self.shrinking_tokens else size // (self.patch or size)
         return state[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from novelpair.backbones.hub import full_name, load_transformer, locate, read_json
+from novelpair.backbones.hub import full_name, load_transformer, locate_with, read_json
 from novelpair.errors import NovelpairError, first_line, some
 from novelpair.io.files import existing_path
 from novelpair.progress import log, progress
 
 _TEXTS_AT_ONCE = 64
+_TOKENIZER_FILES = ("tokenizer*.json", "vocab.*", "*.model")
 
 
 def as_words(label: str) -> str:
@@ -87,7 +88,7 @@ def text_vectors(name: str, texts: Sequence[str]) -> NDArray[np.float32]:
     """Unit vectors: in the joint space of a model such as SigLIP or CLIP, else the mean of the tokens."""
     import torch
 
-    tokenizer, model = _text_model(locate(full_name(name)))
+    tokenizer, model = _text_model(locate_with(full_name(name), _TOKENIZER_FILES))
     parts = []
     with torch.inference_mode(), progress("Encoding text", len(texts)) as advance:
         for start in range(0, len(texts), _TEXTS_AT_ONCE):

@@ -11,6 +11,7 @@ from novelpair.backbones.encoders.conversion import to_onnx
 from novelpair.backbones.encoders.image import ImageEncoder
 from novelpair.backbones.hub import weights_folder
 from novelpair.backbones.spec import FeatureSpec, Pixels, Runner
+from novelpair.compute.devices import limit_torch_threads
 from novelpair.progress import log
 
 _CLEARLY_FASTER = 1.3  # Keeps timing noise from deciding.
@@ -19,7 +20,10 @@ _CLEARLY_FASTER = 1.3  # Keeps timing noise from deciding.
 @functools.lru_cache(maxsize=2)
 def _encoder(spec: FeatureSpec, device: str) -> ImageEncoder:
     """Each device has its own copy, so converting a backbone never moves one that is in use."""
-    return ImageEncoder(spec, weights_folder(spec)).to(device)
+    limit_torch_threads()
+    encoder = ImageEncoder(spec, weights_folder(spec)).to(device)
+    encoder.mixed_precision = device.startswith("cuda")
+    return encoder
 
 
 def torch_runner(spec: FeatureSpec, device: str) -> Runner:
@@ -32,8 +36,8 @@ def torch_runner(spec: FeatureSpec, device: str) -> Runner:
         if on_cuda:
             batch = batch.pin_memory()
         # Other threads go on decoding meanwhile.
-        with turn, torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=on_cuda):
-            return encoder(batch.to(device, non_blocking=on_cuda)).float().cpu().numpy()
+        with turn, torch.inference_mode():
+            return encoder(batch.to(device, non_blocking=on_cuda)).cpu().numpy()
 
     return run
 
