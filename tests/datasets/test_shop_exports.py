@@ -1,12 +1,15 @@
 """Rows and folders as shops and data set sites write them."""
 
 import csv
+import gzip
 import json
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 import polars
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import problem, rows_of, touch_images, write_csv
@@ -19,6 +22,7 @@ from novelpair.datasets.label_problems import label_problems
 from novelpair.datasets.readers.photo_cells import TableReading
 from novelpair.datasets.warnings import Warnings
 from novelpair.labels.schema import Schema, cell_values
+from novelpair.training.folds import photo_groups
 
 HEADER = ["path", "attribute", "object"]
 PAIRS = [(colour, kind) for colour in ("red", "blue", "green") for kind in ("dress", "shirt", "hat")]
@@ -49,7 +53,11 @@ def test_a_table_beats_folder_names(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "rows", [[["sku", "price"], ["1", "9"]], [[*HEADER, "confidence"], ["red_dress/1.jpg", "blue", "hat", "0.4"]]]
+    "rows",
+    [
+        [["sku", "price"], ["1", "9"]],
+        [[*HEADER, "rank", "confidence", "seen"], ["red_dress/1.jpg", "blue", "hat", 1, 0.4, True]],
+    ],
 )
 def test_a_table_without_labels_leaves_the_folder_names(tmp_path, rows):
     touch_images(tmp_path, "red_dress/1.jpg")
@@ -57,6 +65,23 @@ def test_a_table_without_labels_leaves_the_folder_names(tmp_path, rows):
     data = read_dataset(tmp_path)
     assert rows_of(data) == [("1.jpg", "red", "dress", None)]
     assert "other.csv" in problem(data, "passed_over")
+
+
+def test_json_and_gzipped_tables_are_tables_everywhere(tmp_path):
+    touch_images(tmp_path, "a.jpg")
+    text = json.dumps([{"path": "a.jpg", "attribute": "red", "object": "hat"}])
+    (tmp_path / "shop.json.gz").write_bytes(gzip.compress(text.encode()))
+    assert rows_of(read_dataset(tmp_path)) == [("a.jpg", "red", "hat", None)]
+    assert list(collect(tmp_path / "shop.json.gz")) == list(collect(tmp_path))
+
+
+def test_an_archive_of_photos_is_named(tmp_path):
+    touch_images(tmp_path / "photos", "a.jpg")
+    archive = shutil.make_archive(tmp_path / "photos", "zip", tmp_path / "photos")
+    with pytest.raises(NovelpairError, match="zip archive"):
+        list(collect(archive))
+    with pytest.raises(NovelpairError, match="unpack"):
+        read_dataset(table_of(tmp_path, ["a.jpg"]), images_root=archive)
 
 
 def test_two_tables_that_could_be_meant_are_named(tmp_path):
@@ -147,8 +172,6 @@ def test_further_rows_take_their_labels_and_stay_in_one_split(tmp_path, id_heade
 
 
 def test_training_holds_out_whole_products(tmp_path):
-    from novelpair.training.folds import photo_groups
-
     data = read_dataset(shopify(tmp_path))
     images = SimpleNamespace(data=data, digests=[row.to_bytes(8) for row in range(len(data))])
     assert photo_groups(images, None).tolist() == [row // 2 for row in range(len(data))]
@@ -297,8 +320,6 @@ def test_check_gives_every_problem_a_row(tmp_path, capsys):
 
 
 def test_encoding_and_sheet_can_be_named(tmp_path):
-    import xlsxwriter
-
     touch_images(tmp_path, "a.jpg")
     (tmp_path / "shop.csv").write_text("path,attribute,object\na.jpg,żółty,hat\n", encoding="iso8859-2")
     assert read_dataset(tmp_path / "shop.csv", encoding="iso8859-2").vocabulary.attributes == ("żółty",)

@@ -97,7 +97,7 @@ def test_the_audit_names_rows(tmp_path):
         "duplicate_with_other_label": "row 3 (1.png) = row 6 (4.png)",
         "untrained_attribute": "pink (rows 15). Short of luck, the ceiling on unseen accuracy is 50.0% in test",
         "unconnected_pairs": "gold ring (rows 14)",
-        "doubtful_labels": '"gold" (rows 14), "ring" (rows 14)',
+        "doubtful_labels": '"ring" (rows 14), "gold" (rows 14)',
         "few_images": "gold ring (rows 14)",
         "no_unseen_images": "val split",
         "no_seen_images": "test split",

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from PIL import Image
 
-from novelpair.datasets.readers.folder_tables import is_table
 from novelpair.datasets.readers.headers import read_table
 from novelpair.datasets.readers.photo_cells import TableReading, photos_of_cells
 from novelpair.errors import NovelpairError
 from novelpair.io.cells import Nested
 from novelpair.io.files import PathLike, existing_path
 from novelpair.io.items import Item
-from novelpair.io.locating import walk_photos
+from novelpair.io.locating import has_table_suffix, walk_photos
 from novelpair.io.table_reading import TableOptions
 from novelpair.progress import log
 
-_ARCHIVE_SUFFIXES = ".7z", ".rar", ".tar", ".tgz", ".zip"
+# The table reader refuses these with their format and the remedy.
+_REFUSED_SUFFIXES = ".7z", ".gz", ".rar", ".tar", ".tgz", ".xml", ".zip"
 
 Images = PathLike | Image.Image | Iterable[PathLike | Image.Image]
 
@@ -49,9 +49,7 @@ def collect(
             raise NovelpairError(f"Image {number} is a {type(source).__name__}. Give a path or a PIL image.")
         elif (path := Path(source).expanduser()).is_dir():
             yield from _in_folder(path)
-        elif path.suffix.lower() in _ARCHIVE_SUFFIXES:
-            raise NovelpairError(f"{existing_path(path)} is an archive. Unpack it, and give the folder.")
-        elif is_table(path):
+        elif has_table_suffix(path.name) or path.suffix.lower() in _REFUSED_SUFFIXES:
             yield from _listed(existing_path(path), reading, path_column, object_column, remembered_path)
         else:
             # Among several files a missing one is skipped; alone, it is a wrong path.

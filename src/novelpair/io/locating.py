@@ -14,7 +14,7 @@ from novelpair.io.items import Item
 from novelpair.io.table_reading import SUFFIXES as TABLE_SUFFIXES
 
 _CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
-_DOCUMENT_SUFFIXES = TABLE_SUFFIXES | {".aae", ".html", ".json", ".md", ".toml", ".xml", ".xmp", ".yaml", ".yml"}
+_DOCUMENT_SUFFIXES = {".aae", ".html", ".md", ".toml", ".xml", ".xmp", ".yaml", ".yml"}
 _MOST_BYTES_TO_TRY = 2**28
 
 
@@ -48,6 +48,11 @@ def has_image_suffix(name: str) -> bool:
     return _suffix(name) in SUFFIXES
 
 
+def has_table_suffix(name: str) -> bool:
+    suffix = _suffix(name.lower().removesuffix(".gz"))
+    return suffix in TABLE_SUFFIXES or suffix == ".json"
+
+
 def walk_images(folder: str) -> Iterator[str]:
     """The files below a folder that have an image's suffix."""
     return filter(has_image_suffix, _walk(folder))
@@ -58,7 +63,7 @@ def walk_photos(folder: str) -> Iterator[Item]:
     for path in _walk(folder):
         if has_image_suffix(path):
             yield Item(path)
-        elif _suffix(path) not in _DOCUMENT_SUFFIXES:
+        elif not has_table_suffix(path) and _suffix(path) not in _DOCUMENT_SUFFIXES:
             yield Item(path, fault=_fault_of(path))
 
 

@@ -10,11 +10,17 @@ from novelpair.datasets.dataset import SPLIT_WORDS, SPLITS
 from novelpair.datasets.readers.headers import read_table
 from novelpair.datasets.readers.label_table import ColumnChoice, TableFile
 from novelpair.errors import NovelpairError, some
-from novelpair.io.locating import visible_names
-from novelpair.io.table_reading import SUFFIXES, TableOptions
+from novelpair.io.locating import has_table_suffix, visible_names
+from novelpair.io.table_reading import TableOptions
 
 FINDINGS_HEADER = ["row", "path", "kind", "message", "serious", "table"]
-"""Of the table that `check --out` writes. It names photos, but holds no labels."""
+# Columns of what check, predict and review write. Such a table beside the photos must never be learnt as labels.
+_OUR_OUTPUTS = (
+    set(FINDINGS_HEADER),
+    {"rank", "confidence", "seen"},
+    {"path", "tags", "unfamiliar"},
+    {"label_probability"},
+)
 _SHARD = re.compile(r"-\d+-of-\d+")
 _DEEPEST_WRAPPING = 3
 
@@ -25,10 +31,6 @@ class FolderTables:
 
     chosen: list[TableFile] = field(default_factory=list)
     seen: list[Path] = field(default_factory=list)
-
-
-def is_table(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
 
 
 def find_tables(root: Path, choice: ColumnChoice, options: TableOptions) -> FolderTables:
@@ -101,7 +103,7 @@ def _tables_in(folder: Path) -> list[Path]:
     for name in visible_names(folder) if folder.is_dir() else []:
         table = folder / name
         is_note = table.suffix.lower() == ".txt" and _name(table) not in ("labels", "metadata", *SPLIT_WORDS)
-        if is_table(table) and table.is_file() and not is_note:
+        if has_table_suffix(name) and table.is_file() and not is_note:
             tables.append(table)
     return tables
 
@@ -114,8 +116,7 @@ def _lists_photos(path: Path, choice: ColumnChoice, options: TableOptions) -> bo
     except NovelpairError as error:
         return str(error).startswith(f"{path}, row ") or "could be in" in str(error)
     label_columns = len(table.header) - 1
-    # What check and predict wrote beside the photos must never be learnt as labels.
-    is_our_output = table.header == FINDINGS_HEADER or (table.header[0] == "path" and "confidence" in table.header)
+    is_our_output = any(columns.issubset(table.header) for columns in _OUR_OUTPUTS)
     return label_columns >= 2 and not is_our_output
 
 

@@ -219,7 +219,10 @@ class _Collector:
             given = columns.get(PRODUCT_COLUMN, [""] * len(data))
             found = [product if photo_counts[product] > 1 else "" for product in self._products]
             columns[PRODUCT_COLUMN] = np.array([own or ours for own, ours in zip(given, found, strict=True)], object)
-        notes = [Problem("reading", note) for part in self._parts for note in part.table.notes]
+        notes = []
+        for part in self._parts:
+            prefix = f"{part.file.path}: " if len(self._parts) > 1 else ""
+            notes += [Problem("reading", prefix + note) for note in part.table.notes]
         return replace(data, columns=columns, problems=(*notes, *data.problems), tables=self._offsets)
 
     def _row(self, part: _Part, number: int, cells: list[str], path: str, other: list[str]) -> Row:
