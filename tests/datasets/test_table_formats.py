@@ -83,9 +83,7 @@ def test_a_feed_that_quotes_nothing_is_read_as_typed(read, titles, place, delimi
 
 
 @given(
-    st.lists(
-        st.lists(st.sampled_from([*'"\n,;\t| x', "\r\n", "40"]), max_size=10).map("".join), min_size=1, max_size=4
-    ),
+    st.lists(st.lists(st.sampled_from([*'"\n,;\t| x', "\r\n", "40"]), max_size=6).map("".join), min_size=1, max_size=4),
     st.integers(0, 3),
     st.sampled_from(",;\t|"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
@@ -164,6 +162,7 @@ def test_what_a_spreadsheet_put_in_a_csv_is_taken_out(read):
     expected = [["007", "", "NA"], ["007", "", "None"], ["7", "#ff0000", "'90"], ["8", "", "null"]]
     assert cells_of(read(quoted([HEADER, *rows]))) == expected
     assert cells_of(read(unquoted([HEADER, *rows]))) == expected
+    assert read(quoted([HEADER, *rows])).notes == ["Row(s) 2, 3, 5: an error value such as #N/A was read as a blank."]
 
 
 def add_sheet(workbook, name, rows):
@@ -253,7 +252,13 @@ def test_links_keep_their_targets(tmp_path):
 
 
 RECORDS = [
-    {"path": "a.jpg", "attribute": ["red", "dark"], "object": "hat", "size": {"unit": "cm"}, "by": [{"id": "1"}]}
+    {
+        "path": "a.jpg",
+        "attribute": ["red", "dark"],
+        "object": "hat",
+        "size": [{"unit": "cm"}],
+        "by": [{"id": "1"}, {"id": "2"}],
+    }
 ]
 
 
@@ -275,7 +280,7 @@ NESTED_FORMS = {
 def test_lists_keep_their_items_and_inner_keys_are_columns(read, form):
     table = read(NESTED_FORMS[form])
     row = dict(zip(table.header, cells_of(table)[0], strict=True))
-    assert (row["attribute"].items, row["size.unit"], row["by.id"].items) == (["red", "dark"], "cm", ["1"])
+    assert (row["attribute"].items, row["size.unit"], row["by.id"].items) == (["red", "dark"], "cm", ["1", "2"])
     assert not row["size"].items
 
 

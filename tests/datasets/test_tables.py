@@ -56,6 +56,7 @@ FORMS = {
     "json array": json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS], indent=2),
     "gzip": gzip.compress(CLEAN.encode()),
     "a delimiter after each row": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "a stray zero byte": CLEAN.replace("dress", "dress\0"),
     "json lines": "".join(json.dumps(dict(zip(HEADER, row, strict=True))) + "\n" for row in ROWS),
 }
 
@@ -158,7 +159,7 @@ def test_invisible_characters_do_not_make_a_new_label(folder):
 
 
 def test_unusable_rows_are_skipped_and_named(folder):
-    data = read(folder, CLEAN + "a.jpg,,shirt,train\na.jpg,red,shirt,train,extra\ngone.jpg,red,shirt,train\n")
+    data = read(folder, CLEAN + "a.jpg,,,train\na.jpg,red,shirt,train,extra\ngone.jpg,red,shirt,train\n")
     assert rows_of(data) == ROWS
     for kind, row in ("empty_cell", 5), ("malformed_row", 6), ("missing_file", 7):
         assert problem(data, kind).startswith("1 skipped") and f"row {row}" in problem(data, kind)

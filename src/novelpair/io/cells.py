@@ -68,6 +68,11 @@ def _nested(value: list[Any] | dict[str, Any]) -> str:
     return cell
 
 
+def is_error_value(cell: str) -> bool:
+    """Whether a spreadsheet wrote this for a formula that failed, as it writes #N/A."""
+    return _ERROR_VALUE.fullmatch(cell.strip()) is not None
+
+
 def tidy(cell: str) -> str:
     """What the cell means: without spaces around it, and without what a spreadsheet put there."""
     if type(cell) is not str:
@@ -75,7 +80,7 @@ def tidy(cell: str) -> str:
     cell = cell.strip()
     if not cell.startswith(("#", "=", "'")):
         return cell
-    if _ERROR_VALUE.fullmatch(cell):
+    if is_error_value(cell):
         return ""
     guarded = _GUARDED.fullmatch(cell)
     if guarded:

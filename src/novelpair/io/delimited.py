@@ -61,7 +61,8 @@ class _Delimited(Grid):
         lines = self._lines[start : start + reader.line_num]
         if len(lines) > 1 and self._are_rows(lines):
             return self._split(line), 1
-        if len(lines) == 1 and len(cells) < self.width and self._is_full(line) and self._quotes_nothing:
+        has_lost_cells = len(lines) == 1 and len(cells) < self.width and self._is_full(line)
+        if has_lost_cells and '""' not in line and self._quotes_nothing:
             return line.split(self.delimiter), 1
         return self._with_spaces(lines, cells), len(lines)
 
@@ -101,7 +102,7 @@ class _Delimited(Grid):
             photos = [cells[index] for index in photo_columns if index < len(cells)]
             if len(cells) > self.width / 2 and any(_FILE_NAME.search(photo) for photo in photos):
                 return True
-            if self._is_full(line) and not any(photos):
+            if self._is_full(line) and not any(photos) and sum(1 for cell in cells if cell.strip(' "')) > 1:
                 full += 1
         return len(first) >= self.width and full >= len(others) / 2
 

@@ -117,13 +117,13 @@ def _values(records: _Records, columns: tuple[str, ...] = ()) -> Values:
 
 
 def _inner_columns(record: dict[str, Any], levels: int = 4) -> dict[str, Any]:
-    """{"a": {"b": 1}} gives {"a.b": 1}, and {"a": [{"b": 1}, {"b": 2}]} gives {"a.b": [1, 2]}."""
+    """{"a": {"b": 1}} and {"a": [{"b": 1}]} give {"a.b": 1}. {"a": [{"b": 1}, {"b": 2}]} gives {"a.b": [1, 2]}."""
     columns: dict[str, Any] = {}
     if not levels:
         return columns
     for key, value in record.items():
         if _is_list_of_records(value):
-            value = _record_of_lists(value)
+            value = value[0] if len(value) == 1 else _record_of_lists(value)
         if isinstance(value, dict):
             for inner_key, inner_value in (value | _inner_columns(value, levels - 1)).items():
                 columns[f"{key}.{inner_key}"] = inner_value

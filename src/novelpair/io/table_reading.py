@@ -133,13 +133,19 @@ def _decoded(path: Path, content: bytes, encoding: str | None) -> tuple[str, str
         ) from None
     except UnicodeError:
         raise NovelpairError(f"{path} is not {encoding} text. Give another --encoding, or leave it out.") from None
-    if "\0" in text:
+    if _has_many_zeros(text.encode(errors="replace")):
         raise NovelpairError(f"{path} is not a table in a known format, or is not {encoding} text. {_SAVE_AS}")
-    return text.lstrip("\ufeff").rstrip("\x1a"), codecs.lookup(encoding).name.replace("-", "_")
+    text = text.replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
+    return text, codecs.lookup(encoding).name.replace("-", "_")
+
+
+def _has_many_zeros(content: bytes) -> bool:
+    """UTF-16 has one on every line. A database's export may have a stray one in a description."""
+    return b"\0" in content and content.count(b"\0") >= content.count(b"\n")
 
 
 def _encoding_of(path: Path, content: bytes) -> str:
-    if b"\0" not in content and content.decode(errors="ignore").encode() == content:
+    if not _has_many_zeros(content) and content.decode(errors="ignore").encode() == content:
         return "utf-8"
     import charset_normalizer
 

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from novelpair.errors import NovelpairError, some, suggestion
-from novelpair.io.cells import tidy
+from novelpair.io.cells import is_error_value, tidy
 from novelpair.io.grids import Grid
 from novelpair.io.table_reading import TableOptions, readings
 
@@ -145,6 +145,7 @@ def _body(path: Path, grid: Grid, header: list[str], roles: dict[str, int]) -> T
     rows = []
     overlong = []
     unclosed = []
+    failed = []
     for number, raw in grid:
         cells = [tidy(cell) for cell in raw]
         if any(cells[width:]):
@@ -159,11 +160,15 @@ def _body(path: Path, grid: Grid, header: list[str], roles: dict[str, int]) -> T
             raise NovelpairError(f"{path}, row {number}: a stray quotation mark joins several rows. Remove it.")
         if any(cells[i].startswith('"') and cells[i].count('"') == 1 for i in labels):
             unclosed.append(number)
+        if any(is_error_value(raw[i]) for i in roles.values() if i < len(raw)):
+            failed.append(number)
         rows.append((number, cells))
 
     shifted = _rows_with_empty_extra_cells(grid, [number for number, _ in rows])
     rows = [(number, cells) for number, cells in rows if number not in shifted]
     notes = list(grid.notes)
+    if failed:
+        notes.append(f"Row(s) {some(failed)}: an error value such as #N/A was read as a blank.")
     if unclosed and grid.delimiter:
         notes.append(f"Row(s) {some(unclosed)}: a label's quotation mark is never closed, so it was read as text.")
     return Table(header, roles, rows, sorted([*overlong, *shifted]), header_row=grid.header_row, notes=notes)
