@@ -1,5 +1,6 @@
 """Runs every example of the two guides, in order, and the demo as an installed package."""
 
+import csv
 import os
 import re
 import shlex
@@ -40,17 +41,25 @@ def follow(guide, cli, monkeypatch):
 def test_the_catalogue_guide(cli, tmp_path, monkeypatch, demo):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(DEMO / "images", "photos", ignore=shutil.ignore_patterns("*_[12]?.jpg", "[bg]r*", "[cp]*"))
-    write_table(
-        "labels.xlsx",
-        ["path", "attribute", "object"],
-        [[str(path), *path.name.split("_")[:2]] for path in sorted(Path("photos").iterdir())],
-    )
+    header = ["path", "sku", "type", "colour", "material"]
+    rows = []
+    for number, path in enumerate(sorted(Path("photos").iterdir())):
+        colour, shape, _ = path.name.split("_")
+        rows.append([str(path), str(number), shape, colour, "metal" if colour in ("red", "blue") else "rubber"])
+    write_csv("checked.csv", [header, *rows[::4]])
+    for row in rows[::7]:
+        row[3] = ""
+    write_table("shop.xlsx", header, rows)
     os.mkdir("new-photos")
     shutil.copy(DEMO / "images/red_cube_20.jpg", "new-photos/first.jpg")
     write_csv("products.csv", [["path", "type"], ["new-photos/first.jpg", "cube"]])
     write_csv("never.csv", [["attribute", "object"], ["blue", "cube"]])
     names = follow("catalogue.md", cli, monkeypatch)
     assert "red_cube" in names["best"].path and "red,cube" in Path("tags.csv").read_text()
+    with open("filled.csv", encoding="utf-8-sig") as file:
+        guessed = [row for row in csv.DictReader(file) if row["colour_status"] != "given"]
+    assert len(guessed) == len(rows[::7])
+    assert np.mean([row["colour_suggestion"] in row["path"] for row in guessed]) > 0.85
     tags = names["model"].predict("new-photos", top_k=99)[0].tags
     assert np.sort(names["probabilities"])[::-1] == pytest.approx([tag.confidence for tag in tags], abs=1e-4)
 

@@ -1,6 +1,6 @@
 """What is sure enough for a wanted precision: each field by itself, and the pair or else one of its labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,8 +10,6 @@ from novelpair.labels.vocabulary import Mask, fold
 
 MinPrecision = float | Mapping[str, float]
 """One precision for every field, or one for each by name. The name "*" stands for the fields that are not named."""
-
-_MARGIN = 1.0  # In standard errors, so that the precision holds on new images more often than not.
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,8 @@ class HeldOut:
     """Of each image, so that new pairs have the share that is expected."""
     others: dict[str, Outcomes] = field(default_factory=dict)
     """The fields besides the pair."""
+    margin: float = 1.0
+    """Standard errors to spare in a threshold, so that its precision holds on new images more often than not."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,23 @@ class Thresholds:
         return "review"
 
 
+def parse_precisions(entries: Sequence[str] | None) -> dict[str, float] | None:
+    """Each entry is C=P for one field, or P for those that are not named, which comes under "*"."""
+    precisions: dict[str, float] = {}
+    for entry in entries or ():
+        name, _, share = entry.rpartition("=")
+        name = name.strip() or "*"
+        if fold(name) in map(fold, precisions):
+            raise NovelpairError(f'--min-precision "{entry}" repeats an earlier one. Give each field one precision.')
+        try:
+            precisions[name] = float(share)
+        except ValueError:
+            raise NovelpairError(
+                f'--min-precision is "{entry}". Give a share such as 0.9, or one for a column such as colour=0.9.'
+            ) from None
+    return precisions or None
+
+
 def precisions_by_field(wanted: MinPrecision | None, names: list[str]) -> dict[str, float]:
     """Without the fields for which no precision was asked."""
     if wanted is None:
@@ -78,25 +95,24 @@ def precisions_by_field(wanted: MinPrecision | None, names: list[str]) -> dict[s
 
 def thresholds(held_out: HeldOut, precision: float) -> Thresholds:
     """Each threshold is measured on the images that those before it left untagged."""
-    weights = held_out.weights
-    pair = threshold(held_out.pair, weights, precision)
+    pair = threshold(held_out.pair, held_out, precision)
     untagged = held_out.pair.confidences < pair
-    object_ = threshold(held_out.object.among(untagged), weights, precision)
+    object_ = threshold(held_out.object.among(untagged), held_out, precision)
     untagged &= held_out.object.confidences < object_
-    attribute = threshold(held_out.attribute.among(untagged), weights, precision)
+    attribute = threshold(held_out.attribute.among(untagged), held_out, precision)
     return Thresholds(pair, object_, attribute)
 
 
-def threshold(outcomes: Outcomes, weights: np.ndarray, precision: float) -> float:
+def threshold(outcomes: Outcomes, held_out: HeldOut, precision: float) -> float:
     """The lowest confidence above which guesses were right often enough. Infinite if there is none."""
-    rows = np.flatnonzero(outcomes.known & (weights > 0))
+    rows = np.flatnonzero(outcomes.known & (held_out.weights > 0))
     rows = rows[np.argsort(-outcomes.confidences[rows], kind="stable")]
     confidences = outcomes.confidences[rows]
-    weights = weights[rows].astype(np.float64)
+    weights = held_out.weights[rows].astype(np.float64)
     totals = np.cumsum(weights)
     precisions = np.minimum(np.cumsum(weights * outcomes.right[rows]) / totals, 1)
     effective_counts = totals**2 / np.cumsum(weights**2)
-    lower_bounds, _ = wilson_interval(precisions, effective_counts, _MARGIN)
+    lower_bounds, _ = wilson_interval(precisions, effective_counts, held_out.margin)
     can_cut = np.diff(confidences, append=-1) < 0  # A threshold cannot fall between equal confidences.
     good_cuts = np.flatnonzero((lower_bounds >= precision) & can_cut)
     return float(confidences[good_cuts[-1]]) if len(good_cuts) else np.inf

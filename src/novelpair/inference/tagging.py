@@ -40,7 +40,7 @@ class Tagger:
         outcomes = outcomes_by_field(head.schema, held_out)
         precisions = precisions_by_field(min_precision, [field.name for field in self._fields])
         self.field_thresholds = {
-            name: threshold(outcomes[name], held_out.weights, precision) for name, precision in precisions.items()
+            name: threshold(outcomes[name], held_out, precision) for name, precision in precisions.items()
         }
         """The least confidence at which each field is accepted, for those that were given a precision."""
         pair_precisions = [

@@ -18,7 +18,11 @@ from novelpair.storage.migrations import Record, Tensors
 def record_of(head: TrainedHead) -> Record:
     priors = {}
     for name, prior in _priors(head).items():
-        priors[name] = {"share": prior.share, "calibration": prior.calibration.model_dump()}
+        priors[name] = {
+            "share": prior.share,
+            "margin": prior.held_out.margin,
+            "calibration": prior.calibration.model_dump(),
+        }
     return {
         "method": head.method,
         "settings": head.settings,
@@ -89,7 +93,9 @@ def _prior(record: Record, tensors: Tensors, others: list[Field]) -> Prior:
         return Outcomes(**_section(name, tensors))
 
     by_field = {field.name: outcomes(f"others.{number}") for number, field in enumerate(others)}
-    held_out = HeldOut(outcomes("pair"), outcomes("object"), outcomes("attribute"), tensors["weights"], by_field)
+    held_out = HeldOut(
+        outcomes("pair"), outcomes("object"), outcomes("attribute"), tensors["weights"], by_field, record["margin"]
+    )
     return Prior(record["share"], Calibration.model_validate(record["calibration"]), held_out)
 
 

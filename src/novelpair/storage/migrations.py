@@ -24,7 +24,7 @@ def version_1_to_2(record: Record, tensors: Tensors) -> tuple[Record, Tensors]:
     record["version"] = 2
     record["vocabulary"] = {"attributes": attributes, "objects": objects}
     record["schema"] = {"attribute": "attribute", "object": "object", "others": []}
-    balanced = {"share": 0.5, "calibration": record.pop("calibration")}
+    balanced = {"share": 0.5, "margin": 1.0, "calibration": record.pop("calibration")}
     record["priors"] = {"prior": balanced, "balanced": balanced}
     record["history"] = []
 

@@ -25,7 +25,12 @@ def pair_estimate(right: Mask, labels: Codes, clusters: np.ndarray) -> Estimate:
 
 
 def field_estimate(
-    outcomes: Outcomes, truth: np.ndarray, weights: np.ndarray, clusters: np.ndarray, f1: float | None
+    outcomes: Outcomes,
+    held_out: HeldOut,
+    truth: np.ndarray,
+    weights: np.ndarray,
+    clusters: np.ndarray,
+    f1: float | None,
 ) -> FieldEstimate | None:
     rows = outcomes.known & (weights > 0)
     if not rows.any():
@@ -33,7 +38,7 @@ def field_estimate(
     accuracy, low, high = _interval(outcomes.right[rows], weights[rows], clusters[rows])
     values = np.unique(truth[rows], axis=0, return_inverse=True)[1]
     commonest = np.bincount(values, weights[rows]).max() / weights[rows].sum()
-    accepted = outcomes.confidences[rows] >= threshold(outcomes, weights, _USUAL_PRECISION)
+    accepted = outcomes.confidences[rows] >= threshold(outcomes, held_out, _USUAL_PRECISION)
     return FieldEstimate(
         accuracy=accuracy,
         low=low,

@@ -1,7 +1,7 @@
 """Calibrates a method on its folds' held-out images, and measures what to expect of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from novelpair.training.folds import Folds
 
 _FEW_PAIRS_IN_VALIDATION = 10
 _TOO_FEW_PAIRS = 4
+_MARGIN_AFTER_REFITTING = 0.5  # The final model is a little better than those that were measured.
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,10 @@ def measure(schema: Schema, scored: Sequence[ScoredFold], folds: Folds) -> Measu
 
     def fit(share: float, bias: float, weights: np.ndarray) -> tuple[Prior, list[Guessed]]:
         calibration, guesses = calibrator.fit(bias, weights)
-        return Prior(share, calibration, calibrator.held_out(guesses, weights)), guesses
+        held_out = calibrator.held_out(guesses, weights)
+        if folds.refit:
+            held_out = replace(held_out, margin=_MARGIN_AFTER_REFITTING)
+        return Prior(share, calibration, held_out), guesses
 
     has_both_kinds = gaps.is_new.any() and gaps.is_seen.any()
     if folds.source == "balanced" and has_both_kinds:
@@ -78,7 +82,7 @@ def _field_estimates(
         f1 = None
         if truth.ndim == 2 and known.any():
             f1 = micro_f1(np.concatenate([guessed.labels[name] for guessed in guesses])[known], truth[known])
-        estimates[name] = field_estimate(outcomes, truth, weights, clusters, f1)
+        estimates[name] = field_estimate(outcomes, prior.held_out, truth, weights, clusters, f1)
     return estimates
 
 
