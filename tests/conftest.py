@@ -5,6 +5,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, and res
 import json
 import logging
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from filelock import FileLock
@@ -131,16 +132,31 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=quiet)
 
 
-@pytest.fixture(params=[1280, 375], ids=["desktop", "phone"])
-def page(browser, request):
+@contextmanager
+def watched_page(browser, width):
     """Fails the test on a script error, a dialog, a request to another host, or a page wider than the window."""
-    page, faults = browser.new_page(viewport={"width": request.param, "height": 800}), []
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    faults = []
     local = "file:", "data:", "blob:", "http://127.0.0.1:"
     page.on("request", lambda sent: sent.url.startswith(local) or faults.append(sent.url))
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     yield page
-    assert page.evaluate("document.documentElement.scrollWidth") <= request.param
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert faults == []
     page.close()
+
+
+@pytest.fixture(params=[1280, 375], ids=["desktop", "phone"])
+def page(browser, request):
+    """Runs a test at both widths, for where the layout matters."""
+    with watched_page(browser, request.param) as page:
+        yield page
+
+
+@pytest.fixture
+def desktop(browser):
+    """A page at one width, for tests of behaviour."""
+    with watched_page(browser, 1280) as page:
+        yield page

@@ -1,5 +1,6 @@
 """Pages of photos: search results, suspect labels and the rating sheet."""
 
+import hashlib
 from dataclasses import astuple, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,6 +34,7 @@ def write_suspects(review: "Review", out: PathLike) -> None:
 
 def write_rating_sheet(data: Dataset, questions: list["Question"], out: PathLike) -> None:
     """The page holds neither the labels nor the file names, which could give them away."""
-    write_page(
-        "rating.html", out, questions=questions, data=fingerprint(data, in_order=True), title="Describe these photos"
-    )
+    # The browser keeps the answers under this name, so a sheet of other data or questions starts empty.
+    asked = [(question.item, question.photo, question.object, question.choices) for question in questions]
+    sheet = fingerprint(data) + hashlib.sha256(ascii(asked).encode()).hexdigest()[:16]
+    write_page("rating.html", out, questions=questions, sheet=sheet, title="Describe these photos")

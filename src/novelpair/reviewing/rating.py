@@ -1,21 +1,24 @@
 """The label-quality study of Atzmon et al. 2020, appendix H: the questions, and the scoring of people's answers."""
 
 import io
+import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
-from pydantic import BaseModel, ValidationError
 
 from novelpair.datasets.dataset import Dataset
 from novelpair.datasets.fingerprint import fingerprint
-from novelpair.errors import NovelpairError
-from novelpair.io.files import PathLike, existing_path
-from novelpair.io.images import UnreadableImage, read_file, thumbnail
-from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, distinct_pairs, is_complete, positions
+from novelpair.errors import NovelpairError, some
+from novelpair.io.files import PathLike
+from novelpair.io.images import UnreadableImage, digest, read_file, thumbnail
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, distinct_pairs, fold, is_complete, positions
+from novelpair.progress import log
+from novelpair.reviewing.answers import Answer, PhotoAnswer, PhotoAnswers, RowAnswers, read_raters
 
 _MOST_QUESTIONS = 500
 _SANITY_SHARE = 0.06
@@ -30,20 +33,21 @@ class Question:
     picture: bytes
     object: str
     choices: list[str]
+    photo: str = ""
+    """Identifies the photo's file by its content. Empty for a sanity item."""
 
 
-class _Answer(BaseModel):
-    item: int
-    best: str | None
-    """None stands for "none of these" and "don't know"."""
-    second: str | None
+class _Row(NamedTuple):
+    number: int
+    attribute: str
+    object: str
 
 
-class _Answers(BaseModel):
-    format: Literal["novelpair-answers"]
-    version: Literal[1]
-    data: str
-    answers: list[_Answer]
+class _Judged(NamedTuple):
+    """An answer, and the attribute that the data gives."""
+
+    answer: Answer
+    attribute: str
 
 
 class _Hit(NamedTuple):
@@ -64,6 +68,8 @@ class Agreement:
     unsure: float
     sanity_top_1: float | None
     sanity_top_2: float | None
+    passed_over: list[str] = field(default_factory=list)
+    """The files and answers that were not counted, with the reasons."""
 
 
 def questions(data: Dataset, seed: int) -> list[Question]:
@@ -81,13 +87,16 @@ def questions(data: Dataset, seed: int) -> list[Question]:
         if pair_of[row] in asked:
             continue
         try:
-            picture = thumbnail(read_file(data.paths[row]), _PICTURE_SIDE)
+            content = read_file(data.paths[row])
+            picture = thumbnail(content, _PICTURE_SIDE)
         except UnreadableImage:
             continue
         object_ = data.labels[row, OBJECT]
         attributes = pairs[pairs[:, OBJECT] == object_, ATTRIBUTE]
         choices = [data.vocabulary.attributes[index] for index in attributes]
-        asked[pair_of[row]] = Question(int(data.rows[row]), picture, data.vocabulary.objects[object_], choices)
+        asked[pair_of[row]] = Question(
+            int(data.rows[row]), picture, data.vocabulary.objects[object_], choices, _photo_key(content)
+        )
     if not asked:
         raise NovelpairError(f"None of the images of {data.source} can be read. Run novelpair check.")
     items = list(asked.values())
@@ -110,27 +119,30 @@ def _sanity_question(item: int) -> Question:
 
 
 def score_answers(data: Dataset, files: Sequence[PathLike]) -> Agreement:
-    """How often the raters, one for each file, chose the attribute that the data gives."""
-    attribute_of = {}
-    for row, pair in zip(data.rows.tolist(), data.vocabulary.decode(data.labels), strict=True):
-        attribute_of[row] = pair[ATTRIBUTE]
-    answers = []
-    for file in files:
-        answers += _read_answers(file, data)
+    """How often the raters chose the attribute that the data gives now. Each rater counts once."""
+    raters, passed_over = read_raters(files)
+    judged = []
+    sanity_hits = []
+    for file, sheet in raters.items():
+        if isinstance(sheet, PhotoAnswers):
+            matched, notes = _match_by_photo(data, file, sheet)
+            judged += matched
+            passed_over += notes
+        else:
+            judged += _match_by_row(data, file, sheet)
+        for answer in sheet.answers:
+            if _is_sanity_item(answer.item):
+                sanity_hits.append(_hit(answer, _sanity_colour(answer.item)))
+    for note in passed_over:
+        log.warning("%s", note)
+    if not judged:
+        raise NovelpairError("No question about the data was answered. Give the table that the sheet was made from.")
 
     hits_by_attribute: dict[str, list[_Hit]] = defaultdict(list)
-    sanity_hits = []
     unsure = []
-    for answer in answers:
-        if _is_sanity_item(answer.item):
-            sanity_hits.append(_hit(answer, _sanity_colour(answer.item)))
-        else:
-            attribute = attribute_of[answer.item]
-            hits_by_attribute[attribute].append(_hit(answer, attribute))
-            unsure.append(answer.best is None)
-    if not unsure:
-        raise NovelpairError("No question about the data was answered.")
-
+    for answer, attribute in judged:
+        hits_by_attribute[attribute].append(_hit(answer, attribute))
+        unsure.append(answer.best is None)
     attribute_means = [np.mean(hits, axis=0) for hits in hits_by_attribute.values()]
     top_1, top_2 = (100 * np.mean(attribute_means, axis=0)).tolist()
     sanity_top_1 = None
@@ -138,33 +150,86 @@ def score_answers(data: Dataset, files: Sequence[PathLike]) -> Agreement:
     if sanity_hits:
         sanity_top_1, sanity_top_2 = (100 * np.mean(sanity_hits, axis=0)).tolist()
     return Agreement(
-        raters=len(files),
+        raters=len(raters),
         answers=len(unsure),
         top_1=top_1,
         top_2=top_2,
         unsure=100 * float(np.mean(unsure)),
         sanity_top_1=sanity_top_1,
         sanity_top_2=sanity_top_2,
+        passed_over=passed_over,
     )
 
 
-def _read_answers(file: PathLike, data: Dataset) -> list[_Answer]:
-    try:
-        sheet = _Answers.model_validate_json(existing_path(file).read_bytes())
-    except ValidationError:
-        raise NovelpairError(f"{file} is not a file of answers. Use the one that the rating sheet saves.") from None
-    answered_rows = {answer.item for answer in sheet.answers if not _is_sanity_item(answer.item)}
-    unknown_rows = answered_rows.difference(data.rows.tolist())
-    if sheet.data != fingerprint(data, in_order=True) or unknown_rows:
+def _rows(data: Dataset) -> list[_Row]:
+    pairs = data.vocabulary.decode(data.labels)
+    return [_Row(number, *pair) for number, pair in zip(data.rows.tolist(), pairs, strict=True)]
+
+
+def _match_by_row(data: Dataset, file: Path, sheet: RowAnswers) -> list[_Judged]:
+    attribute_of = {row.number: row.attribute for row in _rows(data)}
+    answers = [answer for answer in sheet.answers if not _is_sanity_item(answer.item)]
+    if sheet.data != fingerprint(data, in_order=True) or any(answer.item not in attribute_of for answer in answers):
         raise NovelpairError(
             f"{file} answers a sheet made from other data. Give the table that the sheet was made from."
         )
-    return sheet.answers
+    return [_Judged(answer, attribute_of[answer.item]) for answer in answers]
+
+
+def _match_by_photo(data: Dataset, file: Path, sheet: PhotoAnswers) -> tuple[list[_Judged], list[str]]:
+    """The answers that can still be judged, and notes on the others."""
+    answers = [answer for answer in sheet.answers if not _is_sanity_item(answer.item)]
+    rows_of_photo = _find_photos(data, {answer.photo for answer in answers})
+    judged = []
+    places_by_reason = defaultdict(list)
+    for answer in answers:
+        rows = rows_of_photo.get(answer.photo, [])
+        rows = [row for row in rows if row.number == answer.item] or rows
+        reason = _reason_to_pass_over(answer, rows)
+        if reason:
+            places_by_reason[reason].append(f"row {rows[0].number}" if rows else f"formerly row {answer.item}")
+        else:
+            judged.append(_Judged(answer, rows[0].attribute))
+    notes = []
+    for reason, places in places_by_reason.items():
+        notes.append(f"{file}: {len(places)} answer(s) passed over, {reason}: {some(places)}.")
+    return judged, notes
+
+
+def _reason_to_pass_over(answer: PhotoAnswer, rows: list[_Row]) -> str | None:
+    if not rows:
+        return "the photo is no longer in the data"
+    if len({(row.attribute, row.object) for row in rows}) > 1:
+        return "the photo is in several rows with different labels"
+    if fold(rows[0].object) != fold(answer.object):
+        return "the object has changed"
+    if fold(rows[0].attribute) not in map(fold, answer.choices):
+        return "the attribute was not among the choices"
+    return None
+
+
+def _photo_key(content: bytes) -> str:
+    """It starts with the file's size, so that most files need not be read to find a photo again."""
+    return f"{len(content)}-{digest(content).hex()}"
+
+
+def _find_photos(data: Dataset, keys: set[str]) -> dict[str, list[_Row]]:
+    sizes = {key.partition("-")[0] for key in keys}
+    rows_of_photo = defaultdict(list)
+    for path, row in zip(data.paths, _rows(data), strict=True):
+        try:
+            if str(os.path.getsize(path)) in sizes:
+                rows_of_photo[_photo_key(read_file(path))].append(row)
+        except (OSError, UnreadableImage):
+            continue
+    return rows_of_photo
 
 
 def _is_sanity_item(item: int) -> bool:
     return item < 0
 
 
-def _hit(answer: _Answer, truth: str) -> _Hit:
-    return _Hit(top_1=answer.best == truth, top_2=truth in (answer.best, answer.second))
+def _hit(answer: Answer, truth: str) -> _Hit:
+    best = answer.best is not None and fold(answer.best) == fold(truth)
+    second = answer.second is not None and fold(answer.second) == fold(truth)
+    return _Hit(top_1=best, top_2=best or second)
