@@ -136,7 +136,8 @@ def test_the_page_by_keyboard(page, address, model, paths):
     expect(page.locator("#results img").first).to_have_js_property("naturalWidth", 64)
 
 
-def test_dropping_a_photo(page, address, paths):
+def test_dropping_a_photo(desktop, address, paths):
+    page = desktop
     page.goto(address)
     page.fill("#token", "secret")
     page.press("#token", "Enter")

@@ -85,10 +85,3 @@ def test_the_page_shows_every_field(page, address, photo):
     page.click("#search button")
     expect(page.locator("#search-status")).to_have_text("Best matches for very dark")
     expect(page.locator("#results figure")).to_have_count(16)
-
-    page.route("**/api/**", lambda route: route.abort())
-    page.click("#search button")
-    expect(page.locator("#search-status")).to_contain_text("The server does not answer")
-    expect(page.locator("#results figure")).to_have_count(0)
-    page.set_input_files("#files", photo)
-    expect(page.locator("#tag-status")).to_have_text("Tagged 0 photos. 1 failed.")

@@ -47,17 +47,9 @@ MinPrecision = Annotated[
 
 
 def parse_precisions(entries: Sequence[str] | None) -> dict[str, float] | None:
-    """By field, with "*" for those that are not named."""
-    precisions = {}
-    for entry in entries or ():
-        name, _, number = entry.rpartition("=")
-        try:
-            precisions[name.strip() or "*"] = float(number)
-        except ValueError:
-            raise NovelpairError(
-                f'--min-precision is "{entry}". Give a share such as 0.9, or one for a column such as colour=0.9.'
-            ) from None
-    return precisions or None
+    from novelpair.inference import abstention  # It imports NumPy, which --help must not wait for.
+
+    return abstention.parse_precisions(entries)
 
 
 def parse_settings(entries: Sequence[str] | None) -> dict[str, str]:

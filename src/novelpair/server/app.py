@@ -10,11 +10,11 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, UploadFile
 from fastapi.responses import JSONResponse, Response
 from fastapi.security import HTTPBearer
-from fastapi.staticfiles import StaticFiles
 
 from novelpair import __version__
 from novelpair.compute.devices import cores
 from novelpair.errors import NovelpairError
+from novelpair.inference.abstention import parse_precisions
 from novelpair.inference.results import Predictions
 from novelpair.io.files import encodable
 from novelpair.io.images import UnreadableImage, read_file, thumbnail
@@ -23,7 +23,8 @@ from novelpair.labels.schema import Field
 from novelpair.model import Model
 from novelpair.search.index import Index
 from novelpair.server.guard import Guard
-from novelpair.server.parameters import read_precisions, without_flags
+from novelpair.server.page_files import PageFiles
+from novelpair.server.parameters import without_flags
 
 MAX_FILES = 32
 _MOST_RESULTS, _MOST_THREADS, _PHOTO_SIDE = 200, 4, 320
@@ -97,7 +98,7 @@ def create_app(model: Model, index: Index | None, token: str | None = None, loca
         """Tag up to 32 images. Unreadable ones are listed under `skipped`; if all are, the status is 422."""
         if len(files) > MAX_FILES:
             raise HTTPException(413, f"{len(files)} files are more than the {MAX_FILES} that one request may hold.")
-        precisions = read_precisions(min_precision)
+        precisions = parse_precisions(min_precision)
 
         def tag() -> Predictions:
             items = [Item(file.filename or f"image {number}", file.file.read()) for number, file in enumerate(files)]
@@ -136,7 +137,7 @@ def create_app(model: Model, index: Index | None, token: str | None = None, loca
             raise HTTPException(404, f"The image has changed since it was indexed: {error}.") from None
 
     app.include_router(api)
-    app.mount("/", StaticFiles(packages=[("novelpair.server", "static")], html=True))
+    app.mount("/", PageFiles())
     app.add_middleware(Guard, token=token, local_only=local_only)
     return app
 

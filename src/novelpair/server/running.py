@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
@@ -11,9 +12,14 @@ from novelpair.io.items import Item
 from novelpair.model import Model
 from novelpair.progress import log
 
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+    from uvicorn import Server
+
 
 def serve(model: Model, images: Iterable[Item] | None, host: str, port: int, token: str | None) -> None:
-    uvicorn, *_ = (import_extra(module, "serve") for module in ("uvicorn", "fastapi", "python_multipart"))
+    for module in "uvicorn", "fastapi", "python_multipart":
+        import_extra(module, "serve")
     from novelpair.server.app import create_app
     from novelpair.server.guard import is_loopback
 
@@ -38,6 +44,14 @@ def serve(model: Model, images: Iterable[Item] | None, host: str, port: int, tok
             "Serving on http://%s:%d. Ctrl-C stops it.", f"[{host}]" if ":" in host else host, listener.getsockname()[1]
         )
         try:
-            uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)).run([listener])
+            http_server(app).run([listener])
         except KeyboardInterrupt:
             log.info("Stopped.")
+
+
+def http_server(app: "ASGIApp") -> "Server":
+    from uvicorn import Config, Server
+
+    from novelpair.server.connections import TimedConnection
+
+    return Server(Config(app, http=TimedConnection, ws="none", log_level="warning", timeout_graceful_shutdown=5))

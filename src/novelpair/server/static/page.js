@@ -3,6 +3,8 @@ const percent = share => `${Math.round(100 * share)}%`;
 const phrase = (...names) => names.filter(Boolean).join(" ");
 let token = "";
 let latestSearch = 0;
+const uploads = { given: 0, tagged: 0, failed: 0 };
+let uploadQueue = Promise.resolve();
 
 // Strings become text nodes, so a label or a file name is never read as markup.
 function element(tag, properties, ...children) {
@@ -13,11 +15,13 @@ function element(tag, properties, ...children) {
 
 const newMark = seen => seen ? "" : element("span", { className: "new" }, "never seen in training");
 
+const noPreview = image => image.replaceWith(element("div", { className: "quiet absent" }, "No preview"));
+
 function show(image, blob) {
   image.onload = () => URL.revokeObjectURL(image.src);
   image.onerror = () => {  // Most browsers cannot draw HEIC or TIFF.
     URL.revokeObjectURL(image.src);
-    image.replaceWith(element("div", { className: "quiet" }, "No preview"));
+    noPreview(image);
   };
   image.src = URL.createObjectURL(blob);
 }
@@ -25,18 +29,27 @@ function show(image, blob) {
 function askForToken() {
   byId("login").hidden = false;
   byId("token").focus();
-  byId("about").textContent = token ? "That token is wrong." : "This server needs its token.";
+  byId("about").textContent = token ? "That token is wrong, or the server has a new one." : "This server needs its token.";
+}
+
+function noAnswer() {
+  throw new Error("The server does not answer. Check that it is running.");
 }
 
 async function call(url, options = {}) {
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const response = await fetch(url, { ...options, headers }).catch(() => {
-    throw new Error("The server does not answer. Check that it is running.");
-  });
+  const response = await fetch(url, { ...options, headers }).catch(noAnswer);
   if (response.ok) return response;
   if (response.status === 401) askForToken();
   const { detail } = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(typeof detail === "string" ? detail : response.statusText), { status: response.status });
+  let message = typeof detail === "string" ? detail : `The server answered with error ${response.status}.`;
+  if (response.status === 401) message = "Enter the server's token, and try again.";
+  throw Object.assign(new Error(message), { status: response.status });
+}
+
+async function callForJson(url, options) {
+  const response = await call(url, options);
+  return response.json().catch(noAnswer);
 }
 
 function offerLabels(labels) {
@@ -53,7 +66,7 @@ function offerLabels(labels) {
 
 async function start() {
   try {
-    const labels = await (await call("api/labels")).json();
+    const labels = await callForJson("api/labels");
     offerLabels(labels);
     const fields = labels.fields.map(field => `${field.name} (${field.values.length})`).join(", ");
     const searchable = labels.images ? `${labels.images.toLocaleString()} photos to search.` : "To search, start the server with --images.";
@@ -85,36 +98,55 @@ function fieldList(prediction) {
   return list;
 }
 
-async function tag(files) {
-  let failed = 0;
-  for (const [number, file] of files.entries()) {
-    byId("tag-status").textContent = `Tagging ${number + 1} of ${files.length}…`;
-    const query = new URLSearchParams({ top_k: 3, min_precision: byId("precision").value });
-    const body = new FormData();
-    body.append("files", file);
-    const image = element("img", { alt: "" });
-    const outcome = element("div", {});
-    try {
-      const { predictions: [prediction] } = await (await call(`api/predict?${query}`, { method: "POST", body })).json();
-      if (prediction.unfamiliar) outcome.append(element("div", { className: "unfamiliar" }, "This photo is unlike the training photos."));
-      outcome.append(pairList(prediction), fieldList(prediction));
-      show(image, file);
-    } catch (error) {
-      failed += 1;
-      outcome.append(element("div", { className: "failed" }, error.message));
-    }
-    outcome.append(element("div", { className: "quiet" }, file.name));
-    byId("tags").prepend(element("article", {}, image, outcome));
-  }
-  const tagged = files.length - failed;
-  byId("tag-status").textContent = `Tagged ${tagged} photo${tagged === 1 ? "" : "s"}.` + (failed ? ` ${failed} failed.` : "");
+function showProgress() {
+  const { given, tagged, failed } = uploads;
+  const done = tagged + failed;
+  const progress = done < given ? `Tagging ${done + 1} of ${given}…` : `Tagged ${tagged} photo${tagged === 1 ? "" : "s"}.`;
+  byId("tag-status").textContent = progress + (failed ? ` ${failed} failed.` : "");
 }
 
-function resultFigure(hit) {
+async function tagOne(file) {
+  const query = new URLSearchParams({ top_k: 3, min_precision: byId("precision").value });
+  const body = new FormData();
+  body.append("files", file);
+  const image = element("img", { alt: "" });
+  const outcome = element("div", {});
+  try {
+    const { predictions: [prediction] } = await callForJson(`api/predict?${query}`, { method: "POST", body });
+    if (prediction.unfamiliar) outcome.append(element("div", { className: "unfamiliar" }, "This photo is unlike the training photos."));
+    outcome.append(pairList(prediction), fieldList(prediction));
+    uploads.tagged += 1;
+  } catch (error) {
+    outcome.append(element("div", { className: "failed" }, error.message));
+    uploads.failed += 1;
+  }
+  outcome.append(element("div", { className: "quiet" }, file.name));
+  byId("tags").prepend(element("article", {}, image, outcome));
+  show(image, file);
+  showProgress();
+}
+
+// Photos that come while others are being tagged join the same count.
+function tag(files) {
+  if (!files.length) return;
+  if (uploads.tagged + uploads.failed === uploads.given) Object.assign(uploads, { given: 0, tagged: 0, failed: 0 });
+  uploads.given += files.length;
+  showProgress();
+  for (const file of files) uploadQueue = uploadQueue.then(() => tagOne(file));
+}
+
+// Scores lean high and crowd at the ends, where their digits say nothing. The rank gives the order there.
+function scoreText(score) {
+  if (score > 0.99) return "over 99%";
+  if (score < 0.01) return "under 1%";
+  return percent(score);
+}
+
+function resultFigure(hit, place) {
   const image = element("img", { alt: hit.path });
-  call(hit.url).then(response => response.blob()).then(blob => show(image, blob), () => {});
-  const score = element("b", {}, `${(100 * hit.score).toFixed(1)}%`);
-  return element("figure", { title: hit.path }, image, element("figcaption", {}, score, ` ${hit.path}`));
+  call(hit.url).then(response => response.blob()).then(blob => show(image, blob), () => noPreview(image));
+  const rank = element("div", {}, element("b", {}, `#${place + 1}`), ` ${scoreText(hit.score)}`);
+  return element("figure", {}, image, element("figcaption", {}, rank, hit.path));
 }
 
 async function search() {
@@ -125,7 +157,7 @@ async function search() {
   byId("search-status").textContent = "Searching…";
   try {
     if (!query.get("attribute") && !query.get("object")) throw new Error("Choose an attribute, an object or both.");
-    const found = await (await call(`api/search?${query}`)).json();
+    const found = await callForJson(`api/search?${query}`);
     if (number !== latestSearch) return;
     const asked = phrase(...found.others, found.attribute, found.object);
     byId("search-status").replaceChildren(`Best matches for ${asked} `, newMark(found.seen));
