@@ -21,10 +21,9 @@ from novelpair.backbones.hub import full_name
 from novelpair.backbones.runner import backbone_graph
 from novelpair.backbones.spec import spec_of
 from novelpair.compute.devices import check_device, device_for_methods
-from novelpair.io.table_reading import TableOptions
-from novelpair.datasets.readers.photo_cells import TableReading
 from novelpair.datasets.collection import Images, collect
 from novelpair.datasets.fill_table import FillTable, check_fill_output
+from novelpair.datasets.readers.photo_cells import TableReading
 from novelpair.datasets.reading import as_vectors, read_pairs
 from novelpair.errors import NotConvertible, NovelpairError, needs_full_installation
 from novelpair.inference.abstention import MinPrecision
@@ -38,6 +37,7 @@ from novelpair.inference.summary import Epoch, Summary
 from novelpair.inference.tagging import Tagger
 from novelpair.io.files import PathLike
 from novelpair.io.items import EmbeddedImage, Item, Skipped
+from novelpair.io.table_reading import TableOptions
 from novelpair.labels.schema import Field, Schema
 from novelpair.labels.vocabulary import Pair
 from novelpair.methods.registry import BUILT_IN

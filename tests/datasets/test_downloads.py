@@ -4,14 +4,18 @@ import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 from samples import encoded, problem, write_csv
 
+import novelpair
 from novelpair import NovelpairError, read_dataset
+from novelpair.cli.main import run
 from novelpair.datasets.collection import collect
 from novelpair.io import downloads
+from novelpair.labels.schema import Schema
 
 PHOTO = encoded(Image.new("RGB", (4, 4), "red"))
 
@@ -81,6 +85,22 @@ def test_failures_are_named_by_row_and_a_rerun_fetches_only_those(tmp_path, shop
     shop.requests.clear()
     assert [item.path for item in collect(table, download=True) if not item.fault] == data.paths.tolist()
     assert shop.requests == dict.fromkeys(["gone", "page", "huge", "to-file"], 1)
+
+
+@pytest.mark.parametrize("command", [["predict", "model"], ["search", "model"], ["serve", "model", "--images"]])
+def test_the_commands_that_take_images_download_too(tmp_path, shop, monkeypatch, command):
+    received = []
+
+    def receive(items, *arguments, **keywords):
+        received.extend(items)
+        raise NovelpairError("The model's own work is not tested here.")
+
+    model = SimpleNamespace(schema=Schema(), predict=lambda image: [], stream=receive, search=receive, index=receive)
+    monkeypatch.setattr(novelpair, "load", lambda *arguments, **keywords: model)
+    table = table_of(tmp_path, shop, "a.jpg")
+    port = ["--port", "0"] if command[0] == "serve" else []
+    run([*command, str(table), "--download", "--encoding", "cp1252", *port])
+    assert [Path(item.path).read_bytes() for item in received] == [PHOTO]
 
 
 def test_photos_are_fetched_side_by_side(tmp_path, shop):

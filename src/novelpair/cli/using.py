@@ -34,6 +34,9 @@ def predict(
     new_share: options.NewShare = "auto",
     path_column: options.PathColumn = None,
     images_root: options.ImagesRoot = None,
+    encoding: options.Encoding = None,
+    sheet_name: options.SheetName = None,
+    download: options.Download = False,
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
@@ -42,7 +45,7 @@ def predict(
 ) -> None:
     """Tag images."""
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
-    items = _items(loaded, images, path_column, images_root, object_column)
+    items = _items(loaded, images, path_column, images_root, encoding, sheet_name, download, object_column)
     if out:
         items = _other_than(out, items)
     skipped: list[Skipped] = []
@@ -69,6 +72,9 @@ def _items(
     images: list[Path],
     path_column: str | None,
     images_root: Path | None,
+    encoding: str | None,
+    sheet_name: str | None,
+    download: bool,
     object_column: str | None = None,
 ) -> Iterator["Item"]:
     from novelpair.datasets.collection import collect
@@ -79,6 +85,9 @@ def _items(
         object_column=object_column,
         images_root=images_root,
         remembered_path=model.schema.path,
+        encoding=encoding,
+        sheet_name=sheet_name,
+        download=download,
     )
 
 
@@ -118,6 +127,9 @@ def search(
     new_share: options.NewShare = "auto",
     path_column: options.PathColumn = None,
     images_root: options.ImagesRoot = None,
+    encoding: options.Encoding = None,
+    sheet_name: options.SheetName = None,
+    download: options.Download = False,
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
@@ -129,7 +141,7 @@ def search(
     from novelpair.report.sheets import write_contact_sheet
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
-    items = _items(loaded, images, path_column, images_root)
+    items = _items(loaded, images, path_column, images_root, encoding, sheet_name, download)
     if sheet:
         items = _other_than(sheet, items)
     found = loaded.search(items, query, attribute=attribute, object=object, top_k=top_k)
@@ -152,6 +164,9 @@ def serve(
     new_share: options.NewShare = "auto",
     path_column: options.PathColumn = None,
     images_root: options.ImagesRoot = None,
+    encoding: options.Encoding = None,
+    sheet_name: options.SheetName = None,
+    download: options.Download = False,
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
 ) -> None:
@@ -159,5 +174,5 @@ def serve(
     from novelpair.server.running import serve
 
     loaded = novelpair.load(model, backbone=backbone, device=device, new_share=new_share)
-    items = _items(loaded, images, path_column, images_root) if images else None
+    items = _items(loaded, images, path_column, images_root, encoding, sheet_name, download) if images else None
     serve(loaded, items, host, port, token)
