@@ -37,6 +37,8 @@ _TURNS = {
 
 # Editors leave megabytes of history in a PNG. Pillow's limit on all of a file's text, 64 MiB, still holds.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
+# Blocks above 32 MiB go back to the system when freed. Smaller ones stay with each thread that ever decoded an image.
+Image.core.set_block_size(max(Image.core.get_block_size(), 2**26))
 
 Picture = bytes | Image.Image
 """A file's content, or an image that the caller has opened."""
