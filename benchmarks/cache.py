@@ -5,7 +5,8 @@ import hashlib
 import numpy as np
 from measuring import describe_machine, scratch, seconds
 
-from novelpair.backbones.cache import VectorCache, cache_folder
+from novelpair.backbones.cache import VectorCache
+from novelpair.io.cache_folders import cache_folder
 
 describe_machine()
 with scratch():

@@ -83,7 +83,7 @@ def watch(*arguments):
 @contextmanager
 def scratch():
     """A temporary folder that also holds an empty feature cache. Converted networks are kept."""
-    from novelpair.backbones.cache import cache_folder
+    from novelpair.io.cache_folders import cache_folder
 
     graphs, before = cache_folder("graphs"), cache_folder("").parent
     graphs.mkdir(parents=True, exist_ok=True)

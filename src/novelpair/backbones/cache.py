@@ -14,11 +14,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 from filelock import FileLock
 from numpy.typing import NDArray
 
 from novelpair.errors import NovelpairError, needs_full_installation
+from novelpair.io.cache_folders import cache_folder
 from novelpair.io.files import write_whole
 from novelpair.progress import log
 
@@ -33,11 +33,6 @@ _KEYS_AT_ONCE = 900
 _SETTLED_SECONDS = 2
 
 Vector = NDArray[np.float32]
-
-
-def cache_folder(part: str) -> Path:
-    root = os.environ.get("NOVELPAIR_CACHE") or platformdirs.user_cache_dir("novelpair")
-    return Path(root).expanduser() / "v1" / part
 
 
 def write_checked(path: Path, content: bytes) -> None:

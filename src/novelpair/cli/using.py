@@ -152,7 +152,7 @@ def search(
     if json:
         say_json(found)
     else:
-        say_table([f"{match.score:.3f}", match.path] for match in found)
+        say_table([f"{match.score:.5f}", match.path] for match in found)
 
 
 def serve(

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from novelpair import __version__
-from novelpair.backbones.cache import cache_folder, read_checked, write_checked
+from novelpair.backbones.cache import read_checked, write_checked
+from novelpair.io.cache_folders import cache_folder
 from novelpair.progress import log
 
 SECONDS_BETWEEN = 30.0
