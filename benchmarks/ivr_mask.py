@@ -47,9 +47,8 @@ for same_start in False, True:
         [share_explained(channels[attributes == a], objects[attributes == a]) for a in range(len(dropped))]
     )
     print(f"same_start={same_start}: validation {method.settings.select} {model.summary.validation:.1f}")
-    print(
-        f"  the object explains {shares[dropped].mean():.1%} of a dropped channel, {shares[~dropped].mean():.1%} of a kept one"
-    )
+    print(f"  the object explains {shares[dropped].mean():.1%} of a dropped channel")
+    print(f"  and {shares[~dropped].mean():.1%} of a kept one")
     if not same_start:
         torch.manual_seed(0)
         at_first = dropped_channels(IVR(method.task, method.settings))

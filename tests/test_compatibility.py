@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import DEMO, rows_of
+from samples import DEMO, catalogue, rows_of
 from surface import surface
 
 import novelpair
@@ -72,6 +72,37 @@ def test_a_study_of_the_first_auto_goes_on_with_that_method(data, tmp_path):
         result = novelpair.tune(data, method="auto", trials=2, settings={"epochs": 2}, out=folder)
         assert [trial.figures for trial in result.trials] == [pytest.approx(row, abs=0.5) for row in expected]
     assert result.settings["noise"] == 0
+
+
+def test_a_model_of_many_fields():
+    """Format version 2: sets, blanks, the share of new pairs and unfamiliar photos."""
+    folder = STORED / "version-2"
+    expected = json.loads((folder / "expected.json").read_text())
+    model = novelpair.load(folder / "model")
+    for case in expected["cases"]:
+        predictions = model.predict(np.array(expected["vectors"]), **case["options"])
+        for prediction, stored in zip(predictions, case["predictions"], strict=True):
+            assert (prediction.status, prediction.unfamiliar) == (stored["status"], stored["unfamiliar"])
+            for name, guess in prediction.fields.items():
+                confidence = pytest.approx(stored["fields"][name]["confidence"], abs=1e-4)
+                assert vars(guess) == stored["fields"][name] | {"confidence": confidence}
+    assert novelpair.evaluate(model, catalogue(300)).row_accuracy == pytest.approx(expected["row_accuracy"], abs=1)
+
+
+@pytest.mark.parametrize("method", ["auto", "ivr"])
+def test_a_model_of_version_1_is_saved_as_version_2_and_tags_as_it_did(method, data, tmp_path):
+    old = novelpair.load(FIRST / "models" / method)
+    old.save(tmp_path)
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 2
+    predictions = novelpair.load(tmp_path).predict(data.features, min_precision=0.8)
+    assert predictions == old.predict(data.features, min_precision=0.8, new_share="balanced")
+    assert not any(prediction.unfamiliar for prediction in predictions)
+
+
+def test_a_bundle(data):
+    """A method as ONNX graphs. It was exported from the stored visprod model."""
+    tags = novelpair.load(STORED / "version-2/bundle").predict(data.features[:1], top_k=3)[0].tags
+    assert [vars(tag) for tag in tags] == [pytest.approx(tag, abs=1e-4) for tag in EXPECTED["models"]["visprod"]]
 
 
 def test_a_split_and_answers(data):

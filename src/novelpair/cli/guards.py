@@ -54,7 +54,7 @@ def _check_given_once(context: Any, given: list[Any]) -> None:
 
 def _check_outputs(parameters: list[Any], values: dict[str, Any]) -> None:
     outputs = []
-    inputs = []
+    inputs: list[Any] = []
     for parameter in parameters:
         value = values.get(parameter.name)
         if not value:

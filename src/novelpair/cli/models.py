@@ -160,6 +160,7 @@ def say_evaluation(result: "Evaluation") -> None:
     calibrated = result.calibrated
     causal = result.causal_protocol
     retrieval = result.retrieval
+    assert retrieval and result.reliability  # The evaluation of a model has both.
     say_table(
         [
             ["percent", "seen", "unseen", "harmonic", "area"],

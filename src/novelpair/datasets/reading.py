@@ -136,7 +136,7 @@ def _read_folder(root: Path, choice: ColumnChoice, reading: TableReading, attrib
 def _has_label_folders(data: Dataset, root: Path) -> bool:
     """Whether the photos lie in several folders whose names could have been labels."""
     base = os.path.abspath(root)
-    names = set()
+    names: set[str] = set()
     for folder in map(Path, {os.path.dirname(path) for path in data.paths}):
         if folder.is_relative_to(base):
             names.update(filter(is_label_name, folder.relative_to(base).parts))

@@ -63,7 +63,7 @@ def _problem(
         return
     message = f'{has_one.sum():,} cell(s) of "{field.name}" {advice}'
     examples = some([f'"{value[:60]}"' for value in values])
-    findings = findings_in(data, has_one, kind, f"Cells like this one in {field.name} {advice}.")
+    findings = findings_in(data, np.asarray(has_one), kind, f"Cells like this one in {field.name} {advice}.")
     yield Problem(kind, f"{message}: {examples} (rows {some(data.rows[has_one].tolist())}).", serious, (), findings)
 
 

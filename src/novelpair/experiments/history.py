@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -55,7 +56,7 @@ def _picture(histories: Mapping[str, list[Epoch]]) -> Figure:
         panel.set_xlabel("epoch")
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     for number, (name, history) in enumerate(histories.items()):
-        style = line_style(number) | {"marker": ".", "markersize": 3}
+        style: dict[str, Any] = line_style(number) | {"marker": ".", "markersize": 3}
         for stage in sorted({epoch.stage for epoch in history}):
             losses = {}
             figures = {}

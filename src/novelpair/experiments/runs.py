@@ -91,7 +91,9 @@ def tested(shared: Shared, run: Run) -> dict[str, dict[str, Any]] | str:
 
     model = Model(StoredModel(trained.head, None), method=trained.method)
     images = run.images(shared)
-    results = {world: _measured(model, images, world) | {"checkpoints": {}} for world in shared.worlds}
+    results: dict[str, dict[str, Any]] = {
+        world: _measured(model, images, world) | {"checkpoints": {}} for world in shared.worlds
+    }
     for metric in run.also_select:
         if metric in trained.checkpoints:
             trained.method.load_state_dict(trained.checkpoints[metric])

@@ -45,7 +45,7 @@ class AutoNetwork:
         if self._has_text:
             codes.append(_unit(vectors[:, -len(weights["text.centre"]) :]) - weights["text.centre"])
         if self._has_heads:
-            codes.append(self._field_logits(features))
+            codes += self._field_logits(features)
         return tuple(codes)
 
     def encode_pairs(self, pairs: Codes) -> Codes:
@@ -64,8 +64,10 @@ class AutoNetwork:
         offsets = blend * weights["gaussian.offsets"][attributes, objects]
         if self._has_heads:
             heads = score_weight(self._settings, "heads")
-            by_label[:, :label_count] += heads * images[-1][:, :label_count]
-            offsets += heads * weights["association"][attributes, objects]
+            with_kernel = self._settings["kernel"] is not False
+            by_label[:, :label_count] += heads * images[-1 if with_kernel else -2][:, :label_count]
+            if with_kernel:
+                offsets += heads * weights["association"][attributes, objects]
         residuals = weights["gaussian.residual_of"][attributes, objects].astype(np.int64)
         for columns in attributes, objects + self._shape[0], residuals + label_count:
             scores += by_label.take(columns, axis=1)
@@ -82,11 +84,12 @@ class AutoNetwork:
         hidden = np.maximum(hidden * weights[f"{name}.2.weight"] + weights[f"{name}.2.bias"], 0)
         return hidden @ weights[f"{name}.5.weight"].T + weights[f"{name}.5.bias"]
 
-    def _field_logits(self, features: np.ndarray) -> np.ndarray:
+    def _field_logits(self, features: np.ndarray) -> ImageCodes:
+        """The network's share of the logits, and the whole logits."""
         weights = self._weights
         logits = self._projector("heads.network", features)
         if "heads.kernel.references" not in weights:
-            return logits
+            return NETWORK_WEIGHT * logits, logits
         units = _unit(features)
         votes = np.tile(weights["heads.kernel.means"], (len(features), 1))
         for start in range(0, len(weights["heads.kernel.lengths"]), _REFERENCES_AT_ONCE):
@@ -95,7 +98,7 @@ class AutoNetwork:
             cosines = units @ references.T / weights["heads.kernel.lengths"][block]
             votes += np.exp(cosines - 1) @ weights["heads.kernel.coefficients"][block]
         votes = votes * weights["heads.kernel_gains"] + weights["heads.kernel_offsets"]
-        return NETWORK_WEIGHT * logits + KERNEL_WEIGHT * votes
+        return NETWORK_WEIGHT * logits, NETWORK_WEIGHT * logits + KERNEL_WEIGHT * votes
 
     def _prompts(self, attributes: np.ndarray, objects: np.ndarray) -> np.ndarray:
         prompts = self._weights["text.prompts"]

@@ -91,7 +91,7 @@ def split_values(cell: str, separator: str) -> list[str]:
 
 
 def has_label(labels: np.ndarray) -> Mask:
-    return labels.any(axis=1) if labels.ndim == 2 else labels != BLANK
+    return np.asarray(labels.any(axis=1)) if labels.ndim == 2 else labels != BLANK
 
 
 def cell_values(field: Field, labels: np.ndarray) -> list[list[str]]:

@@ -11,7 +11,7 @@ from novelpair.errors import NovelpairError
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT
 from novelpair.methods.base import Encoded, Stage, Task
 from novelpair.methods.blocks.losses import triplet, weighted_mean
-from novelpair.methods.blocks.metric import MetricEmbedding, MetricSettings
+from novelpair.methods.blocks.triplet_embedding import MetricEmbedding, MetricSettings
 from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.settings import LogRange, OneOf
 

@@ -14,7 +14,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 
 from novelpair.errors import NovelpairError
-from novelpair.inference.auto_network import USUAL_WEIGHTS, score_weight
+from novelpair.inference.auto_network import score_weight
 from novelpair.inference.fields import association
 from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT
 from novelpair.methods.base import Encoded, Method, Stage, Task
@@ -25,11 +25,10 @@ from novelpair.methods.blocks.prompts import CentredSimilarity, pair_prompts, pr
 from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.settings import DescentSettings, LogRange, OneOf, Share
 
-_CHOICES = {
-    "heads": (0.0, 0.5, 1.25, 2.5, 5.0),
-    "blend": (0.0, 0.01, 0.03, 0.06, 0.1, 0.2),
-    "text": (0.0, 20.0, 40.0),
-}
+# From the choice that leans most on how common the labels are, to the one that leans most on composing them.
+_HEADS_CHOICES = (2.5, True), (5.0, True), (5.0, False), (2.5, False), (1.25, False), (0.5, False), (0.0, False)
+_BLENDS = 0.0, 0.01, 0.03, 0.06, 0.1, 0.2
+_TEXT_WEIGHTS = 0.0, 20.0, 40.0
 _PAIR_ASSOCIATION = 0.2
 _STEPS_TIMES_FEATURES = 600_000
 _ENOUGH_STEPS_TIMES_FEATURES = 1_800_000
@@ -60,12 +59,22 @@ class AutoSettings(DescentSettings):
     """The most training images that the heads' kernel regression keeps. 0 leaves it out."""
     heads: NonNegativeFloat | None = None
     """Weight of the fields' heads in a pair's score. By default, chosen on held-out images."""
+    kernel: bool | None = None
+    """Whether the kernel, which favours seen pairs, counts in a pair's score. By default, chosen with `heads`."""
     blend: NonNegativeFloat | None = None
     """Weight of the Gaussian's log-likelihood. By default, chosen on held-out images."""
     text: NonNegativeFloat | None = None
     """Weight of the similarity to a text prompt, if the backbone has a text tower. By default, chosen likewise."""
 
-    _before_added: ClassVar = {"noise": 0.0, "ridge": 0.01, "text": 0.0, "heads_size": 0, "references": 0, "heads": 0.0}
+    _before_added: ClassVar = {
+        "noise": 0.0,
+        "ridge": 0.01,
+        "text": 0.0,
+        "heads_size": 0,
+        "references": 0,
+        "heads": 0.0,
+        "kernel": False,
+    }
     _former_defaults: ClassVar = {"input_dropout": 0.2}
 
 
@@ -145,13 +154,23 @@ class Auto(Method):
         return [Stage(steps=steps)]
 
     def scoring_choices(self) -> list[dict[str, Any]]:
-        """The usual weights come first."""
-        present = {"heads": self.heads is not None, "blend": True, "text": self.text.is_fitted}
-        names = [name for name in _CHOICES if present[name] and getattr(self.settings, name) is None]
-        choices = [dict(zip(names, values, strict=True)) for values in product(*(_CHOICES[name] for name in names))]
-        if self.heads:
-            choices.sort(key=lambda choice: any(choice[name] != USUAL_WEIGHTS[name] for name in names))
-        return choices if names else []
+        settings = self.settings
+        choices = []
+        for (heads, kernel), blend, text in product(_HEADS_CHOICES, _BLENDS, _TEXT_WEIGHTS):
+            choice: dict[str, Any] = {"blend": blend}
+            if self.heads:
+                choice |= {"heads": heads, "kernel": kernel}
+            if self.text.is_fitted:
+                choice["text"] = text
+            choice = {name: value for name, value in choice.items() if getattr(settings, name) is None}
+            if choice and choice not in choices:
+                choices.append(choice)
+        return choices
+
+    def _choice_rank(self, choice: dict[str, Any]) -> int:
+        """The heads vary less than the composed scores from one set of unseen pairs to the next, so they come first."""
+        heads = choice.get("heads"), choice.get("kernel")
+        return _HEADS_CHOICES.index(heads) if heads in _HEADS_CHOICES else 0
 
     def _compose(self, pairs: Tensor) -> Tensor:
         attributes = self.labels[ATTRIBUTE].index_select(0, pairs[:, ATTRIBUTE])
@@ -172,12 +191,12 @@ class Auto(Method):
         return losses
 
     def encode_images(self, features: Tensor) -> Encoded:
-        """The cosine network's vector, the Gaussian's projections, then the text's vector and the heads' logits."""
+        """The cosine network's vector, the Gaussian's projections, then the text's vector and the heads' two codes."""
         codes = [F.normalize(self.image(features)), self.gaussian.encode_images(features)]
         if self.text.is_fitted:
             codes.append(self.text.encode_images(features * self.feature_scale + self.feature_mean))
         if self.heads:
-            codes.append(self.heads(features))
+            codes += self.heads(features)
         return tuple(codes)
 
     def encode_pairs(self, pairs: Tensor) -> Encoded:
@@ -197,8 +216,12 @@ class Auto(Method):
             scores = torch.addmm(scores, images[2], pairs[5].T, alpha=score_weight(settings, "text"))
         if self.heads:
             # The heads' logits are laid out as the Gaussian's projections are: attributes, then objects.
-            logits = images[-1].index_select(1, attributes).add_(images[-1].index_select(1, objects))
-            scores = scores.add_(logits.add_(pairs[-1]), alpha=score_weight(settings, "heads"))
+            with_kernel = self.settings.kernel is not False
+            logits = images[-1] if with_kernel else images[-2]
+            opinion = logits.index_select(1, attributes).add_(logits.index_select(1, objects))
+            if with_kernel:
+                opinion += pairs[-1]
+            scores = scores.add_(opinion, alpha=score_weight(settings, "heads"))
         return scores
 
 

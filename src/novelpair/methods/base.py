@@ -175,6 +175,10 @@ class Method(nn.Module):
         """
         return []
 
+    def _choice_rank(self, choice: dict[str, Any]) -> int:
+        """A choice of lower rank is taken even if it validates worse than the best, by up to one standard error."""
+        return 0
+
     def encode_images(self, features: Tensor) -> Encoded:
         """Compute what `score` needs to know of each image.
 

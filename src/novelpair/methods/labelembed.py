@@ -5,7 +5,7 @@ from torch import Tensor
 from novelpair.methods.base import Encoded, Task
 from novelpair.methods.blocks.layers import relu_stack
 from novelpair.methods.blocks.losses import triplet
-from novelpair.methods.blocks.metric import MetricEmbedding, MetricSettings
+from novelpair.methods.blocks.triplet_embedding import MetricEmbedding, MetricSettings
 from novelpair.methods.examples import Batch
 
 

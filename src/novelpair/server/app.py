@@ -22,9 +22,9 @@ from novelpair.io.items import Item
 from novelpair.labels.schema import Field
 from novelpair.model import Model
 from novelpair.search.index import Index
+from novelpair.server.error_wording import without_flags
 from novelpair.server.guard import Guard
 from novelpair.server.page_files import PageFiles
-from novelpair.server.parameters import without_flags
 
 MAX_FILES = 32
 _MOST_RESULTS, _MOST_THREADS, _PHOTO_SIDE = 200, 4, 320

@@ -23,7 +23,6 @@ from novelpair.methods.registry import code_digest
 from novelpair.methods.settings import Settings
 from novelpair.progress import progress
 from novelpair.training.snapshots import Snapshots
-from novelpair.training.torch_network import scorer_for
 from novelpair.training.validation import Validation
 
 _STEPS_BETWEEN_VALIDATIONS = 30
@@ -265,7 +264,7 @@ class _StageRun:
         if self.stage.criterion:
             figures = {validation.metric: validation.on_unseen(self.method, self.stage.criterion)}
         else:
-            figures = validation.figures(scorer_for(self.method, validation.vectors))
+            figures = validation.figures(validation.rank(self.method))
         at.validated_at = at.step
         for metric, figure in figures.items():
             if figure > at.best_figures.get(metric, -math.inf):

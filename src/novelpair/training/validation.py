@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
+from novelpair.evaluation.protocols import Ranked
 from novelpair.evaluation.targets import Targets
-from novelpair.inference.scoring import Scorer
 from novelpair.labels.vocabulary import is_complete
 from novelpair.methods.base import Method, Task
 from novelpair.methods.settings import Settings
@@ -23,25 +23,30 @@ class Validation:
     ) -> None:
         images = images.take(is_complete(images.data.labels))
         self.vectors = images.vectors
+        self.pair_names = images.data.vocabulary.decode(images.data.labels)
         self.targets = Targets(task.vocabulary, task.seen.numpy(), images.data, settings.world)
         self.metric: str = settings.select
         self.metrics: list[str] = list(dict.fromkeys([settings.select, *also_select]))
         self._balanced = settings.select_balanced
 
-    def figures(self, scorer: Scorer) -> dict[str, float]:
-        """Every metric needs images of both seen and unseen pairs. Without them, the accuracy stands in."""
-        ranked = self.targets.rank(scorer)
-        if not ranked.has_both_kinds:
-            return dict.fromkeys(self.metrics, self.accuracy(scorer))
+    @property
+    def has_both_kinds(self) -> bool:
+        """Whether it has images of seen and of unseen pairs, which every metric needs."""
+        is_seen = self.targets.columns.seen[self.targets.truth]
+        return bool(is_seen.any() and not is_seen.all())
+
+    def rank(self, method: Method) -> Ranked:
+        return self.targets.rank(scorer_for(method, self.vectors))
+
+    def figures(self, ranked: Ranked) -> dict[str, float]:
+        """Each metric. Without both kinds of image, the accuracy stands in."""
+        if not self.has_both_kinds:
+            return dict.fromkeys(self.metrics, 100 * float(ranked.sweep.hits(0.0).mean()))
         return {metric: ranked.figure(metric, self._balanced) for metric in self.metrics}
 
     def figure(self, method: Method) -> float:
         """The figure that the settings select by."""
-        return self.figures(scorer_for(method, self.vectors))[self.metric]
-
-    def accuracy(self, scorer: Scorer) -> float:
-        """In percent, without bias."""
-        return 100 * float(self.targets.rank(scorer).sweep.hits(0.0).mean())
+        return self.figures(self.rank(method))[self.metric]
 
     def on_unseen(self, method: Method, criterion: Callable[[Tensor, Tensor], float]) -> float:
         """A stage's own criterion."""

@@ -66,12 +66,14 @@ class FieldHeads(nn.Module):
                 terms.append(F.cross_entropy(logits, labels, ignore_index=BLANK, reduction="sum"))
         return torch.stack(terms).sum() / len(batch.rows)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The network's share of the logits, and the whole logits."""
         logits = self.network(features)
+        share = NETWORK_WEIGHT * logits
         if not self.kernel.is_fitted:
-            return logits
+            return share, logits
         votes = self.kernel(features) * self.kernel_gains + self.kernel_offsets
-        return NETWORK_WEIGHT * logits + KERNEL_WEIGHT * votes
+        return share, share + KERNEL_WEIGHT * votes
 
 
 def _labels(examples: Examples, rows: Tensor) -> list[Tensor]:
