@@ -25,12 +25,13 @@ def check(
     json: options.Json = False,
 ) -> None:
     """Count a data set, and list its problems."""
-    from novelpair.datasets.findings import FINDINGS_SUFFIXES, finding_records, write_findings
+    from novelpair.datasets.findings import finding_records, write_findings
     from novelpair.datasets.outputs import check_output
+    from novelpair.io.table_writing import WRITABLE_SUFFIXES
 
     dataset = read_data(context, data)
     if out:
-        check_output(out, FINDINGS_SUFFIXES, dataset)
+        check_output(out, WRITABLE_SUFFIXES, dataset)
     audit = novelpair.check(dataset)
     findings = finding_records(dataset, audit.problems)
     if out:

@@ -47,9 +47,10 @@ def train(
 
     dataset = read_data(context, data)
     if history:
-        from novelpair.experiments.history import PICTURE_SUFFIXES, TABLE_SUFFIXES, write_history
+        from novelpair.experiments.history import PICTURE_SUFFIXES, write_history
+        from novelpair.io.table_writing import WRITABLE_SUFFIXES
 
-        check_output(history, TABLE_SUFFIXES + PICTURE_SUFFIXES, dataset)
+        check_output(history, WRITABLE_SUFFIXES + PICTURE_SUFFIXES, dataset)
     claim(out)  # Better refused now than after the wait.
     model = novelpair.train(
         dataset,

@@ -8,8 +8,6 @@ from novelpair.datasets.readers.folder_tables import FINDINGS_HEADER
 from novelpair.io.files import PathLike
 from novelpair.io.table_writing import write_table
 
-FINDINGS_SUFFIXES = ".csv", ".tsv", ".xlsx", ".parquet", ".jsonl"
-
 
 def finding_records(data: Dataset, problems: Sequence[Problem]) -> list[dict[str, Any]]:
     """A problem of the whole data set gets one record, without a row."""

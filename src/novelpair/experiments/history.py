@@ -11,10 +11,9 @@ from novelpair.errors import check_choice
 from novelpair.experiments.pictures import line_style, panels, save
 from novelpair.inference.summary import Epoch
 from novelpair.io.files import PathLike
-from novelpair.io.table_writing import write_table
+from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
 
 PICTURE_SUFFIXES = (".pdf", ".png", ".svg")
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 
 
 def write_history(histories: Mapping[str, list[Epoch]], file: PathLike) -> None:
@@ -26,7 +25,7 @@ def write_history(histories: Mapping[str, list[Epoch]], file: PathLike) -> None:
     """
     path = Path(file)
     suffix = path.suffix.lower()
-    check_choice("history format", suffix, PICTURE_SUFFIXES + TABLE_SUFFIXES)
+    check_choice("history format", suffix, PICTURE_SUFFIXES + WRITABLE_SUFFIXES)
     if suffix in PICTURE_SUFFIXES:
         save(_picture(histories), path)
     else:

@@ -102,3 +102,4 @@ _WRITERS = {
     ".parquet": _write_parquet,
     ".xlsx": write_workbook,
 }
+WRITABLE_SUFFIXES = tuple(_WRITERS)

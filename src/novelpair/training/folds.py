@@ -11,7 +11,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
-from novelpair.datasets.dataset import Dataset, group_columns
+from novelpair.datasets.dataset import Dataset, group_columns, split_names
 from novelpair.datasets.splitting import TooFewPairs, spare_pairs
 from novelpair.inference.new_share import BALANCED_SHARE, FEW_NEW_PHOTOS, NewShare
 from novelpair.inference.summary import ShareSource
@@ -53,7 +53,8 @@ def plan_folds(
     images = images.part("train")
     images = replace(images, data=replace(images.data, listed_pairs={"train": data.pairs("train")}))
     counts = _pair_counts(images.data)
-    if _has_rare_pairs(counts) or len(counts) == _possible_pairs(images.data):
+    has_one_side = not (data.schema.attribute and data.schema.object)  # Then there are no pairs to hold out.
+    if _has_rare_pairs(counts) or has_one_side:
         # Good and Turing: the next photo is of a new pair about as often as a photo's pair occurs only once.
         folds = Folds([], True, float((counts == 1).sum() / counts.sum()), "estimated")
     else:
@@ -62,11 +63,13 @@ def plan_folds(
     folds = _with_share(folds, new_share)
 
     splits = _random_folds(images, several, seed, group)
-    enough_new = sum(_is_new(split).sum() for split in splits) >= FEW_NEW_PHOTOS
-    if not (at_random and (enough_new or (several and new_share == "auto"))):
+    # Choosing a checkpoint needs photos of new pairs, and so does a share that the user gave.
+    needs_new_photos = not several or new_share != "auto"
+    lacks_new_photos = sum(_is_new(split).sum() for split in splits) < FEW_NEW_PHOTOS
+    if not at_random or (needs_new_photos and lacks_new_photos):
         try:
             first = held_out_split(images, seed, group).data
-            first = replace(first, splits=np.where(first.splits == "train", "train", "val"))
+            first = replace(first, splits=np.where(first.splits == "test", "val", split_names(first)))
             splits = [first, *redrawn(first, seed, ENOUGH_UNSEEN_PAIRS)] if several else [first]
         except TooFewPairs:
             if not several:
@@ -83,12 +86,6 @@ def _with_share(folds: Folds, new_share: NewShare) -> Folds:
 def _pair_counts(data: Dataset) -> np.ndarray:
     labels = data.labels[is_complete(data.labels)]
     return np.bincount(positions(labels, distinct_pairs(labels)))
-
-
-def _possible_pairs(data: Dataset) -> int:
-    """The same as the number of pairs if one side of the pair has no column. Nothing can be new then."""
-    attributes, objects = (len(np.unique(column)) for column in distinct_pairs(data.labels).T)
-    return attributes * objects if min(attributes, objects) == 1 else -1
 
 
 def _has_rare_pairs(counts: np.ndarray) -> bool:

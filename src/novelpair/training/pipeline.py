@@ -32,6 +32,8 @@ from novelpair.training.torch_network import scorer_for, weights_of
 from novelpair.training.validation import Validation
 
 _MOST_FOR_CALIBRATION = 10_000
+_LEAST_FOR_CALIBRATION = 500
+_MOST_MARGINALS = 10_000_000  # Calibration holds each image's probability of every label, several times over.
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,8 +179,9 @@ def without_test(images: EmbeddedDataset) -> EmbeddedDataset:
 def _score_fold(method: Method, images: EmbeddedDataset, split: Dataset) -> ScoredFold:
     task = method.task
     held = replace(images, data=split).part("val")
-    if len(held.data) > _MOST_FOR_CALIBRATION:
-        held = held.take(np.random.default_rng(0).permutation(len(held.data)) < _MOST_FOR_CALIBRATION)
+    most = min(_MOST_FOR_CALIBRATION, max(_LEAST_FOR_CALIBRATION, _MOST_MARGINALS // sum(task.vocabulary.shape)))
+    if len(held.data) > most:
+        held = held.take(np.random.default_rng(0).permutation(len(held.data)) < most)
     return ScoredFold(
         scorer=scorer_for(method, held.vectors),
         candidates=Candidates.among(task.vocabulary, task.seen.numpy()),
