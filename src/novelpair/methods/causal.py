@@ -31,17 +31,19 @@ class CausalSettings(IndependenceSettings):
     lambda_ig: Annotated[NonNegativeFloat, OneOf(0.0, 0.1, 1.0, 10.0, 100.0)] = 0.0
     """Weight of recovering labels from the generator's output."""
     margin: NonNegativeFloat = 0.5
-    # The published UT-Zappos settings at ten times their rate. HSIC, taken within labels, needs the batch.
+    # The published UT-Zappos settings, for at most a fifth of their steps. Higher rates make training erratic.
     lambda_oh: NonNegativeFloat = 450.0
-    learning_rate: PositiveFloat = 3e-3
+    learning_rate: PositiveFloat = 3e-4
     batch_size: Annotated[int, Field(ge=2)] = 2048
-    max_steps: PositiveInt = 1200
+    patience: PositiveInt = 800
+    max_steps: PositiveInt = 2100
 
     _former_defaults: ClassVar = {
         "mu": 10.0,
         "lambda_oh": 2.0,
         "learning_rate": 1e-3,
         "batch_size": 256,
+        "patience": 400,
         "max_steps": 4000,
     }
 
