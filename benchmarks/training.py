@@ -18,6 +18,7 @@ from novelpair.training.pipeline import task_of
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--auto", metavar="DATA", help="instead, time auto on this data set and on ten times its images")
+parser.add_argument("methods", nargs="*", default=["ivr", "compcos", "causal"])
 arguments = parser.parse_args()
 
 
@@ -53,7 +54,7 @@ describe_machine()
 if arguments.auto:
     time_auto(arguments.auto)
 else:
-    for name in "ivr", "compcos", "causal":
+    for name in arguments.methods:
         # A shared machine's speed drifts, so its rate is measured beside each epoch, and medians are taken.
         rate, took, operations = np.median([(multiply_rate(), *epoch(name, 23_000)) for _ in range(3)], axis=0)
         share = f"{operations / took / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"

@@ -78,7 +78,7 @@ def test_the_research_guide(cli, tmp_path, monkeypatch):
     )
     torch.save({"features": torch.tensor(data.features), "files": data.paths.tolist()}, "ut-zappos/features.t7")
     follow("research.md", cli, monkeypatch)
-    assert re.search(r"\| 5:5 +\| tuned +\| 2 ", Path("results/results.md").read_text())
+    assert re.search(r"\| 5:5 +\| tuned +\| study/best.toml +\| 2 ", Path("results/results.md").read_text())
     assert novelpair.evaluate(novelpair.load("bilinear"), "ut-zappos").auc > 50
 
 

@@ -49,6 +49,13 @@ def cached_vectors(cache):
         return dict(database.execute("SELECT key, value FROM entries"))
 
 
+def without_timing(content):
+    """A benchmark's run records how long it took, and its checksum covers that."""
+    if b'"cpu_seconds"' not in content:
+        return content
+    return {key: value for key, value in json.loads(content).items() if key not in ("cpu_seconds", "checksum")}
+
+
 @pytest.mark.parametrize("verb", ["embed", "train", "benchmark"])
 def test_kills(verb, photos, tiny, own_cache, tmp_path):
     out, pristine = tmp_path / "out", tmp_path / "pristine"
@@ -68,7 +75,9 @@ def test_kills(verb, photos, tiny, own_cache, tmp_path):
     shutil.copytree(out, pristine)
 
     def outcome():
-        return cached_vectors(own_cache) if verb == "embed" else contents(out)
+        if verb == "embed":
+            return cached_vectors(own_cache)
+        return {name: without_timing(content) for name, content in contents(out).items()}
 
     def reset():
         shutil.rmtree(out)

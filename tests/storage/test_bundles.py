@@ -22,6 +22,21 @@ print(json.dumps({"tags": [vars(tag) for tag in tags], "imported": heavy}))
 
 
 @pytest.fixture(scope="module")
+def visprod_folder(once, photos, tiny):
+    """Unlike `auto`, which NumPy runs, this method has a network to convert."""
+
+    def make(folder):
+        novelpair.train(photos, backbone=tiny, method="visprod", settings={"epochs": 3}).save(folder)
+
+    return once("visprod", make)
+
+
+@pytest.fixture(scope="module")
+def visprod_bundle(once, visprod_folder):
+    return once("bundle-of-visprod", lambda folder: novelpair.load(visprod_folder).export(folder, bundle=True))
+
+
+@pytest.fixture(scope="module")
 def bundle(once, model):
     return once("bundle-of-model", lambda folder: model.export(folder, bundle=True))
 
@@ -41,23 +56,24 @@ def test_a_bundle_needs_neither_torch_nor_the_cache(bundle, model, photos, tmp_p
     assert in_a_fresh_process(bundle, photo) == {"tags": expected, "imported": []}
 
 
-def test_an_ordinary_model_needs_torch_only_the_first_time(model, model_folder, photos, own_cache):
+def test_an_ordinary_model_needs_torch_only_the_first_time(visprod_folder, photos, own_cache):
+    model = novelpair.load(visprod_folder)
     for converted in own_cache.glob("v1/graphs/*.network"):
         converted.unlink()
     # Which of the two runs a backbone is decided by a race, and torch may win it on so small a network.
     write_checked(own_cache / f"v1/graphs/{model._backbone.spec.fingerprint}.choice", b"onnx")
 
-    first = in_a_fresh_process(model_folder, photos.parent / "images/000.png")
+    first = in_a_fresh_process(visprod_folder, photos.parent / "images/000.png")
     assert "torch" in first["imported"]
     new_photo = photos.parent / "images/050.png"
-    second = in_a_fresh_process(model_folder, new_photo)
+    second = in_a_fresh_process(visprod_folder, new_photo)
     assert second == {"tags": tags_like(model, new_photo), "imported": []}
 
 
 @pytest.mark.parametrize("part", ["tensors", "network", "backbone"])
 @pytest.mark.parametrize("damage", ["missing", "cut short", "altered"])
-def test_a_damaged_part_is_refused(bundle, tmp_path, part, damage):
-    (path,) = shutil.copytree(bundle, tmp_path / "bundle").glob(f"{part}-*")
+def test_a_damaged_part_is_refused(visprod_bundle, tmp_path, part, damage):
+    (path,) = shutil.copytree(visprod_bundle, tmp_path / "bundle").glob(f"{part}-*")
     content = path.read_bytes()
     if damage == "missing":
         path.unlink()

@@ -120,8 +120,12 @@ def test_no_output_replaces_an_input(cli, model_folder, photos, tmp_path):
     assert "part of the data" in cli(*train, table, status=1)
     assert "part of the data" in cli(*train, table.parent / "images/000.png", status=1)
     assert "ends in .csv" in cli(*train, tmp_path / "history.doc", status=1)
-    assert "ends in .html" in cli("compare", model_folder, model_folder, table, "--out", table, status=1)
-    assert "ends in .npz" in cli("evaluate", model_folder, table, "--scores", table, status=1)
+    compare = "compare", model_folder, model_folder, table, "--out"
+    assert "part of the data" in cli(*compare, table, status=1)
+    assert "ends in .html" in cli(*compare, tmp_path / "page.doc", status=1)
+    evaluate = "evaluate", model_folder, table, "--scores"
+    assert "part of the data" in cli(*evaluate, table, status=1)
+    assert "ends in .npz" in cli(*evaluate, tmp_path / "scores.doc", status=1)
     assert table.read_bytes() == photos.read_bytes() and not (tmp_path / "model").exists()
 
 

@@ -64,6 +64,8 @@ def _check_outputs(parameters: list[Any], values: dict[str, Any]) -> None:
         elif parameter.type_descriptor.annotation in (Path, list[Path]) or parameter.name in _NAMES_OR_PATHS:
             inputs += [value] if isinstance(value, str) else value
     for output in outputs:
+        if values.get("bundle") and os.path.isdir(output):
+            continue  # A bundle holds the whole model, so it may take the model's own folder.
         # A model is written as a folder, in which model.json is replaced.
         file = output / "model.json" if os.path.isdir(output) else output
         check_not_among(file, _files_read(inputs))

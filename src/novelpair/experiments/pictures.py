@@ -41,5 +41,7 @@ def save(figure: Figure, *files: Path) -> None:
         for text in legend.get_texts():
             text.set_parse_math(False)
     for file in files:
+        # Without a date, the same figures give the same file.
+        metadata = {"CreationDate": None} if file.suffix == ".pdf" else None
         with replacing(file) as temporary, matplotlib.rc_context({"pdf.fonttype": _TRUETYPE}):
-            figure.savefig(temporary, dpi=120)
+            figure.savefig(temporary, dpi=120, metadata=metadata)
