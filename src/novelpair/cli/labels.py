@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def review(
     context: Context,
     data: options.Data,
-    top_k: Annotated[int | None, Option(min=1, help="Rows to list. By default, the most suspect tenth.")] = None,
+    top_k: Annotated[int | None, Option(min=1, help="Cells to list. By default, a tenth of each field.")] = None,
     out: Annotated[Path | None, Option(help="An .html page with the photos, or a table, to write.")] = None,
     split: Annotated[str | None, Option(help="Look only at train, val or test.")] = None,
     sheet: Annotated[Path | None, Option(help="Instead, write an HTML sheet on which people rate the labels.")] = None,
@@ -33,8 +33,10 @@ def review(
     json: options.Json = False,
 ) -> None:
     """List labels that are probably wrong, or have people rate them."""
+    from novelpair.datasets.outputs import check_output
     from novelpair.report.html import check_not_input
-    from novelpair.report.sheets import write_rating_sheet, write_suspects
+    from novelpair.report.sheets import write_rating_sheet
+    from novelpair.report.suspects import SUFFIXES, write_suspects
     from novelpair.reviewing.rating import questions, score_answers
     from novelpair.storage import model_folder
 
@@ -49,8 +51,10 @@ def review(
             if precision == "fp32":
                 precision = stored.backbone.spec.precision
     dataset = read_data(context, data, schema)
-    for file in filter(None, (out, sheet)):
-        check_not_input(file, dataset)
+    if out:
+        check_output(out, SUFFIXES, dataset)
+    if sheet:
+        check_not_input(sheet, dataset)
     if answers:
         _say_agreement(score_answers(dataset, answers), json)
     elif sheet:
@@ -65,7 +69,7 @@ def review(
             dataset, split=split, top_k=top_k, seed=seed, backbone=backbone, precision=precision, device=device
         )
         if out:
-            write_suspects(result, out)
+            write_suspects(result, dataset, out)
             log.info("Wrote %s.", out)
         if json:
             say_json(result)

@@ -1,5 +1,6 @@
 """Finds labels that are probably wrong: those that a model which never saw the image finds least likely."""
 
+import dataclasses
 import math
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -70,6 +71,7 @@ class Suspect:
     value_probability: float = 0.0
     suggested_value: str = ""
     suggestion_confidence: float = 0.0
+    cells: dict[str, str] = dataclasses.field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -193,6 +195,7 @@ def _doubts(data: Dataset, fold: ScoredFold, guessed: Guessed, calibration: Cali
     by_value = value_log_probabilities(guessed, calibration, data.schema)
     scalings = scalings_by_field(calibration, data.schema)
     doubts = []
+    cells = {field.name: cell_values(field, labels) for field, labels in labels_by_field(data).items()}
     for field, labels in labels_by_field(data).items():
         scaling = scalings[field.name]
         if field.multi_valued:
@@ -218,6 +221,7 @@ def _doubts(data: Dataset, fold: ScoredFold, guessed: Guessed, calibration: Cali
                 value_probability=float(probabilities[row]),
                 suggested_value=data.schema.separator.join(suggestions[row]),
                 suggestion_confidence=float(guessed.confidences[field.name][row]),
+                cells={name: data.schema.separator.join(column[row]) for name, column in cells.items()},
             )
             doubts.append(_Doubt(float(log_probabilities[row]), suspect))
     return doubts
