@@ -1,5 +1,6 @@
 """The command that fills a table's blanks."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -62,3 +63,18 @@ def fill(
             f"rows {some(result.unfamiliar)}."
         )
     say(f"Wrote {result.rows:,} rows to {out}.")
+    if any(counts["review"] for counts in result.fields.values()):
+        say("To settle the cells that are left for review:", f"  {queue_command(model, out, download)}")
+
+
+def queue_command(model: Path, filled: Path, download: bool = False) -> str:
+    words = [
+        "novelpair",
+        "serve",
+        str(model),
+        "--queue",
+        str(filled),
+        "--answers",
+        str(filled.with_name("answers.csv")),
+    ]
+    return shlex.join([*words, "--download"] if download else words)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from novelpair.datasets.fill_origins import Origin, remember_origin
 from novelpair.datasets.outputs import check_suffix
 from novelpair.datasets.readers.headers import Table, columns_named, read_table
 from novelpair.datasets.readers.photo_cells import TableReading, photos_of_cells
@@ -20,7 +21,7 @@ from novelpair.labels.schema import Schema
 from novelpair.progress import log
 
 STATUSES = "given", "filled", "review", "skipped"
-_NOTES = "status", "suggestion", "confidence"
+NOTES = "status", "suggestion", "confidence"
 _MOST_UNNAMED_COLUMNS = 50
 
 
@@ -51,7 +52,7 @@ class FillTable:
         self._fields = fields
         self._separator = schema.separator
         reading = reading or TableReading()
-        roles = {name: _role(schema, name) for name in fields}
+        roles = {name: column_role(schema, name) for name in fields}
         remembered = {"path": schema.path} | {role: name for name, role in roles.items()}
         grids = list(readings(self._path, reading.options))
         self._table = read_table(self._path, ["path"], list(roles.values()), {"path": path_column}, remembered, grids)
@@ -63,6 +64,8 @@ class FillTable:
         self._group = self._group_column(group) if group else None
 
         found = self._table.roles
+        root = existing_path(reading.images_root).absolute() if reading.images_root else None
+        self._origin = Origin(table=self._path.absolute(), images_root=root, path_column=self._header[found["path"]])
         self._columns = {name: found[role] if role in found else self._add(name) for name, role in roles.items()}
         self._notes = {name: self._note_columns(self._header[column]) for name, column in self._columns.items()}
         self._cells = {number: cells + [""] * (len(self._header) - len(cells)) for number, cells in self._table.rows}
@@ -95,6 +98,7 @@ class FillTable:
                 changes[row.number] = {index: value for index, value in cells.items() if index >= width}
         edits = Edits(self._table.header_row, width, self._header[width:], changes)
         write_copy(Path(out).expanduser(), self._original, edits)
+        remember_origin(out, self._origin)
         return counts
 
     def _add(self, name: str) -> int:
@@ -111,7 +115,7 @@ class FillTable:
 
     def _note_columns(self, header: str) -> list[int]:
         """The status, suggestion and confidence. Those of an earlier fill are used again."""
-        names = [f"{header}_{note}" for note in _NOTES]
+        names = [f"{header}_{note}" for note in NOTES]
         own = self._table.header
         earlier = [own.index(name) for name in names if name in own]
         for number, cells in self._table.rows:
@@ -183,7 +187,7 @@ def _with_unnamed_columns(table: Table, original: Grid) -> Table:
     return replace(table, header=header, rows=padded, overlong=overlong)
 
 
-def _role(schema: Schema, name: str) -> str:
+def column_role(schema: Schema, name: str) -> str:
     """The pair is also found under the usual headers, unless other fields could be mistaken for it."""
     if not schema.others and name == schema.object:
         return "object"

@@ -1,4 +1,4 @@
-"""What a request must pass before any work is done for it: host, token, size and a free place."""
+"""What a request must pass before any work is done for it: host, token, origin, size and a free place."""
 
 import asyncio
 import hmac
@@ -54,7 +54,7 @@ class Guard:
             await send(message)
 
         is_api, is_upload = scope["path"].startswith("/api/"), scope["method"] == "POST"
-        if refusal := self._refusal(Headers(scope=scope), is_api, is_upload):
+        if refusal := self._refusal(Headers(scope=scope), scope["path"], is_api, is_upload):
             return await refusal(scope, receive, with_headers)
         self.free[is_upload] -= is_api
         try:
@@ -62,7 +62,7 @@ class Guard:
         finally:
             self.free[is_upload] += is_api
 
-    def _refusal(self, headers: Headers, is_api: bool, is_upload: bool) -> JSONResponse | None:
+    def _refusal(self, headers: Headers, path: str, is_api: bool, is_upload: bool) -> JSONResponse | None:
         # A web page could otherwise point a name of its own at this machine, and read the photos.
         if self.local_only and not self.token and not is_loopback(_host_name(headers.get("host", ""))):
             return JSONResponse({"detail": "Use localhost, or start the server with --token or --host."}, 403)
@@ -72,6 +72,8 @@ class Guard:
             return JSONResponse(
                 {"detail": "Send the token as Authorization: Bearer."}, 401, {"WWW-Authenticate": "Bearer"}
             )
+        if path.startswith("/api/queue") and _is_cross_site(headers):
+            return JSONResponse({"detail": "Only this server's own page may use the queue."}, 403)
         if (length := headers.get("content-length", "")).isdecimal() and int(length) > MAX_REQUEST_BYTES:
             return JSONResponse({"detail": _TOO_LARGE}, 413)
         if self.free[is_upload] <= 0:
@@ -82,6 +84,13 @@ class Guard:
 def _bears(header: str, token: str) -> bool:
     scheme, _, given = header.partition(" ")
     return scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), token.encode())
+
+
+def _is_cross_site(headers: Headers) -> bool:
+    """Whether a browser sent this for another site's page. Other clients send neither header."""
+    if "sec-fetch-site" in headers:  # This stays true behind a proxy that rewrites the host.
+        return headers["sec-fetch-site"] not in ("same-origin", "none")
+    return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
 
 
 def _host_name(header: str) -> str:

@@ -11,17 +11,21 @@ from novelpair.errors import NovelpairError, import_extra
 from novelpair.io.items import Item
 from novelpair.model import Model
 from novelpair.progress import log
+from novelpair.reviewing.queue import Queue
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
     from uvicorn import Server
 
 
-def serve(model: Model, images: Iterable[Item] | None, host: str, port: int, token: str | None) -> None:
+def serve(
+    model: Model, images: Iterable[Item] | None, host: str, port: int, token: str | None, queue: Queue | None = None
+) -> None:
     for module in "uvicorn", "fastapi", "python_multipart":
         import_extra(module, "serve")
     from novelpair.server.app import create_app
     from novelpair.server.guard import is_loopback
+    from novelpair.server.queue_routes import queue_routes
 
     if token is not None and not (token and token.isascii() and token.isprintable()):
         raise NovelpairError("The token must be plain ASCII, and not empty.")
@@ -35,14 +39,18 @@ def serve(model: Model, images: Iterable[Item] | None, host: str, port: int, tok
         # asyncio sets this only on sockets that name their protocol. Without it each reply waits 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if not is_loopback(host) and not token:
-            log.warning("Anyone who can reach %s can use the model and see the images. Add --token.", host)
+            rights = "see the images and change the answers" if queue else "use the model and see the images"
+            log.warning("Anyone who can reach %s can %s. Add --token.", host, rights)
         model.predict(Image.new("RGB", (8, 8)))  # Loads the backbone, so that a fault shows now.
         index = None if images is None else model.index(images)
         warn_skipped(index.skipped if index else ())
-        app = create_app(model, index, token, is_loopback(host))
-        log.info(
-            "Serving on http://%s:%d. Ctrl-C stops it.", f"[{host}]" if ":" in host else host, listener.getsockname()[1]
-        )
+        app = create_app(model, index, token, is_loopback(host), queue_routes(queue) if queue else None)
+        name = f"[{host}]" if ":" in host else host
+        address = f"http://{name}:{listener.getsockname()[1]}"
+        log.info("Serving on %s. Ctrl-C stops it.", address)
+        if queue:
+            done = queue.progress()
+            log.info("The queue is at %s/queue.html: %d of %d cells are answered.", address, done.answered, done.cells)
         try:
             http_server(app).run([listener])
         except KeyboardInterrupt:

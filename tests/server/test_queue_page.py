@@ -1,0 +1,162 @@
+"""The review queue as people use it: a real server and a real browser."""
+
+import csv
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+from samples import HOSTILE, write_csv
+
+import novelpair
+
+pytest_plugins = ["shop_fixtures"]
+
+TOKEN = {"Authorization": "Bearer secret"}
+
+
+@contextmanager
+def queue_server(model, folder, port=0):
+    """Yields its address. It ends by being killed."""
+    files = ["--queue", folder / "filled.xlsx", "--answers", folder / "answers.csv"]
+    command = [sys.executable, "-m", "novelpair", "serve", model, *files, "--token", "secret", "--port", str(port)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            line = next(line for line in process.stderr if "Serving on" in line or "rror" in line)
+            assert "Serving on" in line, line
+            yield httpx.URL(line.partition("Serving on ")[2].partition(". ")[0])
+        finally:
+            process.kill()
+
+
+def log_in(page, address):
+    page.goto(f"{address}/queue.html")
+    page.fill("#token", "secret")
+    press(page, "Enter")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+        expect(page.locator("body")).to_have_attribute("aria-busy", "false", timeout=30_000)
+
+
+def shown(page):
+    return page.get_attribute("#photo img", "alt")
+
+
+def answers_in(folder):
+    with open(folder / "answers.csv", encoding="utf-8-sig") as file:
+        return {Path(row["path"]).name: row for row in csv.DictReader(file)}
+
+
+@pytest.fixture
+def old_table(shop_table, shop_model, tmp_path):
+    """Fills six arrivals, which lack a colour or marks, and returns the table that the model was trained on."""
+    photos = sorted(shop_table.parent.parent.glob("photos/images/*.png"))
+    rows = [["path", "title", "type", "colour", "tone", "marks"]]
+    for number in range(6):
+        (tmp_path / f"{number}.png").write_bytes(photos[10 + number].read_bytes() + b"new")
+        rows.append([f"{number}.png", HOSTILE, "disc", "", "bright", "round"])
+    rows[6][3:] = ["red", "bright", ""]
+    counts = shop_model.fill(
+        write_csv(tmp_path / "new.csv", rows), tmp_path / "filled.xlsx", min_precision=0.999
+    ).fields
+    assert (counts["colour"]["review"], counts["marks"]["review"]) == (5, 1)
+    return shop_table
+
+
+def test_from_fill_through_a_reload_and_a_killed_server_to_a_new_model(desktop, cli, shop_folder, old_table, tmp_path):
+    page = desktop
+    said = {"5.png": "red"}
+
+    def pass_over_the_set():
+        if shown(page) == "5.png":
+            press(page, "ArrowRight")
+
+    def choose(key, place):
+        pass_over_the_set()
+        said[shown(page)] = page.locator("#choices .value").nth(place).inner_text()
+        press(page, key)
+
+    with queue_server(shop_folder, tmp_path) as address:
+        log_in(page, address)
+        expect(page.locator("#details")).to_contain_text(HOSTILE)
+        choose("Enter", 0)
+        choose("3", 2)
+        page.reload()
+        expect(page.locator("#count")).to_have_text("2 of 6 answered")
+        press(page, "ArrowLeft")
+        expect(page.locator("#count")).to_have_text("1 of 6 answered")
+        choose("2", 1)
+
+        pass_over_the_set()
+        said[shown(page)] = "navy blue"
+        page.keyboard.type("NAVY  Blue")
+        expect(page.locator("#choices .value")).to_have_text(["navy blue"])
+
+        def lose_the_reply(route):
+            route.fetch()
+            route.abort()
+
+        page.route("**/answer", lose_the_reply, times=1)
+        press(page, "Enter")
+        expect(page.locator("#count")).to_have_text("3 of 6 answered")
+        pass_over_the_set()
+
+    said[shown(page)] = "=teal"
+    page.keyboard.type("=teal\n")
+    expect(page.locator("#status")).to_contain_text("not saved yet")
+    assert len(answers_in(tmp_path)) == 3
+
+    with queue_server(shop_folder, tmp_path, address.port):
+        expect(page.locator("#count")).to_have_text("4 of 6 answered", timeout=30_000)
+        pass_over_the_set()
+        said[shown(page)] = "=teal"
+        page.keyboard.type("tea")
+        press(page, "Enter")
+        if page.is_visible("#again"):
+            page.click("#again")
+        expect(page.locator("#prompt")).to_contain_text("choose all")
+        press(page, "1")
+        ticked = page.locator("[aria-pressed=true] .value").all_inner_texts()
+        page.keyboard.type("wavy")
+        press(page, "Enter", "Enter")
+        expect(page.locator("#rest-title")).to_have_text("Every cell is answered")
+
+    answers = answers_in(tmp_path)
+    assert {name: row["colour"].strip() for name, row in answers.items()} == said
+    assert answers["5.png"]["marks"].split(";") == [*ticked, "wavy"]
+    cli("train", old_table, tmp_path / "answers.csv", "--from", shop_folder, "--out", tmp_path / "new-model")
+    values = {field.name: field.values for field in novelpair.load(tmp_path / "new-model").fields}
+    assert "=teal" in values["colour"] and "wavy" in values["marks"]
+
+
+@pytest.mark.parametrize("page", [375], indirect=True)
+def test_a_phone_beside_other_clients(page, shop_folder, old_table, tmp_path):
+    with queue_server(shop_folder, tmp_path) as address, httpx.Client(base_url=address, trust_env=False) as client:
+        log_in(page, address)
+        for part in "#photo img", "#choices button >> nth=-1", "#accept":
+            expect(page.locator(part)).to_be_in_viewport(ratio=1)
+
+        def ask(headers):
+            return client.post("/api/queue/next", json={"person": "bob"}, headers=headers)
+
+        assert ask({}).status_code == 401
+        for foreign in {"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}:
+            assert ask(TOKEN | foreign).status_code == 403
+        assert ask(TOKEN | {"Origin": str(address)}).json()["question"]["name"] != shown(page)
+
+        name = shown(page)
+        page.click("[title='Change type']")
+        expect(page.locator("#prompt")).to_contain_text("type “disc”")
+        page.click("#choices >> text=ring")
+        expect(page.locator("#status")).to_have_text("Saved type: ring.")
+        assert answers_in(tmp_path)[name]["type"] == "ring"
+
+
+def test_the_queue_needs_its_answers(cli):
+    assert "go together" in cli("serve", "model", "--queue", "filled.csv", status=1)
