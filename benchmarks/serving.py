@@ -31,22 +31,11 @@ threading.Thread(target=server.run, args=([listener],), daemon=True).start()
 client = httpx.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=120, trust_env=False)
 
 
-def one_pass(matrix):
-    return seconds(lambda: matrix @ matrix[0], 30)
-
-
 pair = dict(zip(("attribute", "object"), model.seen_pairs[0], strict=True))
 query = seconds(lambda: client.get("/api/search", params=pair).raise_for_status(), 30)
-for name, matrix in (
-    ("the features", vectors),
-    ("the index's codes", np.concatenate(index._scorer.images, axis=1)),
-):
-    took = one_pass(matrix)
-    print(
-        f"query {1000 * query:.1f} ms; "
-        f"one pass over {name} {tuple(matrix.shape)} {1000 * took:.1f} ms; {query / took:.2f}x"
-    )
-del vectors, matrix
+took = seconds(lambda: vectors @ vectors[0], 30)
+print(f"query {1000 * query:.1f} ms; one pass over {vectors.shape} {1000 * took:.1f} ms; {query / took:.2f}x")
+vectors = None
 expected = [(row.tags[0].attribute, row.tags[0].object) for row in model.predict(data.paths.tolist())]
 
 

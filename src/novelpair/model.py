@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from novelpair import __version__
 from novelpair.backbones.cache import kept
 from novelpair.backbones.embedder import Embedder
 from novelpair.backbones.hub import full_name
+from novelpair.backbones.phrases import phrase_vector
 from novelpair.backbones.runner import backbone_graph
 from novelpair.backbones.spec import spec_of
 from novelpair.compute.devices import check_device, device_for_methods
@@ -29,6 +31,7 @@ from novelpair.errors import NotConvertible, NovelpairError, needs_full_installa
 from novelpair.inference.abstention import MinPrecision
 from novelpair.inference.auto_network import AutoNetwork
 from novelpair.inference.filling import Filled, Filler
+from novelpair.inference.known import Known, KnownFields
 from novelpair.inference.new_share import NewShare
 from novelpair.inference.onnx_network import OnnxNetwork
 from novelpair.inference.results import Matches, Prediction, Predictions
@@ -42,8 +45,10 @@ from novelpair.labels.schema import Field, Schema
 from novelpair.labels.vocabulary import Pair
 from novelpair.methods.registry import BUILT_IN
 from novelpair.progress import log
-from novelpair.search.index import Index
-from novelpair.search.queries import parse_query
+from novelpair.search.index import Index, Like, Searcher, check_paging
+from novelpair.search.opening import prepare_index
+from novelpair.search.queries import Where
+from novelpair.search.synonyms import Synonyms
 from novelpair.storage import model_folder
 from novelpair.storage.model_folder import StoredModel
 
@@ -128,6 +133,7 @@ class Model:
         allowed: Pairs | None = None,
         forbidden: Pairs | None = None,
         objects: Sequence[str | None] | None = None,
+        known: KnownFields | None = None,
         new_share: NewShare = "auto",
     ) -> Predictions:
         """Tag images. Every attribute with every object is a candidate, unless a list of pairs says otherwise.
@@ -140,6 +146,8 @@ class Model:
             allowed: The only pairs that exist, as (attribute, object) tuples or a table of them.
             forbidden: Pairs that do not exist, in the same forms.
             objects: Each image's object where it is already known, and None where it is not.
+            known: The fields that are already known, such as {"type": "Shirts"}: one dict for all the images, or a
+                list with one for each. They are kept as they are, and are evidence for the other fields.
             new_share: The share of these images that is expected to show a new pair, or "balanced". By default, the
                 model's own.
 
@@ -155,6 +163,7 @@ class Model:
             allowed=allowed,
             forbidden=forbidden,
             objects=objects,
+            known=known,
             new_share=new_share,
         )
         for result in stream:
@@ -173,6 +182,7 @@ class Model:
         allowed: Pairs | None = None,
         forbidden: Pairs | None = None,
         objects: Sequence[str | None] | None = None,
+        known: KnownFields | None = None,
         new_share: NewShare = "auto",
     ) -> Iterator[Prediction | Skipped]:
         """Tag images one at a time, in input order and in constant memory.
@@ -184,11 +194,13 @@ class Model:
             allowed: As in `predict`.
             forbidden: As in `predict`.
             objects: As in `predict`.
+            known: As in `predict`.
             new_share: As in `predict`.
         """
         head = self._head.with_new_share(new_share)
         tagger = Tagger(head, self._network(), top_k, min_precision, _as_pairs(allowed), _as_pairs(forbidden))
-        return (result for batch in self._batches(images, objects) for result in tagger.tag(batch))
+        batches = self._batches(images, Known(self.fields, self.schema.separator, objects, known))
+        return (result for batch in batches for result in tagger.tag(batch))
 
     def fill(
         self,
@@ -235,7 +247,7 @@ class Model:
         reading = TableReading(TableOptions(encoding, sheet_name), images_root, download)
         source = FillTable(table, self.schema, names, path_column, reading, group)
         filler = Filler(tagger, self.fields, self.schema.separator)
-        filler.suggest([*source.rows, *source.further_photos], lambda photos: self._embed(photos, None))
+        filler.suggest([*source.rows, *source.further_photos], self._embed)
         filler.check_some_photo_is_usable(source.rows)
         counts = source.write(out, filler.suggestions)
         return Filled(str(out), len(source.rows), counts, filler.skipped, filler.unfamiliar)
@@ -247,28 +259,52 @@ class Model:
         *,
         attribute: str | None = None,
         object: str | None = None,
+        where: Where | None = None,
+        like: Like | None = None,
         top_k: int = 10,
+        offset: int = 0,
+        synonyms: Synonyms | None = None,
     ) -> Matches:
-        """Find the images most likely to show a pair, an attribute or an object.
+        """Find the images most likely to show what is asked for.
 
         Args:
-            images: The collection to search.
-            query: A phrase that names an attribute, an object or both, such as "navy blue heels".
+            images: The collection to search, or the folder of a stored index.
+            query: A phrase as a shopper types it, such as "mens navy shirts".
             attribute: The attribute to look for, in place of a phrase.
             object: The object to look for, in place of a phrase.
+            where: As in `Index.search`.
+            like: As in `Index.search`.
             top_k: How many images to return.
+            offset: How many of the best to pass over first.
+            synonyms: As in `index`.
         """
-        # A typo should not cost a wait.
-        parse_query(self._head.vocabulary, query, attribute, object, self._head.schema.others)
-        return self.index(images).search(query, attribute=attribute, object=object, top_k=top_k)
+        check_paging(top_k, offset)
+        index, add_images = prepare_index(self._searcher(), self._collect(images), synonyms=synonyms)
+        index._check(query, attribute, object, where, like)  # A typo should not cost a wait.
+        add_images()
+        return index.search(
+            query, attribute=attribute, object=object, where=where, like=like, top_k=top_k, offset=offset
+        )
 
-    def index(self, images: Inputs) -> Index:
-        """Prepare a collection for many searches.
+    def index(
+        self, images: Inputs, *, out: PathLike | None = None, prune: bool = False, synonyms: Synonyms | None = None
+    ) -> Index:
+        """Prepare a collection for many searches, or open a stored index.
 
         Args:
-            images: The collection.
+            images: The collection, or the folder of a stored index.
+            out: A folder in which to store the index: a new or empty one, or an index to add the images to.
+            prune: Also remove from `out` the images that are not among `images`, or can no longer be read.
+            synonyms: What other words mean, such as {"kicks": "Sports Shoes"}, or a table with the columns `word` and
+                `meaning`.
+
+        Example:
+            >>> model.index("photos/", out="index").added
+            1200
         """
-        return Index(self._head, self._network(), self._batches(images))
+        index, add_images = prepare_index(self._searcher(), self._collect(images), out, prune, synonyms)
+        add_images()
+        return index
 
     def save(self, folder: PathLike) -> None:
         """Write the model, for `load`.
@@ -347,35 +383,36 @@ class Model:
     def _embedder(self) -> Embedder | None:
         return Embedder(self._backbone, self._device, self._executor) if self._backbone else None
 
-    def _batches(self, images: Inputs, objects: Sequence[str | None] | None = None) -> Iterator[list[EmbeddedImage]]:
-        embedded = self._embed(images, objects)
+    def _searcher(self) -> Searcher:
+        spec = spec_of(self._backbone)
+        return Searcher(self._head, self._network(), spec, self._embed, partial(phrase_vector, spec))
+
+    def _collect(self, images: Inputs) -> Iterator[Item] | np.ndarray:
+        if hasattr(images, "shape"):
+            return as_vectors(images)  # type: ignore[arg-type]
+        return collect(images, remembered_path=self.schema.path)
+
+    def _batches(self, images: Inputs, known: Known | None = None) -> Iterator[list[EmbeddedImage]]:
+        embedded = self._embed(images, known)
         while batch := list(islice(embedded, _IMAGES_AT_ONCE)):
             yield batch
 
-    def _embed(self, images: Inputs, objects: Sequence[str | None] | None) -> Iterator[EmbeddedImage]:
-        if hasattr(images, "shape"):
-            vectors = as_vectors(images)  # type: ignore[arg-type]
-            items = _with_objects((Item(str(row)) for row in range(len(vectors))), objects)
-            return (EmbeddedImage(item, vector=vector) for item, vector in zip(items, vectors, strict=True))
+    def _embed(self, images: Inputs, known: Known | None = None) -> Iterator[EmbeddedImage]:
+        attach = known.attach if known else iter
+        collected = self._collect(images)
+        if isinstance(collected, np.ndarray):
+            items = attach(Item(str(row)) for row in range(len(collected)))
+            return (EmbeddedImage(item, vector=vector) for item, vector in zip(items, collected, strict=True))
         embedder = self._embedder()
         if embedder is None:
             raise NovelpairError(
                 "This model was trained on ready-made vectors, so it cannot read images. Train it with --backbone."
             )
-        return embedder.stream(_with_objects(collect(images, remembered_path=self.schema.path), objects))
+        return embedder.stream(attach(collected))
 
 
 def _as_pairs(pairs: Pairs | None) -> Iterable[Pair] | None:
     return read_pairs(pairs) if isinstance(pairs, str | os.PathLike) else pairs
-
-
-def _with_objects(items: Iterable[Item], objects: Sequence[str | None] | None) -> Iterable[Item]:
-    if objects is None:
-        return items
-    items = list(items)
-    if len(items) != len(objects) or isinstance(objects, str):
-        raise NovelpairError(f"objects needs one entry, or None, for each of the {len(items)} images.")
-    return (replace(item, known_object=name) for item, name in zip(items, objects, strict=True))
 
 
 @needs_full_installation()

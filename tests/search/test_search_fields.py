@@ -1,4 +1,3 @@
-import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -6,38 +5,10 @@ import pytest
 
 import novelpair
 from novelpair.inference.probabilities import Scaling
-from novelpair.labels.schema import Field
-from novelpair.labels.vocabulary import Vocabulary
-from novelpair.search.growing import GrowingArray
-from novelpair.search.index import Index
-from novelpair.search.queries import parse_query
+from novelpair.inference.results import Match
+from novelpair.search import matching
 
 pytest_plugins = ["shop_fixtures"]
-
-VOCABULARY = Vocabulary(("navy blue", "red"), ("shirt",))
-OTHERS = Field("pattern", ("plain", "polka dot", "red")), Field("collar", ("plain", "high"), multi_valued=True)
-
-
-def understood(phrase=None, attribute=None, object_=None):
-    query = parse_query(VOCABULARY, phrase, attribute, object_, OTHERS)
-    return query.attribute, query.object, [(field.name, field.values[place]) for field, place in query.others]
-
-
-def test_a_query_may_name_values_of_any_field():
-    assert understood("Polka-dot navy blue shirt") == (0, 0, [("pattern", "polka dot")])
-    assert understood(attribute="high", object_="shirt") == (None, 0, [("collar", "high")])
-    assert understood("red") == (1, None, [])
-    assert understood(attribute="pattern=red") == (None, None, [("pattern", "red")])
-    assert understood("high collar=plain") == (None, None, [("collar", "high"), ("collar", "plain")])
-
-
-@pytest.mark.parametrize(
-    ("phrase", "message"),
-    [("plain", '"pattern=plain" or "collar=plain"'), ("red navy blue", "one attribute"), ("hihg shirt", '"high"')],
-)
-def test_a_query_that_is_not_understood_says_why(phrase, message):
-    with pytest.raises(novelpair.NovelpairError, match=message):
-        understood(phrase)
 
 
 def test_the_scores_of_fields_multiply(shop_model, photos):
@@ -69,24 +40,77 @@ def test_the_floor_does_not_flatten_scores(model, photos, phrase):
     floored = Scaling(temperature=model._head.calibration.pair.temperature, floor=0.4)
     calibration = model._head.calibration.model_copy(update=dict.fromkeys(("pair", "attribute", "object"), floored))
     head = replace(model._head, prior=replace(model._head.prior, calibration=calibration))
-    index = Index(head, model._network(), model._batches(photos.parent / "images"))
+    index = novelpair.Model(replace(model._stored, head=head)).index(photos.parent / "images")
     scores = [match.score for match in index.search(phrase, top_k=120)]
     assert scores == sorted(scores, reverse=True)
     assert len(set(scores[:10])) == 10
     without_floor = {name: floored.model_copy(update={"floor": 0.0}) for name in ("pair", "attribute", "object")}
     head = replace(head, prior=replace(head.prior, calibration=calibration.model_copy(update=without_floor)))
-    index = Index(head, model._network(), model._batches(photos.parent / "images"))
+    index = novelpair.Model(replace(model._stored, head=head)).index(photos.parent / "images")
     assert scores == [match.score for match in index.search(phrase, top_k=120)]
 
 
-def test_a_growing_array_keeps_its_rows_without_a_second_copy():
-    rows = np.arange(400_000, dtype=np.float32).reshape(-1, 8)
-    growing = GrowingArray()
-    tracemalloc.start()
-    for start in range(0, len(rows), 512):
-        growing.extend(rows[start : start + 512])
-    result = growing.finish()
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert np.array_equal(result, rows)
-    assert peak < 1.5 * rows.nbytes
+def test_alternatives_add_up_and_pages_follow_each_other(shop_model, photos):
+    index = shop_model.index(photos.parent / "images")
+
+    def scores(phrase):
+        return {match.path: match.score for match in index.search(phrase, top_k=120)}
+
+    for first, second, either in ("red", "green", "red or green"), ("red bars", "red rings", "red bars or rings"):
+        one = scores(first)
+        other = scores(second)
+        assert scores(either) == pytest.approx({path: min(one[path] + other[path], 1) for path in one}, abs=1e-5)
+    pages = [match for offset in range(0, 140, 35) for match in index.search("discs", top_k=35, offset=offset)]
+    assert pages == index.search("disc", top_k=120).results
+    with pytest.raises(novelpair.NovelpairError, match="offset"):
+        index.search("disc", offset=-1)
+
+
+def test_like_this_but_another_colour(cli, shop_folder, photos, tmp_path):
+    """Files 010 to 019 are the red discs, and 070 to 079 the green ones."""
+    search = "search", shop_folder, photos, "--like", photos.parent / "images/012.png", "--top-k", 4
+    alike = cli(*search, "--json")["results"]
+    assert alike[0] == {"path": str(photos.parent / "images/012.png"), "score": pytest.approx(1, abs=1e-5)}
+    assert {match["path"][-7:-5] for match in alike} == {"01"}
+
+    green = cli(*search, "--where", "Colour=green", "--json")
+    assert {match["path"][-7:-5] for match in green["results"]} == {"07"}
+    assert (green["attribute"], green["object"]) == ("green", None)
+    assert {"words": None, "field": "type", "values": ["disc"]} in green["understood"]
+    assert {line[-7:-5] for line in cli(*search, "--query", "rings", "--sheet", tmp_path / "s.html").splitlines()} == {
+        "02"
+    }
+    assert "type: ring; colour: red (as in the photo)" in cli.errors
+    assert "ring like 012.png" in (tmp_path / "s.html").read_text()
+    assert "needs a field and a value" in cli(*search, "--where", "green", status=1)
+    assert "not an image" in cli("search", shop_folder, photos, "--like", photos, status=1)
+
+
+def test_the_look_ranks_photos_of_one_pair(model, photos):
+    index = model.index(photos.parent / "images")
+    best = index.search("red disc", top_k=2)
+    assert [index.search("red disc", like=match.path)[0].path for match in best] == [match.path for match in best]
+
+
+def test_a_shortlist_finds_what_a_whole_pass_does(vectors, monkeypatch):
+    model = novelpair.train(vectors, settings={"epochs": 3})
+    index = model.index(vectors.features)
+    searches = [{"query": "a1 o2"}, {"query": "o3"}, {"like": 7}, {"like": vectors.features[300], "query": "a4"}]
+    whole = [[match.path for match in index.search(**search, top_k=5)] for search in searches]
+    monkeypatch.setattr(matching, "SHORTLIST", 40)
+    assert [[match.path for match in index.search(**search, top_k=5)] for search in searches] == whole
+
+
+def test_other_words_go_to_a_backbone_that_reads_text(model, photos, monkeypatch):
+    with pytest.raises(novelpair.NovelpairError, match=r'"shiny".*a backbone that reads text'):
+        model.search(photos, "shiny discs")
+
+    # Its text network is stood in for by the vector of one photo: a red ring.
+    (ring,) = model._embed(photos.parent / "images/025.png")
+    text = ring.vector[-96:] / np.linalg.norm(ring.vector[-96:])
+    monkeypatch.setattr("novelpair.model.phrase_vector", lambda spec, phrase: text)
+    index = model.index(photos)
+    assert index.search("shiny")[0] == Match(ring.item.path, 1.0)
+    found = index.search("shiny green")
+    assert found[0].path[-7:-5] in ("06", "07", "08")  # The green shapes.
+    assert list(map(str, found.understood)) == ["attribute: green", 'text: "shiny"']

@@ -21,7 +21,8 @@ from novelpair.server.running import http_server
 
 PICTURE = Image.new("RGB", (8, 8), "red")
 PHOTO = {"name": "a.png", "mimeType": "image/png", "buffer": encoded(PICTURE)}
-LABELS = {"attributes": ["blue", "red"], "objects": ["boot"], "images": 3, "fields": []}
+COLOUR = {"name": "colour", "values": ["blue", "red"], "multi_valued": False}
+LABELS = {"attributes": ["blue", "red"], "objects": ["boot"], "images": 3, "fields": [COLOUR], "queue": False}
 TAG = {"attribute": "red", "object": "boot", "confidence": 0.9, "seen": True}
 TAGGED = {"predictions": [{"tags": [TAG], "suggestions": [], "fields": {}}]}
 
@@ -53,12 +54,12 @@ def served(desktop, port):
 
 
 def found(attribute, scores):
-    results = [{"path": path, "score": score, "url": "api/images/0"} for path, score in scores.items()]
-    return {"attribute": attribute, "object": None, "seen": True, "results": results, "others": []}
+    results = [{"id": 0, "path": path, "score": score, "url": "api/images/0"} for path, score in scores.items()]
+    return {"attribute": attribute, "object": None, "seen": True, "results": results, "understood": []}
 
 
 def search(page, attribute):
-    page.select_option("#attribute", attribute)
+    page.select_option("#filters select", label=attribute)
     with page.expect_request("**/api/search?*"):
         page.click("#search button")
 
@@ -100,6 +101,13 @@ def test_failures_are_counted_apart_even_when_more_photos_follow(served):
     expect(served.locator(".failed")).to_contain_text("error 502")
 
 
+def test_the_queue_is_linked_only_where_one_is_served(served):
+    expect(served.get_by_text("Review queue")).to_be_hidden()
+    served.route("**/api/labels", lambda route: route.fulfill(json=LABELS | {"queue": True}))
+    served.reload()
+    expect(served.get_by_role("link", name="Review queue")).to_have_attribute("href", "queue.html")
+
+
 def test_a_slow_search_does_not_replace_a_later_one(served):
     waiting = hold(served, "**/api/search?*")
     search(served, "blue")
@@ -125,7 +133,7 @@ def test_a_changed_token_is_asked_for_again(served):
     expect(served.locator("#token")).to_be_focused()
     served.keyboard.type("new\n")
     expect(served.locator("#login")).to_be_hidden()
-    expect(served.locator("#attribute option")).to_have_text(["any", "blue", "red"])
+    expect(served.locator("#filters option")).to_have_text(["any", "blue", "red"])
     search(served, "red")
     expect(served.locator("figure")).to_contain_text("red.jpg")
 

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -58,12 +59,78 @@ def test_predict_takes_a_precision_for_each_field_and_a_new_share(client, shop_m
         ("min_precision", "size=0.9"),
         ("min_precision", ["0.8", "0.9"]),
         ("new_share", "2"),
+        ("known", "disc"),
+        ("known", ["type=disc", "type=bar"]),
     ],
 )
 def test_errors_name_the_parameter(client, photo, name, value):
     response = client.post("/api/predict", files={"files": photo.read_bytes()}, params={name: value})
     assert response.status_code == 422
     assert response.json()["detail"].startswith(name)
+
+
+def test_predict_takes_the_fields_that_are_known(client, shop_model, photo):
+    known = ["Type=RING", "marks=round", "marks=straight"]
+    (actual,) = client.post("/api/predict", files={"files": photo.read_bytes()}, params={"known": known}).json()[
+        "predictions"
+    ]
+    assert actual["fields"]["type"] == {"value": "ring", "confidence": 1, "accepted": False}
+    assert actual["fields"]["marks"]["value"] == ["round", "straight"]
+    assert actual["tags"][0]["object"] == "ring"
+    each = shop_model.predict([photo] * 3, known=[{"type": "bar", "tone": None}, None, {"marks": "straight;filled"}])
+    assert [prediction.fields["type"].value for prediction in each][:2] == ["bar", "disc"]
+    assert each[2].fields["marks"].value == ["filled", "straight"]
+    for known, message in ({"typ": "bar"}, 'mean "type"'), ({"type": "bart"}, 'mean "bar"'), ([{}, {}], "one entry"):
+        with pytest.raises(novelpair.NovelpairError, match=message):
+            shop_model.predict(photo, known=known)
+
+
+def test_unknown_parameters_are_named_and_not_refused(client, photo):
+    upload = {"files": photo.read_bytes()}
+    replies = [
+        client.get("/api/labels?topk=1"),
+        client.get("/api/search?query=red&top_k=2&where=type=bar&offset=1&like=3&topk=1&topk=2"),
+        client.post("/api/predict?top_k=2&topk=1", files=upload),
+        client.get("/api/search?topk=1"),
+        client.get("/api/search?query=red&top_k=0&topk=1"),
+    ]
+    assert [reply.status_code for reply in replies] == [200, 200, 200, 422, 422]
+    assert [reply.json()["unknown_parameters"] for reply in replies] == [["topk"]] * 5
+    assert client.post("/api/predict", files=upload).json()["unknown_parameters"] == []
+
+
+def test_search_by_an_id_or_an_upload_gives_what_python_does(client, shop_model, photos):
+    photo = photos.parent / "images/012.png"
+    expected = shop_model.search(photos.parent / "images", like=photo, where={"colour": "green"}, top_k=3, offset=2)
+    parameters = {"where": "colour=green", "top_k": 3, "offset": 2}
+    by_id = client.get("/api/search", params=parameters | {"like": 12})
+    by_upload = client.post("/api/search", params=parameters, files={"like": photo.read_bytes()})
+    for reply in by_id, by_upload:
+        assert [hit["path"] for hit in reply.json()["results"]] == [Path(match.path).name for match in expected]
+        assert reply.json()["understood"] == list(map(vars, expected.understood))
+    for like in 120, 10**30:
+        assert f"the id {like}" in client.get("/api/search", params={"like": like}).json()["detail"]
+    assert client.post("/api/search", files={"like": b"no"}).status_code == 422
+
+
+def test_the_page_finds_similar_photos(page, address, photos):
+    page.goto(address)
+    page.fill("#query", "red discs")
+    page.press("#query", "Enter")
+    expect(page.locator("#search-status")).to_contain_text("colour: red; type: disc")
+    page.click("#more")
+    expect(page.locator("figcaption b").last).to_have_text("#32")
+    page.get_by_role("button", name="Similar to 012.png").click()
+    expect(page.locator("figcaption").first).to_contain_text("012.png")
+    page.keyboard.type("green\n")
+    expect(page.locator("#search-status")).to_contain_text("colour: green; type: disc (as in the photo)")
+    expect(page.locator("figcaption").first).to_contain_text(re.compile(r"07\d.png"))
+
+    page.set_input_files("#files", photos.parent / "images/031.png")
+    page.locator("article .similar").click()
+    expect(page.locator("figcaption").first).to_contain_text("031.png")
+    page.click("#unlike")
+    expect(page.locator("#results figure")).to_have_count(0)
 
 
 def test_the_page_shows_every_field(page, address, photo):
@@ -81,7 +148,7 @@ def test_the_page_shows_every_field(page, address, photo):
     expect(page.locator("article").first).to_contain_text("No preview")
     expect(page.locator("article").first.locator(".review")).to_have_count(4)
 
-    page.select_option("#attribute", label="very dark")
+    page.select_option("select[name=tone]", label="very dark")
     page.click("#search button")
-    expect(page.locator("#search-status")).to_have_text("Best matches for very dark")
+    expect(page.locator("#search-status")).to_have_text("Best matches for tone: very dark")
     expect(page.locator("#results figure")).to_have_count(16)

@@ -12,6 +12,7 @@ from novelpair.datasets.readers.photo_cells import TableReading, photos_of_cells
 from novelpair.errors import NovelpairError
 from novelpair.io.cells import Nested
 from novelpair.io.files import PathLike, existing_path
+from novelpair.io.index_folder import is_index
 from novelpair.io.items import Item
 from novelpair.io.locating import has_table_suffix, walk_photos
 from novelpair.io.table_reading import TableOptions
@@ -47,7 +48,9 @@ def collect(
             yield Item(str(getattr(source, "filename", "") or f"image {number}"), source)
         elif not isinstance(source, str | os.PathLike):
             raise NovelpairError(f"Image {number} is a {type(source).__name__}. Give a path or a PIL image.")
-        elif (path := Path(source).expanduser()).is_dir():
+        elif is_index(path := Path(source).expanduser()):
+            yield Item(str(path), fault="a stored index, which only search, serve and index take", is_index=True)
+        elif path.is_dir():
             yield from _in_folder(path)
         elif has_table_suffix(path.name) or path.suffix.lower() in _REFUSED_SUFFIXES:
             yield from _listed(existing_path(path), reading, path_column, object_column, remembered_path)
@@ -57,7 +60,8 @@ def collect(
 
 
 def _in_folder(folder: Path) -> Iterator[Item]:
-    files = walk_photos(str(folder))
+    # An index may lie among the photos. Its files are none of them.
+    files = (item for item in walk_photos(str(folder)) if not (item.fault and is_index(Path(item.path).parent)))
     until_first_photo = []
     for item in files:
         until_first_photo.append(item)

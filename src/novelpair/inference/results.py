@@ -110,7 +110,8 @@ class Match:
     Attributes:
         path: The image's file or name.
         score: The probability that the image shows what was asked for. Unlike a tag's confidence, it makes no
-            allowance for wrong labels, so it leans high.
+            allowance for wrong labels, so it leans high. With `like` or words that name no label, it is a measure
+            between 0 and 1 that is good only for ranking.
     """
 
     path: str
@@ -118,16 +119,37 @@ class Match:
 
 
 @dataclass(frozen=True)
+class Term:
+    """How one part of a search was understood.
+
+    Attributes:
+        words: What was typed. None for a field that stays as it is in the `like` photo.
+        field: The field that the words speak of. None for words that the backbone read as text.
+        values: The values that they stand for, of which any will do.
+    """
+
+    words: str | None
+    field: str | None
+    values: list[str]
+
+    def __str__(self) -> str:
+        if self.field is None:
+            return f'text: "{self.words}"'
+        return f"{self.field}: {' or '.join(self.values)}{'' if self.words else ' (as in the photo)'}"
+
+
+@dataclass(frozen=True)
 class Matches:
     """What a search found. Also a sequence of its `results`.
 
     Attributes:
-        attribute: The attribute that was asked for, if any.
-        object: The object that was asked for, if any.
+        attribute: The attribute that was asked for, if just one was.
+        object: The object that was asked for, if just one was.
         seen: Whether training had the pair. True if no pair was asked for.
         results: The best images, best first.
         skipped: The images that could not be read, with the reasons.
         others: The values of other fields that were asked for.
+        understood: How each part of the search was understood.
     """
 
     attribute: str | None
@@ -136,6 +158,7 @@ class Matches:
     results: list[Match]
     skipped: list[Skipped]
     others: list[str] = field(default_factory=list)
+    understood: list[Term] = field(default_factory=list, compare=False)
 
     def __len__(self) -> int:
         return len(self.results)

@@ -107,19 +107,21 @@ class Tagger:
         return Scorer(self._network, tuple(means)), all_unfamiliar
 
     def _fault_in_known_object(self, item: Item) -> str | None:
-        if item.known_object is None:
+        name = item.known_object or self._known_cells(item).get(self._head.schema.object or "")
+        if name is None:
             return None
         try:
-            index = self._head.vocabulary.index("object", item.known_object)
+            index = self._head.vocabulary.index("object", name)
         except NovelpairError as error:
             return str(error)
         if index not in self._possible_objects:
-            return f'No pair with the object "{item.known_object}" is allowed.'
+            return f'No pair with the object "{name}" is allowed.'
         return None
 
     def _known_cells(self, item: Item) -> dict[str, str]:
         object_field = self._head.schema.object
-        return {object_field: item.known_object} if object_field and item.known_object else {}
+        known_object = {object_field: item.known_object} if object_field and item.known_object else {}
+        return {**(item.known_cells or {}), **known_object}
 
     def _known_labels(self, cells: Sequence[Mapping[str, str]]) -> KnownLabels:
         known = {}

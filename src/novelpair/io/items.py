@@ -1,5 +1,6 @@
 """One image on its way to a vector."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,12 +17,16 @@ class Item:
         picture: Its content, where there is no file.
         known_object: Its object, if the user knows it.
         fault: Why it is already known to be unusable.
+        known_cells: The labels that the user knows, by field.
+        is_index: Whether it is a stored index, which only searching can use.
     """
 
     path: str
     picture: Picture | None = None
     known_object: str | None = None
     fault: str | None = None
+    known_cells: Mapping[str, str] | None = None
+    is_index: bool = False
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from novelpair.reviewing.suspects import Review
 
 
-def write_contact_sheet(found: Matches, out: PathLike) -> None:
-    asked = *found.others, found.attribute, found.object
-    write_page("contact.html", out, found=found, title=" ".join(filter(None, asked)))
+def write_contact_sheet(found: Matches, out: PathLike, like: Path | None = None, offset: int = 0) -> None:
+    asked = [" or ".join(term.values) or term.words for term in found.understood if term.words]
+    if like:
+        asked.append(f"like {like.name}")
+    write_page("contact.html", out, found=found, offset=offset, title=" ".join(asked))
 
 
 def write_suspects(review: "Review", out: PathLike) -> None:

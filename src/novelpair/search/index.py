@@ -1,104 +1,221 @@
-"""Ranks a collection of images for a pair, or for values of any fields."""
+"""A collection of photos that a model can search."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
+from novelpair.backbones.spec import FeatureSpec
 from novelpair.errors import NovelpairError
-from novelpair.inference.guessing import guess
 from novelpair.inference.ranking import check_top_k
-from novelpair.inference.results import Match, Matches
+from novelpair.inference.results import Match, Matches, Term
 from novelpair.inference.scoring import Network, Scorer
 from novelpair.inference.trained_head import TrainedHead
-from novelpair.inference.value_probabilities import value_log_probabilities
-from novelpair.io.items import EmbeddedImage, Skipped
-from novelpair.search.growing import GrowingArray
-from novelpair.search.queries import parse_query
+from novelpair.io.files import PathLike, existing_path
+from novelpair.io.items import Item, Skipped
+from novelpair.search.database import Database
+from novelpair.search.indexing import Embed
+from novelpair.search.lexicon import Lexicon
+from novelpair.search.matching import Condition, Matcher, Request, kept_conditions
+from novelpair.search.photo_store import PhotoStore
+from novelpair.search.queries import QueryParser, Where
+from novelpair.search.score_store import ScoreStore
+from novelpair.search.synonyms import Synonyms, read_synonyms
+
+Like = PathLike | Image.Image | Item | np.ndarray | int
+SYNONYMS_FILE = "synonyms.csv"
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """The parts of a model that searching needs."""
+
+    head: TrainedHead
+    network: Network
+    spec: FeatureSpec | None
+    embed: Embed
+    embed_phrase: Callable[[str], np.ndarray | None]
+    """None if that cannot be done."""
 
 
 class Index:
-    """A collection of images, ready for many searches. `Model.index` makes it.
+    """A collection of images, ready for many searches. `Model.index` makes or opens it, and `len` counts its images.
+
+    A stored index shows what other processes add to it and remove from it. Threads may share one.
 
     Attributes:
-        paths: The images that can be found.
         skipped: The images that could not be read, with the reasons.
+        added: How many images `Model.index` added to it.
+        changed: How many it embedded again, because their files had changed.
+        removed: How many it removed.
     """
 
-    def __init__(self, head: TrainedHead, network: Network, batches: Iterable[Sequence[EmbeddedImage]]) -> None:
-        self._head = head
-        self.paths: list[str] = []
+    def __init__(self, searcher: Searcher, database: Database, synonyms: Synonyms | None = None) -> None:
+        self._searcher = searcher
+        self._head = searcher.head
+        self._photos = PhotoStore(database)
+        self._scores = ScoreStore(self._photos, searcher.head, searcher.network)
+        meanings = read_synonyms(synonyms)
+        if database.folder and (database.folder / SYNONYMS_FILE).exists():
+            meanings = read_synonyms(database.folder / SYNONYMS_FILE) | meanings
+        self._lexicon = Lexicon(self._head.fields, meanings)
+        self._parser = QueryParser(self._lexicon, self._head.schema)
         self.skipped: list[Skipped] = []
-        candidates = head.candidates()
-        normalizers = GrowingArray()
-        values: dict[str, GrowingArray] = defaultdict(GrowingArray)
-        codes: dict[int, GrowingArray] = defaultdict(GrowingArray)
-        for batch in batches:
-            self.skipped += [image.skipped for image in batch if image.vector is None]
-            self.paths += [image.item.path for image in batch if image.vector is not None]
-            vectors = [image.vector for image in batch if image.vector is not None]
-            if not vectors:
-                continue
-            scorer = Scorer.of(network, np.stack(vectors))
-            guessed = guess(scorer, head.calibration, candidates, head.schema, head.associations)
-            for name, log_probabilities in value_log_probabilities(guessed, head.calibration, head.schema).items():
-                values[name].extend(log_probabilities.astype(np.float32))
-            # With the codes and the softmax's denominators, a query scores only the pair that it asks for.
-            if head.schema.attribute and head.schema.object:
-                normalizers.extend(guessed.posterior.normalizers)
-                for place, code in enumerate(scorer.images):
-                    codes[place].extend(code)
-        if not self.paths:
-            reason = f" {self.skipped[0].path}: {self.skipped[0].reason}." if self.skipped else ""
-            raise NovelpairError(f"There is no readable image to search.{reason}")
-        self._normalizers = normalizers.finish()
-        self._log_probabilities = {name: array.finish() for name, array in values.items()}
-        self._scorer = Scorer(network, tuple(array.finish() for array in codes.values()))
+        self.added = 0
+        self.changed = 0
+        self.removed = 0
 
-    def search(
-        self, query: str | None = None, *, attribute: str | None = None, object: str | None = None, top_k: int = 10
-    ) -> Matches:
-        """Find the images most likely to show a pair, an attribute, an object or values of other fields.
+    def __len__(self) -> int:
+        return len(self._photos)
+
+    @property
+    def paths(self) -> list[str]:
+        """The images that can be found. A stored index holds absolute paths."""
+        return self._photos.paths()
+
+    def id_of(self, path: PathLike) -> int | None:
+        """An image's number, which stays the same whatever is added, removed or changed. None if it is not here.
 
         Args:
-            query: A phrase that names values of any fields, such as "navy blue heels" or "striped red shirt".
+            path: As a `Match` gives it.
+        """
+        return self._photos.id_of(os.fspath(path))
+
+    def path_of(self, id: int) -> str | None:
+        """The image with this number. None if there is none.
+
+        Args:
+            id: As `id_of` gives it.
+        """
+        return self._photos.path_of(id)
+
+    def search(
+        self,
+        query: str | None = None,
+        *,
+        attribute: str | None = None,
+        object: str | None = None,
+        where: Where | None = None,
+        like: Like | None = None,
+        top_k: int = 10,
+        offset: int = 0,
+    ) -> Matches:
+        """Find the images most likely to show what is asked for.
+
+        Args:
+            query: A phrase as a shopper types it, such as "mens navy shirts". It may name values of any fields.
             attribute: The attribute to look for, in place of a phrase. It may be a value of any field, and
                 "pattern=plain" says which.
             object: The object to look for, in place of a phrase.
+            where: Values by field, such as {"colour": "red"}. Of a list, any will do; a multi-valued field needs all.
+            like: A photo that the results should resemble: a file, a PIL image, a vector, or an id in this index.
+                Beside a query or `where`, the fields that those do not name stay as they are in the photo.
             top_k: How many images to return.
+            offset: How many of the best to pass over first.
+
+        Example:
+            >>> index.search(like="blue-bag.jpg", where={"colour": "red"})[0].path
+            'photos/red-bag.jpg'
         """
-        check_top_k(top_k)
-        vocabulary = self._head.vocabulary
+        check_paging(top_k, offset)
+        request, terms = self._understand(query, attribute, object, where, like)
+        self._scores.catch_up()
+        with self._photos.database.transaction():
+            ids, scores = Matcher(self._scores, request).best(offset + top_k)
+            found = zip(ids[offset:].tolist(), scores[offset:].tolist(), strict=True)
+            results = [Match(self._photos.path_of(id_) or "", score) for id_, score in found]
+        return self._matches(terms, results)
+
+    def _check(
+        self, phrase: str | None, attribute: str | None, object_: str | None, where: Where | None, like: Like | None
+    ) -> None:
+        """Refuses a search that cannot be understood, even before the index has any images."""
+        if isinstance(like, int | np.integer):
+            like = np.ones(self._head.feature_size)
+        self._understand(phrase, attribute, object_, where, like)
+
+    def _understand(
+        self, phrase: str | None, attribute: str | None, object_: str | None, where: Where | None, like: Like | None
+    ) -> tuple[Request, list[Term]]:
+        query = self._parser.parse(phrase, attribute, object_, where)
+        if not query.wanted and not query.other_words and like is None:
+            raise NovelpairError("Say what to search for, with --query, --like, --where, --attribute or --object.")
+        conditions = [Condition(wanted.field, wanted.places) for wanted in query.wanted]
+        terms = [_term(wanted.words, condition) for wanted, condition in zip(query.wanted, conditions, strict=True)]
+        text = None
+        if query.other_words:
+            text = self._phrase_vector(phrase or "", query.other_words[0])
+            terms.append(Term(" ".join(query.other_words), None, []))
+        if like is None:
+            return Request(conditions, text=text), terms
+
+        vector, scorer = self._example(like)
+        if conditions:
+            named = [condition.field for condition in conditions]
+            fields = [field for field in self._head.fields if field not in named and not field.multi_valued]
+            log_probabilities, _ = self._scores.describe(scorer or Scorer.of(self._searcher.network, vector))
+            kept = kept_conditions(fields, self._head.schema, log_probabilities)
+            conditions += kept
+            terms += [_term(None, condition) for condition in kept]
+        return Request(conditions, self._scores.likeness.looks(vector)[0], text), terms
+
+    def _phrase_vector(self, phrase: str, unknown_word: str) -> np.ndarray:
+        vector = self._searcher.embed_phrase(phrase.lower())
+        if vector is None:
+            raise NovelpairError(
+                f'No field has the value "{unknown_word}". {self._lexicon.hint(unknown_word)} Other words need a '
+                "synonym, or a backbone that reads text (such as siglip-base) and the full installation."
+            )
+        return vector
+
+    def _example(self, like: Like) -> tuple[np.ndarray, Scorer | None]:
+        """The photo's vector [1, D], and its codes if the index has them."""
+        if isinstance(like, int | np.integer):
+            self._scores.catch_up()
+            with self._photos.database.transaction():
+                if self.path_of(int(like)) is None:
+                    raise NovelpairError(f"No image of the index has the id {like}. It may have been removed.")
+                scorer, _ = self._scores.codes(np.array([like]))
+                return self._photos.vectors(np.array([like])), scorer if len(scorer) else None
+        if isinstance(like, np.ndarray):
+            size = self._head.feature_size
+            if like.size != size:
+                raise NovelpairError(f"like takes one vector of {size} features, not an array of shape {like.shape}.")
+            (image,) = self._searcher.embed(like.reshape(1, size))
+        else:
+            (image,) = self._searcher.embed([_as_item(like)])
+        if image.vector is None:
+            raise NovelpairError(f"Cannot search for photos like {image.item.path}: {image.fault}.")
+        return image.vector[None], None
+
+    def _matches(self, terms: Sequence[Term], results: list[Match]) -> Matches:
         schema = self._head.schema
-        wanted = parse_query(vocabulary, query, attribute, object, schema.others)
+        asked = [term for term in terms if term.words and term.field]
+        only_values = {term.field: term.values[0] for term in asked if len(term.values) == 1}
+        attribute = only_values.get(schema.attribute)
+        object_ = only_values.get(schema.object)
         seen = True
-        log_probabilities = np.zeros(len(self.paths))
-        if wanted.attribute is not None and wanted.object is not None:
-            pair = self._head.candidates(np.array([[wanted.attribute, wanted.object]]))
-            seen = bool(pair.seen[0])
-            logits = self._head.calibration.logits(self._scorer.matrix(pair.pairs), pair.unbiased)
-            log_probabilities += logits[:, 0] - self._normalizers
-        elif schema.attribute and wanted.attribute is not None:
-            log_probabilities += self._log_probabilities[schema.attribute][:, wanted.attribute]
-        elif schema.object and wanted.object is not None:
-            log_probabilities += self._log_probabilities[schema.object][:, wanted.object]
-        for field, index in wanted.others:
-            log_probabilities += self._log_probabilities[field.name][:, index]
-
-        best = _largest(log_probabilities, top_k)
-        scores = np.exp(np.minimum(log_probabilities[best], 0))
-        return Matches(
-            attribute=None if wanted.attribute is None else vocabulary.attributes[wanted.attribute],
-            object=None if wanted.object is None else vocabulary.objects[wanted.object],
-            seen=seen,
-            results=[Match(self.paths[place], float(score)) for place, score in zip(best, scores, strict=True)],
-            skipped=self.skipped,
-            others=[field.values[index] for field, index in wanted.others],
-        )
+        if attribute and object_:
+            seen = bool(self._head.candidates(self._head.vocabulary.encode([(attribute, object_)])).seen[0])
+        others = [name for term in asked if term.field not in (schema.attribute, schema.object) for name in term.values]
+        return Matches(attribute, object_, seen, results, self.skipped, others, list(terms))
 
 
-def _largest(values: np.ndarray, count: int) -> np.ndarray:
-    """The places of the largest values, best first, without sorting them all."""
-    count = min(count, len(values))
-    places = np.sort(np.argpartition(-values, count - 1)[:count])
-    return places[np.argsort(-values[places], kind="stable")]
+def check_paging(top_k: int, offset: int) -> None:
+    check_top_k(top_k)
+    if offset < 0:
+        raise NovelpairError(f"offset is {offset}. Use 0 or more.")
+
+
+def _term(words: str | None, condition: Condition) -> Term:
+    return Term(words, condition.field.name, [condition.field.values[place] for place in condition.places])
+
+
+def _as_item(like: PathLike | Image.Image | Item) -> Item:
+    if isinstance(like, Item):
+        return like
+    if isinstance(like, Image.Image):
+        return Item("the image", like)
+    return Item(str(existing_path(like)))

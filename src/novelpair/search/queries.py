@@ -1,145 +1,187 @@
 """Understands what a user searches for."""
 
-import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from novelpair.errors import NovelpairError, suggestion
-from novelpair.labels.schema import Field
-from novelpair.labels.vocabulary import Vocabulary, fold
+from novelpair.errors import NovelpairError, some, suggestion
+from novelpair.inference.known import field_named
+from novelpair.labels.schema import Field, Schema
+from novelpair.search.lexicon import Lexicon, Value
+from novelpair.search.words import words_of
+
+Where = Mapping[str, str | Sequence[str]]
 
 _MOST_WORDS = 40
+_JOINING_WORDS = {"and", "or"}
+_FILLER_WORDS = {"a", "an", "the", "for", "in", "of", "with", "but", "colour", "color", "coloured", "colored"}
+_NEGATIONS = {"no", "not", "without", "except"}
 
 
-class Value(NamedTuple):
-    """One value of one field."""
+class Wanted(NamedTuple):
+    """Some words, and the values of one field that they stand for. Any of the values will do."""
 
+    words: str
     field: Field
-    place: int
+    places: tuple[int, ...]
 
 
-class Query(NamedTuple):
-    """The indices of the attribute and the object, where they are asked for, and the values of other fields."""
-
-    attribute: int | None
-    object: int | None
-    others: tuple[Value, ...] = ()
-
-
-def parse_query(
-    vocabulary: Vocabulary,
-    phrase: str | None,
-    attribute: str | None,
-    object_: str | None,
-    others: Sequence[Field] = (),
-) -> Query:
-    """A name is read as the pair's if it can be, and otherwise as a value of any field."""
-    if phrase and (attribute or object_):
-        raise NovelpairError("Search by a phrase, or by --attribute and --object, not both.")
-    if not (phrase or attribute or object_):
-        raise NovelpairError("Say what to search for, with --attribute, --object or both, or with --query.")
-    if object_ and not any(vocabulary.objects):
-        raise NovelpairError("This model has no column of objects. Search with --attribute or --query.")
-    try:
-        if phrase:
-            return _parse_phrase(vocabulary, phrase)
-        return Query(
-            vocabulary.index("attribute", attribute) if attribute else None,
-            vocabulary.index("object", object_) if object_ else None,
-        )
-    except NovelpairError:
-        if not others:
-            raise
-
-    names = _Names(vocabulary, others)
-    values = names.in_phrase(phrase) if phrase else []
-    if attribute:
-        values.append(names.value(attribute))
-    if object_:
-        values.append(Value(names.objects, vocabulary.index("object", object_)))
-    return names.query(values)
+@dataclass(frozen=True)
+class Query:
+    wanted: list[Wanted]
+    other_words: list[str]
+    """Those that name no label."""
 
 
-class _Names:
-    """The values of every field, by their words. Those outside the pair also answer to "field=value"."""
+class QueryParser:
+    def __init__(self, lexicon: Lexicon, schema: Schema) -> None:
+        self._lexicon = lexicon
+        self._attributes = next((field for field in lexicon.fields if field.name == schema.attribute), None)
+        self._objects = next((field for field in lexicon.fields if field.name == schema.object), None)
 
-    def __init__(self, vocabulary: Vocabulary, others: Sequence[Field]) -> None:
-        self.attributes = Field("attribute", vocabulary.attributes)
-        self.objects = Field("object", vocabulary.objects)
-        self._others = others
-        self._values: dict[str, list[Value]] = defaultdict(list)
-        for field in others:
-            for place, name in enumerate(field.values):
-                self._values[_key(name)].append(Value(field, place))
-                self._values[_key(f"{field.name}={name}")] = [Value(field, place)]
-        for field in self.objects, self.attributes:
-            for place, name in enumerate(field.values):
-                self._values[_key(name)] = [Value(field, place)]
-        self._values.pop("", None)
+    def parse(
+        self,
+        phrase: str | None = None,
+        attribute: str | None = None,
+        object_: str | None = None,
+        where: Where | None = None,
+    ) -> Query:
+        if phrase and (attribute or object_):
+            raise NovelpairError("Search by a phrase, or by --attribute and --object, not both.")
+        query = self._phrase(phrase) if phrase else Query([], [])
+        wanted = query.wanted
+        if attribute:
+            wanted.append(self._attribute(attribute))
+        if object_ and not self._objects:
+            raise NovelpairError("This model has no column of objects. Search with --attribute or --query.")
+        if object_ and self._objects:
+            wanted.append(self._in_field(self._objects, object_))
+        by_field = []
+        for name, given in (where or {}).items():
+            field = field_named(self._lexicon.fields, name)
+            by_field += [self._in_field(field, str(text)) for text in _as_list(given)]
+        return Query(_one_for_each_field(wanted + _as_alternatives(by_field)), query.other_words)
 
-    def value(self, name: str) -> Value:
-        found = self._values.get(_key(name))
-        if not found:
-            known = [value for field in (self.attributes, self.objects, *self._others) for value in field.values]
-            raise NovelpairError(f'No field has the value "{name}". {suggestion(name, list(filter(None, known)))}')
-        for value in found:
-            if value.field != found[0].field:
-                choices = " or ".join(f'"{value.field.name}={name}"' for value in found)
-                raise NovelpairError(f'"{name}" is a value of several fields. Write {choices}.')
-        return found[0]
+    def _in_field(self, field: Field, text: str) -> Wanted:
+        values = self._lexicon.exactly(text, field) or self._lexicon.values(text, field)
+        if not values:
+            raise NovelpairError(f'Unknown {field.name} "{text}". {suggestion(text, field.values)}')
+        return self._wanted(text, values)
 
-    def in_phrase(self, phrase: str) -> list[Value]:
-        """Takes the longest name at each place."""
-        words = _words(phrase)[:_MOST_WORDS]
-        values = []
+    def _attribute(self, text: str) -> Wanted:
+        """The pair's attribute if it can be, and otherwise a value of any field."""
+        values = self._lexicon.exactly(text, self._attributes) if self._attributes else []
+        values = values or self._lexicon.values(text)
+        if not values:
+            raise NovelpairError(f'No field has the value "{text}". {self._lexicon.hint(text)}')
+        return self._wanted(text, values)
+
+    def _wanted(self, text: str, values: Sequence[Value]) -> Wanted:
+        """Of the fields that have such values, the pair's come first."""
+        fields = list(dict.fromkeys(value.field for value in values))
+        of_pair = [field for field in (self._attributes, self._objects) if field and field in fields]
+        if len(fields) > 1 and not of_pair:
+            choices = " or ".join(f'"{field.name}={text}"' for field in fields)
+            raise NovelpairError(f'"{text}" is a value of several fields. Write {choices}.')
+        field = (of_pair or fields)[0]
+        return Wanted(text, field, tuple(sorted({value.place for value in values if value.field == field})))
+
+    def _phrase(self, phrase: str) -> Query:
+        words = words_of(phrase)
+        if len(words) > _MOST_WORDS:
+            raise NovelpairError(f"A search takes at most {_MOST_WORDS} words. Shorten it.")
+        pair = self._exact_pair(words)
+        if pair:
+            return Query(pair, [])
+        wanted = []
+        unread = []
+        for text, values in self._runs(words):
+            if values:
+                wanted.append(self._wanted(text, values))
+            else:
+                unread.append(text)
+        if _NEGATIONS.intersection(unread):
+            raise NovelpairError(f'A search cannot leave things out, as "{phrase}" asks. Name what you do want.')
+        wanted = self._with_names_rejoined(wanted)
+        if _JOINING_WORDS.intersection(unread):
+            wanted = _as_alternatives(wanted, in_sets_too="or" in unread)
+        passed_over = _FILLER_WORDS | _JOINING_WORDS | {field.name.casefold() for field in self._lexicon.fields}
+        return Query(wanted, [word for word in unread if word not in passed_over])
+
+    def _exact_pair(self, words: list[str]) -> list[Wanted]:
+        """A phrase that can be cut into an attribute's and an object's very names means those, in either order."""
+        cuts = [(" ".join(words[:place]), " ".join(words[place:])) for place in range(len(words), -1, -1)]
+        for cut in cuts + [(second, first) for first, second in cuts]:
+            sides = [(text, field) for text, field in zip(cut, (self._attributes, self._objects), strict=True) if text]
+            found = [
+                self._wanted(text, self._lexicon.exactly(text, field))
+                for text, field in sides
+                if field and self._lexicon.exactly(text, field) and not self._lexicon.is_synonym(text)
+            ]
+            if len(found) == len(sides):
+                return found
+        return []
+
+    def _runs(self, words: list[str]) -> Iterator[tuple[str, list[Value]]]:
+        """Takes the most words that mean something at each place, or else one word that means nothing."""
         while words:
-            lengths = [length for length in range(1, len(words) + 1) if " ".join(words[:length]) in self._values]
-            longest = max(lengths, default=1)
-            values.append(self.value(" ".join(words[:longest])))
-            words = words[longest:]
-        return values
+            for length in range(len(words), 0, -1):
+                text = " ".join(words[:length])
+                is_edge_small = {words[0], words[length - 1]} & (_FILLER_WORDS | _JOINING_WORDS)
+                # "and" is no part of "Kajal and Eyeliner" by itself.
+                if is_edge_small and not self._lexicon.is_synonym(text):
+                    values = self._lexicon.exactly(text)
+                else:
+                    values = self._lexicon.values(text)
+                if values:
+                    break
+            yield text, values
+            words = words[length:]
 
-    def query(self, values: Sequence[Value]) -> Query:
-        values = list(dict.fromkeys(values))
-        places: dict[Field, int] = {}
-        for field, place in values:
-            if field in places and not field.multi_valued:
-                both = f'"{field.values[places[field]]}" and "{field.values[place]}"'
-                raise NovelpairError(f"A photo has one {field.name}, but the search names {both}. Leave one out.")
-            places[field] = place
-        others = tuple(value for value in values if value.field in self._others)
-        return Query(places.get(self.attributes), places.get(self.objects), others)
-
-
-def _words(text: str) -> list[str]:
-    return re.split(r"[\s._-]+", fold(text).strip("._- "))
-
-
-def _key(name: str) -> str:
-    return " ".join(_words(name))
-
-
-def _by_words(names: Sequence[str]) -> dict[str, int]:
-    return {_key(name): index for index, name in enumerate(names)}
+    def _with_names_rejoined(self, wanted: list[Wanted]) -> list[Wanted]:
+        """Finds a name whose words stand apart or in another order, as in "casual black shoes" and "blue navy"."""
+        for first in wanted:
+            for second in wanted:
+                text = f"{first.words} {second.words}"
+                is_whole = self._lexicon.exactly(first.words) and self._lexicon.exactly(second.words)
+                if first is second or (is_whole and first.field != second.field):
+                    continue
+                values = self._lexicon.in_any_order(text)
+                if values:
+                    rest = [other for other in wanted if other is not first and other is not second]
+                    return self._with_names_rejoined([*rest, self._wanted(text, values)])
+        return wanted
 
 
-def _parse_phrase(vocabulary: Vocabulary, phrase: str) -> Query:
-    """Labels may have several words, so every cut of the phrase is tried, in both orders."""
-    attributes = _by_words(vocabulary.attributes)
-    objects = _by_words(vocabulary.objects)
-    words = _words(phrase)[:_MOST_WORDS]
-    cuts = [(" ".join(words[:place]), " ".join(words[place:])) for place in range(len(words), -1, -1)]
-    cuts += [(second, first) for first, second in cuts]
-    for attribute, object_ in cuts:
-        attribute_fits = not attribute or attribute in attributes
-        object_fits = not object_ or object_ in objects
-        if attribute_fits and object_fits and (attribute or object_):
-            return Query(attributes[attribute] if attribute else None, objects[object_] if object_ else None)
-    for attribute, object_ in cuts:
-        if attribute and attribute in attributes:
-            raise NovelpairError(f'Unknown object "{object_}". {suggestion(object_, vocabulary.objects)}')
-        if object_ and object_ in objects:
-            raise NovelpairError(f'Unknown attribute "{attribute}". {suggestion(attribute, vocabulary.attributes)}')
-    labels = [label for label in (*vocabulary.attributes, *vocabulary.objects) if label]
-    raise NovelpairError(f'"{phrase}" names no known attribute or object. {suggestion(words[0], labels)}')
+def _as_list(given: str | Sequence[str]) -> Sequence[str]:
+    return given if isinstance(given, list | tuple | set) else [str(given)]
+
+
+def _as_alternatives(wanted: Sequence[Wanted], in_sets_too: bool = False) -> list[Wanted]:
+    """Joins those of one field, so that any will do. A multi-valued cell can hold them all, so they stay apart."""
+    joined: dict[object, Wanted] = {}
+    for one in wanted:
+        key = one.field.name if in_sets_too or not one.field.multi_valued else one
+        earlier = joined.get(key, one)
+        words = one.words if earlier is one else f"{earlier.words} or {one.words}"
+        joined[key] = Wanted(words, one.field, tuple(sorted({*earlier.places, *one.places})))
+    return list(joined.values())
+
+
+def _one_for_each_field(wanted: Sequence[Wanted]) -> list[Wanted]:
+    """Where several speak of a single-valued field, what they share is meant."""
+    narrowed: dict[object, Wanted] = {}
+    for one in wanted:
+        key = (one.field.name, one.places) if one.field.multi_valued else one.field.name
+        earlier = narrowed.get(key, one)
+        places = tuple(place for place in one.places if place in earlier.places)
+        if not places:
+            both = " and ".join(
+                f'"{some([one.field.values[place] for place in each.places], 3)}"' for each in (earlier, one)
+            )
+            raise NovelpairError(
+                f'A photo has one {one.field.name}, but the search names {both}. Leave one out, or join them by "or".'
+            )
+        words = one.words if earlier.words == one.words else f"{earlier.words} {one.words}"
+        narrowed[key] = Wanted(words, one.field, places)
+    return list(narrowed.values())

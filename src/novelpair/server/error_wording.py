@@ -2,7 +2,7 @@
 
 import re
 
-_FLAG = re.compile(r'(?<![\w"])--(min-precision|new-share|top-k|attribute|object|query)\b')
+_FLAG = re.compile(r'(?<![\w"])--(min-precision|new-share|top-k|attribute|object|query|like|where)\b')
 
 
 def without_flags(message: str) -> str:

@@ -2,7 +2,10 @@ const byId = id => document.getElementById(id);
 const percent = share => `${Math.round(100 * share)}%`;
 const phrase = (...names) => names.filter(Boolean).join(" ");
 let token = "";
+const RESULTS_AT_ONCE = 16;
 let latestSearch = 0;
+let shownSearch = null;
+let like = null;  // The photo that results should resemble: { name, id } in the index, or an uploaded { name, file }.
 const uploads = { given: 0, tagged: 0, failed: 0 };
 let uploadQueue = Promise.resolve();
 
@@ -52,28 +55,24 @@ async function callForJson(url, options) {
   return response.json().catch(noAnswer);
 }
 
-function offerLabels(labels) {
-  for (const kind of ["attribute", "object"]) {
-    byId(kind).replaceChildren(new Option("any", ""), ...labels[`${kind}s`].map(name => new Option(name, name)));
-  }
-  byId("object").parentElement.hidden = !labels.objects.length;
-  const pairFields = [labels.attributes, labels.objects].filter(names => names.length).length;
-  for (const field of labels.fields.slice(pairFields)) {
-    const options = field.values.map(value => new Option(value, `${field.name}=${value}`));
-    byId("attribute").append(element("optgroup", { label: field.name }, ...options));
-  }
+function offerFilters(fields) {
+  byId("filters").replaceChildren(...fields.map(({ name, values }) => {
+    const options = values.map(value => new Option(value, `${name}=${value}`));
+    return element("label", {}, name, element("select", { name }, new Option("any", ""), ...options));
+  }));
 }
 
 async function start() {
   try {
     const labels = await callForJson("api/labels");
-    offerLabels(labels);
+    offerFilters(labels.fields);
     const fields = labels.fields.map(field => `${field.name} (${field.values.length})`).join(", ");
     const searchable = labels.images ? `${labels.images.toLocaleString()} photos to search.` : "To search, start the server with --images.";
     byId("about").textContent = `Tags ${fields}. ${searchable}`;
     byId("login").hidden = true;
     byId("tagging").hidden = false;
     byId("searching").hidden = !labels.images;
+    byId("queue").hidden = !labels.queue;
   } catch (error) {
     if (error.status !== 401) byId("about").textContent = error.message;
   }
@@ -115,6 +114,7 @@ async function tagOne(file) {
     const { predictions: [prediction] } = await callForJson(`api/predict?${query}`, { method: "POST", body });
     if (prediction.unfamiliar) outcome.append(element("div", { className: "unfamiliar" }, "This photo is unlike the training photos."));
     outcome.append(pairList(prediction), fieldList(prediction));
+    if (!byId("searching").hidden) outcome.append(similarButton({ name: file.name, file }));
     uploads.tagged += 1;
   } catch (error) {
     outcome.append(element("div", { className: "failed" }, error.message));
@@ -142,33 +142,92 @@ function scoreText(score) {
   return percent(score);
 }
 
-function resultFigure(hit, place) {
-  const image = element("img", { alt: hit.path });
-  call(hit.url).then(response => response.blob()).then(blob => show(image, blob), () => noPreview(image));
-  const rank = element("div", {}, element("b", {}, `#${place + 1}`), ` ${scoreText(hit.score)}`);
-  return element("figure", {}, image, element("figcaption", {}, rank, hit.path));
+function indexedImage(url, alt) {
+  const image = element("img", { alt });
+  call(url).then(response => response.blob()).then(blob => show(image, blob), () => noPreview(image));
+  return image;
 }
 
-async function search() {
-  const query = new URLSearchParams({ attribute: byId("attribute").value, object: byId("object").value, top_k: 16 });
+function resultFigure(hit, place) {
+  const rank = element("div", {}, element("b", {}, `#${place + 1}`), ` ${scoreText(hit.score)}`);
+  const similar = similarButton({ name: hit.path, id: hit.id, url: hit.url });
+  return element("figure", {}, indexedImage(hit.url, hit.path), element("figcaption", {}, rank, hit.path), similar);
+}
+
+function similarButton(photo) {
+  const button = element("button", { className: "plain similar", ariaLabel: `Similar to ${photo.name}` }, "Similar");
+  button.addEventListener("click", () => {
+    byId("search").reset();
+    setLike(photo);
+    search();
+    byId("query").focus({ preventScroll: true });
+    byId("searching").scrollIntoView();
+  });
+  return button;
+}
+
+function setLike(photo) {
+  like = photo;
+  byId("like").hidden = !photo;
+  if (!photo) return;
+  const image = photo.file ? element("img", { alt: "" }) : indexedImage(photo.url, "");
+  byId("like-photo").replaceChildren(image);
+  byId("like-name").textContent = photo.name;
+  if (photo.file) show(image, photo.file);
+}
+
+function termText({ words, field, values }) {
+  if (!field) return `“${words}”`;
+  return `${field}: ${values.join(" or ")}${words ? "" : " (as in the photo)"}`;
+}
+
+// The form as it is now. Further pages repeat this, whatever is typed in the meantime.
+function currentSearch() {
+  const parameters = new URLSearchParams();
+  const words = byId("query").value.trim();
+  if (words) parameters.set("query", words);
+  for (const filter of byId("filters").querySelectorAll("select")) {
+    if (filter.value) parameters.append("where", filter.value);
+  }
+  if (!like?.file) {
+    if (like) parameters.set("like", like.id);
+    return parameters.size ? { parameters } : null;
+  }
+  const body = new FormData();
+  body.append("like", like.file);
+  return { parameters, options: { method: "POST", body } };
+}
+
+async function showNextResults() {
   latestSearch += 1;
   const number = latestSearch;
-  byId("results").replaceChildren();
+  const offset = byId("results").children.length;
   byId("search-status").textContent = "Searching…";
   try {
-    if (!query.get("attribute") && !query.get("object")) throw new Error("Choose an attribute, an object or both.");
-    const found = await callForJson(`api/search?${query}`);
+    if (!shownSearch) throw new Error("Type some words, or choose a value.");
+    const url = `api/search?${shownSearch.parameters}&top_k=${RESULTS_AT_ONCE}&offset=${offset}`;
+    const found = await callForJson(url, shownSearch.options);
     if (number !== latestSearch) return;
-    const asked = phrase(...found.others, found.attribute, found.object);
-    byId("search-status").replaceChildren(`Best matches for ${asked} `, newMark(found.seen));
-    byId("results").replaceChildren(...found.results.map(resultFigure));
+    const understood = found.understood.map(termText).join("; ");
+    byId("search-status").replaceChildren(understood ? `Best matches for ${understood} ` : "The most similar photos ", newMark(found.seen));
+    byId("results").append(...found.results.map((hit, place) => resultFigure(hit, offset + place)));
+    byId("more").hidden = found.results.length < RESULTS_AT_ONCE;
   } catch (error) {
     if (number === latestSearch) byId("search-status").textContent = error.message;
   }
 }
 
+function search() {
+  shownSearch = currentSearch();
+  byId("results").replaceChildren();
+  byId("more").hidden = true;
+  showNextResults();
+}
+
 byId("login").addEventListener("submit", event => { event.preventDefault(); token = byId("token").value; start(); });
 byId("search").addEventListener("submit", event => { event.preventDefault(); search(); });
+byId("more").addEventListener("click", showNextResults);
+byId("unlike").addEventListener("click", () => { setLike(null); search(); byId("query").focus(); });
 byId("files").addEventListener("change", event => { tag([...event.target.files]); event.target.value = ""; });
 for (const name of ["dragover", "dragleave", "drop"]) {
   addEventListener(name, event => {

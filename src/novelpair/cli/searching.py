@@ -1,0 +1,109 @@
+"""The commands that index and search a collection."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import novelpair
+from novelpair.cli import options
+from novelpair.cli.given_images import given_images, other_than
+from novelpair.cli.output import say, say_json, say_table
+from novelpair.io.files import check_not_among
+from novelpair.progress import log
+
+Collection = Annotated[
+    list[Path], Argument(metavar="IMAGES...", help="Files, folders, tables with a path column, or a stored index.")
+]
+
+
+def index(
+    model: options.ModelFolder,
+    images: Collection,
+    out: Annotated[Path, Option(metavar="INDEX", help="A new or empty folder, or an index to add to.")],
+    prune: Annotated[bool, Option("--prune", help="Also drop from the index what is not in IMAGES.")] = False,
+    new_share: options.NewShare = "auto",
+    path_column: options.PathColumn = None,
+    images_root: options.ImagesRoot = None,
+    encoding: options.Encoding = None,
+    sheet_name: options.SheetName = None,
+    download: options.Download = False,
+    backbone: options.MovedBackbone = None,
+    device: options.Device = "auto",
+    executor: options.Executor = "local",
+    json: options.Json = False,
+) -> None:
+    """Make or extend a stored index, for search and serve."""
+    from novelpair.datasets.warnings import warn_skipped
+
+    loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
+    items = given_images(loaded, images, path_column, images_root, encoding, sheet_name, download)
+    stored = loaded.index(items, out=out, prune=prune)
+    warn_skipped(stored.skipped)
+    counts = {"added": stored.added, "changed": stored.changed, "removed": stored.removed}
+    if json:
+        say_json({"images": len(stored), **counts, "skipped": stored.skipped})
+    else:
+        outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+        say(f"{out} holds {len(stored):,} image(s): {outcomes}, {len(stored.skipped):,} skipped.")
+
+
+def search(
+    model: options.ModelFolder,
+    images: Collection,
+    attribute: Annotated[str | None, Option(help="The attribute to look for.")] = None,
+    object: Annotated[str | None, Option(help="The object to look for.")] = None,
+    query: Annotated[str | None, Option(help='A phrase, such as "mens navy shirts".')] = None,
+    like: Annotated[
+        Path | None, Option(metavar="PHOTO", help="Find photos like this one, but for the fields that you name.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, Option(metavar="COLUMN=VALUE", help="Such as colour=red. May be repeated.")
+    ] = None,
+    synonyms: Annotated[Path | None, Option(help="A table with the columns word and meaning.")] = None,
+    top_k: Annotated[int, Option(help="Images to return.")] = 10,
+    offset: Annotated[int, Option(help="How many of the best to pass over first.")] = 0,
+    sheet: Annotated[Path | None, Option(help="An HTML contact sheet to write.")] = None,
+    new_share: options.NewShare = "auto",
+    path_column: options.PathColumn = None,
+    images_root: options.ImagesRoot = None,
+    encoding: options.Encoding = None,
+    sheet_name: options.SheetName = None,
+    download: options.Download = False,
+    backbone: options.MovedBackbone = None,
+    device: options.Device = "auto",
+    executor: options.Executor = "local",
+    strict: options.Strict = False,
+    json: options.Json = False,
+) -> None:
+    """Rank images for a phrase, for values of any fields, or for their likeness to a photo."""
+    from novelpair.datasets.warnings import warn_skipped
+    from novelpair.inference.known import parse_cells
+    from novelpair.report.sheets import write_contact_sheet
+
+    loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
+    items = given_images(loaded, images, path_column, images_root, encoding, sheet_name, download)
+    if sheet:
+        items = other_than(sheet, items)
+    found = loaded.search(
+        items,
+        query,
+        attribute=attribute,
+        object=object,
+        where=parse_cells(where, "--where"),
+        like=like,
+        top_k=top_k,
+        offset=offset,
+        synonyms=synonyms,
+    )
+    warn_skipped(found.skipped, strict)
+    if found.understood and not json:
+        log.info("Understood as %s.", "; ".join(map(str, found.understood)))
+    if sheet:
+        check_not_among(sheet, [match.path for match in found])
+        write_contact_sheet(found, sheet, like, offset)
+        log.info("Wrote %s.", sheet)
+    if json:
+        say_json(found)
+    else:
+        say_table([f"{match.score:.5f}", match.path] for match in found)

@@ -1,0 +1,170 @@
+"""What one model makes of an index's vectors. It is computed once, and brought up to date by whoever needs it.
+
+A *column* holds one number for every id: a value's log-probability, or a word of the sketch. It is cut into blocks, so
+that a query reads only the columns that it names, and an addition rewrites only the last block. A photo's *code* is
+what the method needs to score it against any pair, and is read only for the few photos that may be among the best.
+"""
+
+import hashlib
+import json
+import time
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from novelpair.errors import NovelpairError
+from novelpair.inference.guessing import guess
+from novelpair.inference.scoring import Network, Scorer
+from novelpair.inference.trained_head import TrainedHead
+from novelpair.inference.value_probabilities import value_log_probabilities
+from novelpair.labels.schema import Field
+from novelpair.progress import log, progress
+from novelpair.search.likeness import SKETCH_BITS, SKETCH_WORDS, Likeness
+from novelpair.search.photo_store import Change, PhotoStore
+
+BLOCK = 4096
+_SCORING_VERSION = 1  # Any change to what is computed here needs a new number. Indexes are then scored again.
+_PHOTOS_AT_ONCE = 2048
+_MODELS_KEPT = 3
+
+
+class ScoreStore:
+    def __init__(self, photos: PhotoStore, head: TrainedHead, network: Network) -> None:
+        self.photos = photos
+        self.head = head
+        self.network = network
+        self.likeness = Likeness(head)
+        self._database = photos.database
+        self._candidates = head.candidates()
+        # A pair's log-probability is its logit less the normalizer. The method's own codes follow that.
+        parts = network.encode_images(np.ones((1, head.feature_size), np.float32))
+        layout = [(f"part {place}", part.dtype, part.shape[1:]) for place, part in enumerate(parts)]
+        self._code_type = np.dtype([("normalizer", "<f8"), *layout])
+        self._sketches = np.empty((SKETCH_WORDS, 0), "<u8")
+        self._sketches_revision = -1
+
+    @cached_property
+    def _key(self) -> str:
+        """Of everything that decides what is stored."""
+        head = self.head
+        facts = _SCORING_VERSION, BLOCK, SKETCH_BITS, head.fingerprint(), head.calibration.model_dump_json()
+        total = hashlib.sha256(ascii((facts, head.fields, self._code_type.descr)).encode())
+        for array in self.likeness.mean, self.likeness.scale, *map(head.associations.get, sorted(head.associations)):
+            total.update(np.ascontiguousarray(array).data)
+        return total.hexdigest()[:16]
+
+    def describe(self, scorer: Scorer) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Each field's log-probabilities [N, V], and the normalizers [N]."""
+        head = self.head
+        guessed = guess(scorer, head.calibration, self._candidates, head.schema, head.associations)
+        return value_log_probabilities(guessed, head.calibration, head.schema), guessed.posterior.normalizers
+
+    def catch_up(self) -> None:
+        """Scores the photos that have changed since this model last saw the index."""
+        target = self.photos.revision()
+        behind = target - self._revision()
+        if behind <= 0:
+            return
+        if self._database.read_only:
+            raise NovelpairError(
+                f"The index {self._database.folder} lacks this model's scores, and cannot be written to. Search it "
+                "once with this model, and the same --new-share, where it can."
+            )
+        if behind > _PHOTOS_AT_ONCE:
+            log.info("Scoring the index's vectors with this model. This happens once.")
+        with progress("Scoring", min(behind, self.photos.next_id())) as advance:
+            while self._revision() < target:
+                with self._database.transaction(write=True):
+                    changes = self.photos.changes(self._revision(), _PHOTOS_AT_ONCE)
+                    if changes:  # Another process may have been quicker.
+                        self._apply(changes)
+                advance(len(changes))
+
+    def present(self) -> np.ndarray:
+        """A mask over the ids."""
+        return self._column("present", "?")
+
+    def log_probabilities(self, field: Field, place: int) -> np.ndarray:
+        """Of one value, for every id."""
+        return self._column(f"value {place} of {field.name}", "<f4")
+
+    def sketches(self) -> np.ndarray:
+        """[SKETCH_WORDS, ids]. Every search for a look reads them all, so they stay in memory."""
+        revision = self._revision()
+        if revision != self._sketches_revision:
+            self._sketches = np.stack([self._column(f"sketch {word}", "<u8") for word in range(SKETCH_WORDS)])
+            self._sketches_revision = revision
+        return self._sketches
+
+    def codes(self, ids: np.ndarray) -> tuple[Scorer, np.ndarray]:
+        """A scorer of these photos, and their normalizers. The ids must be present and sorted."""
+        query = "SELECT code FROM codes WHERE model = ? AND id IN (SELECT value FROM json_each(?)) ORDER BY id"
+        with self._database.transaction() as connection:
+            rows = connection.execute(query, (self._key, json.dumps(ids.tolist())))
+            codes = np.frombuffer(b"".join(code for (code,) in rows), self._code_type)
+        normalizers, *parts = (np.array(codes[name]) for name in self._code_type.names or ())
+        return Scorer(self.network, tuple(parts)), normalizers
+
+    def _revision(self) -> int:
+        with self._database.transaction() as connection:
+            row = connection.execute("SELECT revision FROM models WHERE key = ?", (self._key,)).fetchone()
+        return row[0] if row else 0
+
+    def _column(self, name: str, kind: str) -> np.ndarray:
+        column = np.zeros((-(-self.photos.next_id() // BLOCK), BLOCK), kind)
+        query = "SELECT block, content FROM columns WHERE model = ? AND name = ?"
+        with self._database.transaction() as connection:
+            for block, content in connection.execute(query, (self._key, name)):
+                numbers = np.frombuffer(content, kind)
+                column[block, : len(numbers)] = numbers
+        return column.ravel()[: self.photos.next_id()]
+
+    def _apply(self, changes: Sequence[Change]) -> None:
+        ids = np.array([change.id for change in changes])
+        present = np.array([change.vector is not None for change in changes])
+        with self._database.transaction(write=True) as connection:
+            connection.execute("REPLACE INTO models VALUES (?, ?, ?)", (self._key, changes[-1].revision, time.time()))
+            self._forget_old_models()
+            removed = [(self._key, id_) for id_ in ids[~present].tolist()]
+            connection.executemany("DELETE FROM codes WHERE model = ? AND id = ?", removed)
+            self._write_columns(ids, {"present": present})
+            if present.any():
+                self._score(ids[present], np.stack([change.vector for change in changes if change.vector is not None]))
+
+    def _score(self, ids: np.ndarray, vectors: np.ndarray) -> None:
+        scorer = Scorer.of(self.network, vectors)
+        log_probabilities, normalizers = self.describe(scorer)
+        codes = np.empty(len(ids), self._code_type)
+        for name, part in zip(self._code_type.names or (), (normalizers, *scorer.images), strict=True):
+            codes[name] = part
+        rows = ((self._key, id_, code.tobytes()) for id_, code in zip(ids.tolist(), codes, strict=True))
+        with self._database.transaction(write=True) as connection:
+            connection.executemany("REPLACE INTO codes VALUES (?, ?, ?)", rows)
+
+        sketches = self.likeness.sketches(self.likeness.looks(vectors))
+        columns = {f"sketch {word}": numbers for word, numbers in enumerate(sketches)}
+        for name, by_value in log_probabilities.items():
+            columns |= {f"value {place} of {name}": numbers for place, numbers in enumerate(by_value.T.astype("<f4"))}
+        self._write_columns(ids, columns)
+
+    def _write_columns(self, ids: np.ndarray, columns: dict[str, np.ndarray]) -> None:
+        blocks, places = np.divmod(ids, BLOCK)
+        query = "SELECT content FROM columns WHERE model = ? AND name = ? AND block = ?"
+        with self._database.transaction(write=True) as connection:
+            for block in np.unique(blocks).tolist():
+                rows = np.flatnonzero(blocks == block)
+                for name, numbers in columns.items():
+                    (stored,) = connection.execute(query, (self._key, name, block)).fetchone() or (b"",)
+                    size = (int(places[rows].max()) + 1) * numbers.itemsize
+                    content = bytearray(stored.ljust(size, b"\0"))
+                    np.frombuffer(content, numbers.dtype)[places[rows]] = numbers[rows]
+                    connection.execute("REPLACE INTO columns VALUES (?, ?, ?, ?)", (self._key, name, block, content))
+
+    def _forget_old_models(self) -> None:
+        query = "SELECT key FROM models WHERE key != ? ORDER BY written DESC LIMIT -1 OFFSET ?"
+        with self._database.transaction(write=True) as connection:
+            for key in connection.execute(query, (self._key, _MODELS_KEPT - 1)).fetchall():
+                connection.execute("DELETE FROM models WHERE key = ?", key)
+                connection.execute("DELETE FROM codes WHERE model = ?", key)
+                connection.execute("DELETE FROM columns WHERE model = ?", key)

@@ -1,0 +1,115 @@
+"""The routes that search the indexed images, and show them."""
+
+import asyncio
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query, UploadFile
+from fastapi.responses import Response
+
+from novelpair.inference.known import parse_cells
+from novelpair.inference.results import Term
+from novelpair.io.files import encodable
+from novelpair.io.images import UnreadableImage, read_file, thumbnail
+from novelpair.io.items import Item
+from novelpair.search.index import Index, Like
+from novelpair.server.parameters import MOST_RESULTS, UnknownParameters
+
+_PHOTO_SIDE = 320
+_MOST_OFFSET = 2000
+_MOST_CONDITIONS = 40
+Words = Annotated[str | None, Query(max_length=500)]
+
+
+@dataclass(frozen=True)
+class Search:
+    query: Words = None
+    attribute: Words = None
+    object: Words = None
+    where: Annotated[
+        list[str] | None, Query(max_length=_MOST_CONDITIONS, description="Such as colour=red. May be repeated.")
+    ] = None
+    top_k: Annotated[int, Query(ge=1, le=MOST_RESULTS)] = 10
+    offset: Annotated[int, Query(ge=0, le=_MOST_OFFSET)] = 0
+
+
+@dataclass(frozen=True)
+class Hit:
+    id: int
+    path: str
+    """Below the folder that the indexed images share."""
+    score: float
+    url: str
+
+
+@dataclass(frozen=True)
+class Hits:
+    attribute: str | None
+    object: str | None
+    seen: bool
+    results: list[Hit]
+    others: list[str]
+    """The values of other fields that were asked for."""
+    understood: list[Term]
+    unknown_parameters: list[str]
+
+
+def search_routes(index: Index | None, pool: ThreadPoolExecutor) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.get("/search")
+    async def search(
+        asked: Annotated[Search, Depends()],
+        unknown: UnknownParameters,
+        like: Annotated[int | None, Query(description="The id of an indexed image.")] = None,
+    ) -> Hits:
+        """Rank the indexed images for a phrase, for values of any fields, for their likeness to one, or for all."""
+        return await asyncio.wrap_future(pool.submit(_hits, index, asked, like, unknown))
+
+    @routes.post("/search")
+    async def search_by_photo(
+        asked: Annotated[Search, Depends()], unknown: UnknownParameters, like: UploadFile
+    ) -> Hits:
+        """The same search, for images like an uploaded one."""
+        photo = Item(like.filename or "the image", await like.read())
+        return await asyncio.wrap_future(pool.submit(_hits, index, asked, photo, unknown))
+
+    @routes.get("/images/{number}", response_class=Response)
+    async def image(number: int) -> Response:
+        """A small JPEG of the indexed image with this id."""
+        return Response(await asyncio.wrap_future(pool.submit(_thumbnail, index, number)), media_type="image/jpeg")
+
+    return routes
+
+
+def _hits(index: Index | None, asked: Search, like: Like | None, unknown: list[str]) -> Hits:
+    if index is None:
+        raise HTTPException(404, "No images are indexed. Start the server with --images.")
+    found = index.search(
+        asked.query,
+        attribute=asked.attribute,
+        object=asked.object,
+        where=parse_cells(asked.where, "where"),
+        like=like,
+        top_k=asked.top_k,
+        offset=asked.offset,
+    )
+    root = index._photos.shared_folder() or "."
+    hits = []
+    for match in found:
+        id_ = index.id_of(match.path)
+        if id_ is not None:  # It may have been removed this instant.
+            hits.append(Hit(id_, encodable(os.path.relpath(match.path, root)), match.score, f"api/images/{id_}"))
+    return Hits(found.attribute, found.object, found.seen, hits, found.others, found.understood, unknown)
+
+
+def _thumbnail(index: Index | None, id_: int) -> bytes:
+    path = None if index is None else index.path_of(id_)
+    if path is None:
+        raise HTTPException(404, "No indexed image has this number.")
+    try:
+        return thumbnail(read_file(path), _PHOTO_SIDE)
+    except UnreadableImage as error:
+        raise HTTPException(404, f"The image has changed since it was indexed: {error}.") from None

@@ -1,0 +1,90 @@
+import pytest
+
+from novelpair import NovelpairError
+from novelpair.labels.schema import Field, Schema
+from novelpair.search.lexicon import Lexicon
+from novelpair.search.queries import QueryParser
+from novelpair.search.synonyms import read_synonyms
+
+TYPES = "Boots.Ankle, Boots.Mid-Calf, Casual Shoes, Dresses, Handbags, Kajal and Eyeliner, Laptop Bag, Scarves, Shirts"
+FIELDS = (
+    Field("type", (*TYPES.split(", "), "Shoe Laces", "Sports Shoes", "Stoles", "Tshirts", "Watches")),
+    Field("colour", ("Black", "Blue", "Grey", "Navy Blue", "Red")),
+    Field("gender", ("Men", "Women")),
+    Field("usage", ("Casual", "Sports")),
+    Field("pattern", ("plain", "polka dot", "red")),
+    Field("collar", ("high", "plain"), multi_valued=True),
+)
+
+
+def understood(*arguments, synonyms=None, **options):
+    parser = QueryParser(Lexicon(FIELDS, read_synonyms(synonyms)), Schema("colour", "type", FIELDS[2:]))
+    query = parser.parse(*arguments, **options)
+    terms = ["|".join(wanted.field.values[place] for place in wanted.places) for wanted in query.wanted]
+    return ", ".join(sorted(terms) + query.other_words)
+
+
+@pytest.mark.parametrize(
+    ("phrase", "meaning"),
+    [
+        ("navy shirts", "Navy Blue, Shirts"),
+        ("blue shirt", "Blue, Shirts"),
+        ("black watch", "Black, Watches"),
+        ("red tshirt", "Red, Tshirts"),
+        ("mens black watches", "Black, Men, Watches"),
+        ("Women’s T-Shirts in gray", "Grey, Tshirts, Women"),
+        ("dress for ladies", "Dresses, Women"),
+        ("scarf, blue navy", "Navy Blue, Scarves"),
+        ("shoes", "Casual Shoes|Sports Shoes"),
+        ("shoe laces", "Shoe Laces"),
+        ("casual black shoes", "Black, Casual Shoes"),
+        ("casual shirts", "Casual, Shirts"),
+        ("boots", "Boots.Ankle|Boots.Mid-Calf"),
+        ("ankle boots", "Boots.Ankle"),
+        ("bags", "Handbags|Laptop Bag"),
+        ("black and red eyeliner", "Black|Red, Kajal and Eyeliner"),
+        ("Polka-dot navy blue shirt", "Navy Blue, Shirts, polka dot"),
+        ("high and collar=plain", "high, plain"),
+        ("high or collar=plain", "high|plain"),
+        ("vintage red dress", "Dresses, Red, vintage"),
+    ],
+)
+def test_a_phrase_is_read_as_shoppers_type_it(phrase, meaning):
+    assert understood(phrase) == meaning
+
+
+def test_fields_may_be_named():
+    assert understood(attribute="high", object_="shirt") == "Shirts, high"
+    assert understood(attribute="pattern=red") == "red"
+    assert understood("shoes", where={"Type": "sports", "colour": ["red", "navy"]}) == "Navy Blue|Red, Sports Shoes"
+    assert understood(where={"collar": ["high", "plain"]}) == "high, plain"
+
+
+@pytest.mark.parametrize(
+    ("search", "message"),
+    [
+        ({"phrase": "plain"}, '"pattern=plain" or "collar=plain"'),
+        ({"phrase": "red navy blue"}, "one colour"),
+        ({"phrase": "shirts not red"}, "cannot leave things out"),
+        ({"attribute": "hihg"}, 'mean "high"'),
+        ({"where": {"color": "red"}}, 'mean "colour"'),
+        ({"where": {"gender": "red"}}, 'Unknown gender "red"'),
+        ({"where": {"gender": ""}}, 'Unknown gender ""'),
+    ],
+)
+def test_a_query_that_is_not_understood_says_why(search, message):
+    with pytest.raises(NovelpairError, match=message):
+        understood(**search)
+
+
+def test_the_users_synonyms_come_first(tmp_path):
+    table = tmp_path / "synonyms.csv"
+    table.write_text("Word,Meaning\nblue,Blue; Navy Blue\nkicks,shoes\nwrap,Stoles\nwrap,scarf\n")
+    assert understood("blue shirts", synonyms=table) == "Blue|Navy Blue, Shirts"
+    assert understood("wraps", synonyms=table) == "Scarves|Stoles"
+    assert understood("kicks", where={"colour": "Blue"}, synonyms=table) == "Blue, Casual Shoes|Sports Shoes"
+    with pytest.raises(NovelpairError, match='"frock" means "Dreses"'):
+        understood("red", synonyms={"frock": "Dreses"})
+    table.write_text("word,meaning\nfrock,\n")
+    with pytest.raises(NovelpairError, match="row 2"):
+        understood("red", synonyms=table)
