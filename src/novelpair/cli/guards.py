@@ -57,7 +57,7 @@ def _check_outputs(parameters: list[Any], values: dict[str, Any]) -> None:
     inputs: list[Any] = []
     for parameter in parameters:
         value = values.get(parameter.name)
-        if not value:
+        if not value or parameter.name == "previous":  # A model may be replaced by the one that is trained from it.
             continue
         if parameter.name in _OUTPUTS:
             outputs.append(Path(value))

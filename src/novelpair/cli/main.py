@@ -10,7 +10,19 @@ from typing import Annotated
 import typer
 
 from novelpair import __version__
-from novelpair.cli import data, demo, experiments, filling, labels, models, using
+from novelpair.cli import (
+    data,
+    demo,
+    duplicates,
+    experiments,
+    filling,
+    labels,
+    models,
+    predicting,
+    searching,
+    serving,
+    training,
+)
 from novelpair.cli.guards import GuardedCommands
 from novelpair.cli.output import printable
 from novelpair.cli.reading import DataCommand
@@ -27,15 +39,17 @@ app.command()(demo.demo)
 app.command(cls=DataCommand)(data.check)
 app.command(cls=DataCommand)(data.split)
 app.command(cls=DataCommand)(data.embed)
-app.command(cls=DataCommand)(models.train)
+app.command(cls=DataCommand)(training.train)
 app.command(cls=DataCommand)(models.evaluate)
 app.command(cls=DataCommand)(models.compare)
-app.command()(using.predict)
+app.command()(predicting.predict)
 app.command()(filling.fill)
-app.command()(using.search)
+app.command()(searching.index)
+app.command()(searching.search)
+app.command()(duplicates.duplicates)
 app.command(cls=DataCommand)(models.report)
 app.command(cls=DataCommand)(labels.review)
-app.command()(using.serve)
+app.command()(serving.serve)
 app.command()(models.export)
 app.command(cls=DataCommand)(experiments.tune)
 app.command()(experiments.benchmark)

@@ -1,6 +1,5 @@
-"""Commands that make a model, judge it or ship it."""
+"""Commands that judge a model or ship it."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +8,7 @@ from typer import Argument, Context, Option
 import novelpair
 from novelpair.cli import options
 from novelpair.cli.output import say, say_json, say_table, say_written
-from novelpair.cli.reading import data_words, read_data
+from novelpair.cli.reading import read_data
 
 if TYPE_CHECKING:
     from novelpair.evaluation.results import Evaluation
@@ -20,89 +19,8 @@ World = Annotated[str, Option(help="closed: the seen pairs and the split's. open
 _PAIRS_SHOWN = 3
 
 
-def train(
-    context: Context,
-    data: options.Data,
-    out: Annotated[Path, Option(help="The model's folder.")],
-    method: options.Method = "auto",
-    recipe: options.Recipe = None,
-    settings: options.Set = None,
-    seed: options.Seed = 0,
-    group: options.Group = None,
-    new_share: options.NewShare = "auto",
-    backbone: options.Backbone = None,
-    features: options.Features = None,
-    precision: options.Precision = "fp32",
-    device: options.Device = "auto",
-    executor: options.Executor = "local",
-    strict: options.Strict = False,
-    history: Annotated[
-        Path | None, Option(help="Write each epoch's losses and validation figure: .csv for data, .pdf for a plot.")
-    ] = None,
-    json: options.Json = False,
-) -> None:
-    """Train a model, and say what to expect of it."""
-    from novelpair.datasets.outputs import check_output
-    from novelpair.storage.model_folder import claim
-
-    dataset = read_data(context, data)
-    if history:
-        from novelpair.experiments.history import PICTURE_SUFFIXES, write_history
-        from novelpair.io.table_writing import WRITABLE_SUFFIXES
-
-        check_output(history, WRITABLE_SUFFIXES + PICTURE_SUFFIXES, dataset)
-    claim(out)  # Better refused now than after the wait.
-    model = novelpair.train(
-        dataset,
-        method=method,
-        backbone=backbone,
-        features=features,
-        precision=precision,
-        recipe=recipe,
-        settings=options.parse_settings(settings),
-        seed=seed,
-        group=group,
-        device=device,
-        executor=executor,
-        strict=strict,
-        new_share=new_share,
-    )
-    model.save(out)
-    if history:
-        write_history({model.method: model.history}, history)
-    if json:
-        epochs = [epoch.model_dump() for epoch in model.history]
-        say_json({"model": str(out), "method": model.method, **model.summary.model_dump(), "history": epochs})
-        return
-    pairs = f" of {len(model.seen_pairs):,} pairs" if _has_pair(model) else ""
-    say(f"Trained {model.method} on {model.summary.images:,} images{pairs}. Saved in {out}.")
-    _say_expected(model)
-    held_out = [split for split in ("test", "val") if dataset.splits is not None and split in dataset.splits]
-    if held_out:
-        words = ["report", str(out), *data_words(context, data), "--split", held_out[0], "--out", "report.html"]
-        say(f"For a report: novelpair {shlex.join(words)}")
-    else:
-        words = ["split", *data_words(context, data), *(["--group", group] if group else []), "--out", "split.csv"]
-        say(f"A fair report needs photos that were not trained on. For one, start with: novelpair {shlex.join(words)}")
-
-
-def _has_pair(model: "Model") -> bool:
+def has_pair(model: "Model") -> bool:
     return bool(model.schema.attribute and model.schema.object)
-
-
-def _say_expected(model: "Model") -> None:
-    """The fields as a table, in place of their sentences, which come first. Then the other sentences."""
-    fields = model.summary.expected.fields if model.summary.expected else {}
-    rows: list[list[object]] = [["percent", "accuracy", "95% interval", "commonest value", "accepted at 0.9"]]
-    for name, estimate in fields.items():
-        if estimate is None:
-            rows.append([name, None, "", "", ""])
-            continue
-        interval = f"{estimate.low:.1f} to {estimate.high:.1f}"
-        rows.append([name, estimate.accuracy, interval, estimate.commonest, estimate.accepted])
-    say_table(rows)
-    sentences = model.summary.sentences()[len(fields) :]
-    say(*(sentences if _has_pair(model) else sentences[-1:]))  # The last says how the figures were measured.
 
 
 def evaluate(
@@ -132,7 +50,7 @@ def evaluate(
     if json:
         say_json(result)
         return
-    if _has_pair(loaded):
+    if has_pair(loaded):
         say_evaluation(result)
     _say_fields(result)
     if scores:

@@ -63,7 +63,7 @@ class DataCommand(TyperCommand):
         return super().invoke(context)
 
 
-def read_data(context: Context, path: Path, schema: "Schema | None" = None) -> "Dataset":
+def read_data(context: Context, path: Path | list[Path], schema: "Schema | None" = None) -> "Dataset":
     """Read DATA as the reading options say. A model's `schema` gives the columns that they do not name."""
     keywords = dict(context.obj)
     keywords["attributes"] = options.listed(keywords.get("attributes"))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from novelpair.datasets.alignment import with_pair_of
 from novelpair.datasets.dataset import SPLIT_WORDS, Dataset, Problem
+from novelpair.datasets.merging import merge_datasets
 from novelpair.datasets.readers.assembly import Assembly, Row
 from novelpair.datasets.readers.benchmarks import read_benchmark
 from novelpair.datasets.readers.folder_tables import find_tables, relative_names
@@ -28,7 +29,7 @@ _SETS = list, tuple, set
 
 
 def read_dataset(
-    source: PathLike,
+    source: PathLike | Sequence[PathLike],
     *,
     path_column: str | None = None,
     attribute_column: str | Sequence[str] | None = None,
@@ -49,7 +50,9 @@ def read_dataset(
     named in the result's `problems`.
 
     Args:
-        source: The file or folder.
+        source: The file or folder, or a list of several. A later row about a photo overrides an earlier one, except
+            in its blank cells. The options for columns, encoding and sheet describe the first, and the later ones may
+            lack some of its label columns.
         path_column: A table's column of image paths or ids, if its header is not a usual one.
         attribute_column: A table's column of attributes, or a list of several.
         object_column: A table's column of objects. With two or more attribute columns it may be left out.
@@ -69,7 +72,8 @@ def read_dataset(
     Example:
         >>> data = novelpair.read_dataset("shop.csv", object_column="type", attribute_column=["colour", "pattern"])
     """
-    path = existing_path(source)
+    sources = [source] if isinstance(source, str | os.PathLike) else source
+    paths = [existing_path(each) for each in sources]
     choice = ColumnChoice(
         path=path_column,
         split=split_column,
@@ -80,6 +84,20 @@ def read_dataset(
         remembered=schema,
     )
     reading = TableReading(TableOptions(encoding, sheet_name), images_root, download)
+    parts = [_read_source(path, choice, reading, attributes) for path in paths[:1]]
+    for path in paths[1:]:
+        parts.append(_read_later(path, parts[0].schema, replace(reading, options=TableOptions()), attributes))
+    return merge_datasets(parts)
+
+
+def _read_later(path: Path, first: Schema, reading: TableReading, attributes: Sequence[str] = ()) -> Dataset:
+    choice = ColumnChoice(remembered=first, partial=True)
+    if path.is_dir():
+        return _read_source(path, choice, reading, attributes)
+    return read_labels(path, [TableFile(path, photo_folders=[path.parent])], choice, reading)
+
+
+def _read_source(path: Path, choice: ColumnChoice, reading: TableReading, attributes: Sequence[str]) -> Dataset:
     benchmark = None if choice.is_given and path.is_dir() else read_benchmark(path)
     if benchmark is not None and choice.is_given:
         raise _no_columns(path)
@@ -152,6 +170,18 @@ def as_dataset(data: Dataset | PathLike, schema: Schema | None = None) -> Datase
     if not isinstance(data, Dataset):
         data = read_dataset(data, schema=schema)
     return data if schema is None else with_pair_of(schema, data)
+
+
+def as_one_dataset(data: Dataset | PathLike | Sequence[Dataset | PathLike], schema: Schema | None = None) -> Dataset:
+    """Like `as_dataset`, and it joins a list."""
+    if isinstance(data, Dataset | str | os.PathLike):
+        return as_dataset(data, schema)
+    parts = [as_dataset(first, schema) for first in data[:1]]
+    for later in data[1:]:
+        if not isinstance(later, Dataset):
+            later = _read_later(existing_path(later), parts[0].schema, TableReading())
+        parts.append(later)
+    return merge_datasets(parts)
 
 
 def from_arrays(

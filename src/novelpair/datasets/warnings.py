@@ -30,6 +30,9 @@ class Warnings:
         for problem in problems:
             if problem.kind in FATAL or (self._strict and problem.skipped):
                 raise NovelpairError(f"{self._source}: {problem.message}")
+            if problem not in self._shown and problem.kind == "row_numbers":
+                self._shown.add(problem)
+                log.info(problem.message)
             if problem not in self._shown and (problem.serious or problem.kind in _SHOWN_THOUGH_NOT_SERIOUS):
                 self._shown.add(problem)
                 log.warning("%s: %s", self._source, problem.message)

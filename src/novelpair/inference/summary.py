@@ -101,6 +101,36 @@ class Coverage(BaseModel, frozen=True):
     review: float
 
 
+class FieldChange(BaseModel, frozen=True):
+    """One field before and after `train --from`, in percent. For a multi-valued field, the whole set must be right.
+
+    Attributes:
+        images: The held-out photos that have a value.
+        before: The earlier model's accuracy.
+        after: The new model's.
+        low: The lower end of the 95% interval of after minus before.
+        high: The upper end.
+    """
+
+    images: int
+    before: float
+    after: float
+    low: float
+    high: float
+
+
+class Change(BaseModel, frozen=True):
+    """An earlier model and the one that was trained from it, on the same cells, which neither had learnt.
+
+    Attributes:
+        source: Where the cells are from: the "val" or "test" split, or a part of the "new" cells.
+        fields: The figures of each field that has such cells.
+    """
+
+    source: Literal["val", "test", "new"]
+    fields: dict[str, FieldChange]
+
+
 class Summary(BaseModel, frozen=True):
     """How a model was trained, and what to expect of it.
 
@@ -113,6 +143,8 @@ class Summary(BaseModel, frozen=True):
         unseen: The accuracy on photos of new pairs.
         coverage: What gets a tag at precisions of 0.8, 0.9 and 0.95.
         expected: Each field's accuracy, and the share of new pairs. None for a model saved in format version 1.
+        updated: Whether it continued from an earlier model, whose estimates and confidences it keeps.
+        change: How it compares with the model that it was trained from. None if there is nothing to compare.
     """
 
     images: int
@@ -123,6 +155,8 @@ class Summary(BaseModel, frozen=True):
     unseen: Estimate | None
     coverage: list[Coverage]
     expected: Expected | None = None
+    updated: bool = False
+    change: Change | None = None
 
     def sentences(self) -> list[str]:
         """All of it in plain words."""
@@ -139,7 +173,9 @@ class Summary(BaseModel, frozen=True):
             lines.append(_SHARE_SENTENCES[self.expected.new_share_source].format(self.expected.new_share))
         else:
             lines += [_coverage_sentence(row) for row in self.coverage if row.precision == 0.9]
-        if self.refitted:
+        if self.updated:
+            lines.append("These figures are the earlier model's. They are measured anew once a fifth of cells are new.")
+        elif self.refitted:
             lines.append("Some photos were held out to measure this. The model was then trained again with them.")
         else:
             lines.append("These figures are from the validation split, which also tuned the model, so they lean high.")

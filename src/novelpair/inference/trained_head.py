@@ -33,6 +33,20 @@ class Prior:
 
 
 @dataclass(frozen=True, eq=False)
+class Lineage:
+    """What `train --from` needs to know of a model. One that was saved in format version 1 has the defaults."""
+
+    settings: dict[str, Any] | None = None
+    """As they were before validation chose some."""
+    group: str | None = None
+    new_share: NewShare = "auto"
+    changed: float = 0.0
+    """The share of cells that updates have added or removed since the model was measured."""
+    blanks: dict[str, np.ndarray] = field(default_factory=dict)
+    """For each field, short digests of the training images whose cell was blank."""
+
+
+@dataclass(frozen=True, eq=False)
 class TrainedHead:
     method: str
     settings: dict[str, Any]
@@ -59,6 +73,7 @@ class TrainedHead:
     familiarity: Familiarity | None = None
     """Like `gaps`, None in a model that was saved in format version 1."""
     history: list[Epoch] = field(default_factory=list)
+    lineage: Lineage = field(default_factory=Lineage)
 
     @property
     def calibration(self) -> Calibration:

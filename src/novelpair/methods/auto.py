@@ -22,6 +22,7 @@ from novelpair.methods.blocks.field_heads import FieldHeads
 from novelpair.methods.blocks.gaussian import AdditiveGaussian
 from novelpair.methods.blocks.layers import Dropout, projector
 from novelpair.methods.blocks.prompts import CentredSimilarity, pair_prompts, prompt_shape
+from novelpair.methods.blocks.warm_start import carried_rows, earlier_places
 from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.settings import DescentSettings, LogRange, OneOf, Share
 
@@ -33,6 +34,9 @@ _PAIR_ASSOCIATION = 0.2
 _STEPS_TIMES_FEATURES = 600_000
 _ENOUGH_STEPS_TIMES_FEATURES = 1_800_000
 _LEAST_EPOCHS = 10
+_UPDATE_EPOCHS = 2
+_LEAST_UPDATE_STEPS = 50
+_UPDATE_RATE = 0.25
 
 
 class AutoSettings(DescentSettings):
@@ -139,6 +143,19 @@ class Auto(Method):
                 labels[blank, column] = labels[~blank, column].bincount().argmax()
         pairs, places = torch.cat([labels, self.seen]).unique(dim=0, return_inverse=True)
         return rows, Examples(features, labels, places[: len(labels)], pairs)
+
+    def _continue_from(self, earlier: "Auto", examples: Examples) -> list[Stage]:
+        """Take an earlier model's networks, and return the short training that brings them up to date."""
+        places = earlier_places(self.task, earlier.task)
+        self.image.load_state_dict(earlier.image.state_dict())
+        codes = F.normalize(self.image.eval()(examples.features))
+        for column in ATTRIBUTE, OBJECT:
+            rows = carried_rows(earlier.labels[column], places[column], codes, examples.labels[:, column])
+            self.labels[column].copy_(rows)
+        if self.heads and earlier.heads:
+            self.heads.continue_from(earlier.heads, places, examples)
+        steps = max(_LEAST_UPDATE_STEPS, round(_UPDATE_EPOCHS * len(examples) / self.settings.batch_size))
+        return [Stage(learning_rate=_UPDATE_RATE * self.settings.learning_rate, steps=steps)]
 
     def stages(self, examples: Examples) -> list[Stage]:
         settings = self.settings

@@ -144,6 +144,10 @@ class Method(nn.Module):
         """
         return [Stage()]
 
+    def _continue_from(self, earlier: Any, examples: Examples) -> list[Stage]:
+        """Take the weights of an earlier model of this method, and return the stages that bring them up to date."""
+        raise NotImplementedError
+
     def begin_epoch(self, stage: int, epoch: int) -> Tensor | None:
         """Called before each epoch.
 

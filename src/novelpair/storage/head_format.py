@@ -9,8 +9,8 @@ from novelpair.inference.familiarity import Familiarity
 from novelpair.inference.new_share import Gaps
 from novelpair.inference.probabilities import Calibration
 from novelpair.inference.summary import Epoch, Summary
-from novelpair.inference.trained_head import Prior, TrainedHead
-from novelpair.labels.schema import Field, Schema
+from novelpair.inference.trained_head import Lineage, Prior, TrainedHead
+from novelpair.labels.schema import Field, Schema, fields_of
 from novelpair.labels.vocabulary import Vocabulary
 from novelpair.storage.migrations import Record, Tensors
 
@@ -33,11 +33,12 @@ def record_of(head: TrainedHead) -> Record:
         "priors": priors,
         "summary": head.summary.model_dump(),
         "history": [epoch.model_dump() for epoch in head.history],
+        "lineage": {name: value for name, value in vars(head.lineage).items() if name != "blanks"},
     }
 
 
 def tensors_of(head: TrainedHead) -> Tensors:
-    """Arrays of a field besides the pair are named by its place in the schema, since a header may be any text."""
+    """A field's arrays are named by its place, since a header may be any text."""
     tensors = {"seen": head.seen, "counts": head.counts, "image_digests": head.image_digests}
     tensors |= _under("method", head.weights)
     for number, field in enumerate(head.schema.others):
@@ -50,6 +51,9 @@ def tensors_of(head: TrainedHead) -> Tensors:
         tensors |= _under(f"{name}.attribute", vars(held_out.attribute))
         for number, field in enumerate(head.schema.others):
             tensors |= _under(f"{name}.others.{number}", vars(held_out.others[field.name]))
+    for number, field in enumerate(head.fields):
+        if field.name in head.lineage.blanks:
+            tensors[f"blanks.{number}"] = head.lineage.blanks[field.name]
     if head.gaps:
         tensors |= _under("gaps", vars(head.gaps))
     if head.familiarity:
@@ -61,6 +65,10 @@ def head_from(record: Record, tensors: Tensors) -> TrainedHead:
     others = [
         Field(field["name"], tuple(field["values"]), field["multi_valued"]) for field in record["schema"]["others"]
     ]
+    schema = Schema(**record["schema"] | {"others": tuple(others)})
+    vocabulary = Vocabulary(tuple(record["vocabulary"]["attributes"]), tuple(record["vocabulary"]["objects"]))
+    fields = fields_of(schema, vocabulary)
+    blanks = {fields[int(number)].name: digests for number, digests in _section("blanks", tensors).items()}
     gaps = _section("gaps", tensors)
     familiarity = _section("familiarity", tensors)
     return TrainedHead(
@@ -69,8 +77,8 @@ def head_from(record: Record, tensors: Tensors) -> TrainedHead:
         seed=record["seed"],
         weights=_section("method", tensors),
         feature_size=record["feature_size"],
-        schema=Schema(**record["schema"] | {"others": tuple(others)}),
-        vocabulary=Vocabulary(tuple(record["vocabulary"]["attributes"]), tuple(record["vocabulary"]["objects"])),
+        schema=schema,
+        vocabulary=vocabulary,
         seen=tensors["seen"],
         counts=tensors["counts"],
         prior=_prior(record["priors"]["prior"], _section("prior", tensors), others),
@@ -81,6 +89,7 @@ def head_from(record: Record, tensors: Tensors) -> TrainedHead:
         gaps=Gaps(**gaps) if gaps else None,
         familiarity=Familiarity(**familiarity) if familiarity else None,
         history=[Epoch.model_validate(epoch) for epoch in record["history"]],
+        lineage=Lineage(**record.get("lineage", {}), blanks=blanks),
     )
 
 

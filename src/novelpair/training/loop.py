@@ -67,13 +67,19 @@ def fit(
     seed: int,
     device: str = "cpu",
     epochs: Sequence[int] = (),
+    earlier: Method | None = None,
 ) -> Fitted:
-    """Train a method through all its stages. Without validation, `epochs` says how long each stage lasts."""
+    """Train a method through all its stages. Without validation, `epochs` says how long each stage lasts.
+
+    `earlier` is a trained `auto` to continue from.
+    """
     with _seeded(seed, device):
         method = kind(task, settings).to(device)
         examples = examples_for(method, images)
         with torch.no_grad():
             method.prepare(examples)
+            stages = method._continue_from(earlier.to(device), examples) if earlier else []
+        stages = stages or method.stages(examples)
 
         identity: list[object] = [
             kind.name,
@@ -86,6 +92,8 @@ def fit(
         ]
         arrays: list[np.ndarray] = [images.vectors, images.data.labels, task.seen.numpy()]
         arrays += images.data.other_labels.values()
+        if earlier:
+            arrays += [weights.detach().cpu().numpy() for weights in earlier.parameters()]
         if validation:
             identity.append(validation.metrics)
             arrays += [validation.vectors, validation.targets.truth, validation.targets.columns.pairs]
@@ -94,7 +102,7 @@ def fit(
 
         at = _Progress(**saved["progress"]) if saved else _Progress()
         checkpoints: dict[str, Weights] = {}
-        for stage in method.stages(examples)[len(at.kept_epochs) :]:
+        for stage in stages[len(at.kept_epochs) :]:
             stage_epochs = epochs[len(at.kept_epochs)] if epochs else None
             run = _StageRun(method, examples, stage, validation, stage_epochs, at)
             if saved:

@@ -8,16 +8,16 @@ import torch
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
 from novelpair.backbones.spec import FeatureSpec
-from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.dataset import Dataset, labels_by_field
 from novelpair.errors import NovelpairError
 from novelpair.inference.abstention import HeldOut
 from novelpair.inference.familiarity import fit_familiarity
 from novelpair.inference.fields import association
 from novelpair.inference.new_share import NewShare
 from novelpair.inference.probabilities import Candidates
-from novelpair.inference.summary import Summary
-from novelpair.inference.trained_head import TrainedHead
-from novelpair.labels.schema import fields_of, is_one_pair, used_values
+from novelpair.inference.summary import Epoch, Summary
+from novelpair.inference.trained_head import Lineage, TrainedHead
+from novelpair.labels.schema import fields_of, has_label, is_one_pair, used_values
 from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT, Vocabulary, distinct_pairs, is_complete, translate
 from novelpair.methods.base import Method, Task
 from novelpair.methods.settings import Settings
@@ -26,7 +26,7 @@ from novelpair.training.calibration import ScoredFold
 from novelpair.training.estimates import coverage
 from novelpair.training.folds import photo_groups, plan_folds
 from novelpair.training.loop import Fitted, Weights, fit, other_labels_for, seen_positions
-from novelpair.training.measuring import measure
+from novelpair.training.measuring import Measured, measure
 from novelpair.training.selection import choose_scoring
 from novelpair.training.torch_network import scorer_for, weights_of
 from novelpair.training.validation import Validation
@@ -77,36 +77,57 @@ def train_head(
         method.scoring_choices()  # The choice stands, but a method may ready its score here.
         checkpoints = {}
 
-    pair_of = seen_positions(task, whole.data)
-    head = TrainedHead(
+    summary = Summary(
+        images=len(whole.data),
+        epochs=fitted.epochs,
+        validation=figure,
+        refitted=folds.refit,
+        seen=measured.expected.seen,
+        unseen=measured.expected.new,
+        coverage=coverage(measured.prior.held_out),
+        expected=measured.expected,
+    )
+    lineage = Lineage(settings.model_dump(), group, new_share)
+    return Trained(head_of(method, whole, measured, summary, lineage, seed, fitted.history), method, checkpoints)
+
+
+def head_of(
+    method: Method,
+    train: EmbeddedDataset,
+    measured: Measured,
+    summary: Summary,
+    lineage: Lineage,
+    seed: int,
+    history: list[Epoch],
+) -> TrainedHead:
+    """A method that was trained on `train`, as plain values and arrays."""
+    task = method.task
+    pair_of = seen_positions(task, train.data)
+    digests = short_digests(train)
+    blanks = {}
+    for field, labels in labels_by_field(train.data).items():
+        blanks[field.name] = np.setdiff1d(digests, digests[has_label(labels)])
+    groups = photo_groups(train, lineage.group)
+    return TrainedHead(
         method=method.name,
         settings=method.settings.model_dump(),
         seed=seed,
         weights=weights_of(method),
         feature_size=task.feature_size,
-        schema=schema,
+        schema=replace(train.data.schema, others=task.other_fields),
         vocabulary=task.vocabulary,
         seen=task.seen.numpy(),
         counts=np.bincount(pair_of[pair_of != BLANK], minlength=len(task.seen)),
         prior=measured.prior,
         balanced=measured.balanced,
-        summary=Summary(
-            images=len(whole.data),
-            epochs=fitted.epochs,
-            validation=figure,
-            refitted=folds.refit,
-            seen=measured.expected.seen,
-            unseen=measured.expected.new,
-            coverage=coverage(measured.prior.held_out),
-            expected=measured.expected,
-        ),
-        image_digests=np.unique(short_digests(whole)),
-        associations=_associations(task, whole.data),
+        summary=summary,
+        image_digests=np.unique(digests),
+        associations=_associations(task, train.data),
         gaps=measured.gaps,
-        familiarity=fit_familiarity(whole.vectors, whole.data.labels, photo_groups(whole, group), folds.share),
-        history=fitted.history,
+        familiarity=fit_familiarity(train.vectors, train.data.labels, groups, measured.prior.share),
+        history=history,
+        lineage=replace(lineage, blanks=blanks),
     )
-    return Trained(head, method, checkpoints)
 
 
 def fit_folds(

@@ -1,14 +1,15 @@
 """From a data set to a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.backbones.spec import spec_of
 from novelpair.compute.devices import device_for_methods
 from novelpair.datasets.dataset import Dataset, blank_pair_problems, part_or_all
 from novelpair.datasets.file_problems import duplicate_problems
 from novelpair.datasets.label_problems import label_problems
-from novelpair.datasets.reading import as_dataset
+from novelpair.datasets.reading import as_one_dataset
 from novelpair.datasets.warnings import FATAL, Warnings
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.inference.new_share import NewShare, parse_new_share
@@ -16,10 +17,12 @@ from novelpair.io.files import PathLike
 from novelpair.labels.vocabulary import is_complete
 from novelpair.methods.recipes import recipe_for, settings_for
 from novelpair.methods.registry import method_named
-from novelpair.model import Model
+from novelpair.model import Model, load
 from novelpair.storage.model_folder import StoredModel
 from novelpair.training.feature_choice import FeatureChoice
-from novelpair.training.pipeline import check_columns, train_head
+from novelpair.training.pipeline import check_columns, train_head, usable_rows
+from novelpair.training.updating import update_head
+from novelpair.workflows.retraining import can_update, settings_of, train_and_compare
 
 
 def check_seed(seed: int) -> None:
@@ -28,7 +31,7 @@ def check_seed(seed: int) -> None:
 
 
 def train(
-    data: Dataset | PathLike,
+    data: Dataset | PathLike | Sequence[Dataset | PathLike],
     *,
     method: str = "auto",
     backbone: str | None = None,
@@ -42,15 +45,17 @@ def train(
     executor: str = "local",
     strict: bool = False,
     new_share: NewShare = "auto",
+    previous: Model | PathLike | None = None,
 ) -> Model:
     """Train a model, and measure what to expect of it.
 
     The train split teaches. The val split chooses settings and fits the confidences, if it has photos of both seen and
     unseen pairs. Otherwise some training photos are held out for that, and the model is then trained again on all of
-    them. The test split is never read.
+    them. The test split teaches and chooses nothing, and is read only to compare with `previous`.
 
     Args:
-        data: Labelled images, or where to read them. `read_dataset` names a table's columns.
+        data: Labelled images, or where to read them. `read_dataset` names a table's columns. In a list, a later
+            row about a photo overrides an earlier one, except in its blank cells.
         method: A name that `novelpair methods` lists. Only `auto` takes more than two label columns, or blanks.
         backbone: The image network: resnet18, another short name, a timm or Hugging Face name, or a folder.
         features: "pooled" or "layers". By default, the method's own choice.
@@ -64,26 +69,40 @@ def train(
         strict: Fail if any row or image is skipped.
         new_share: The share of future photos that is expected to show a pair which training lacks, such as 0.05.
             "auto" takes it from the val split or estimates it, and "balanced" values seen and new pairs alike.
+        previous: An earlier model, or its folder. It gives the columns, and every choice that is left at its default
+            here. `summary.change` compares the two models. If few cells have changed, `auto` continues from it.
 
     Example:
         >>> data = novelpair.read_dataset("shop.csv", object_column="type", attribute_column=["colour", "pattern"])
         >>> model = novelpair.train(data)
         >>> model.summary.expected.fields["colour"].accuracy
     """
+    check_seed(seed)
+    share = parse_new_share(new_share)
+    if previous is not None and not isinstance(previous, Model):
+        previous = load(previous, device=device, executor=executor)
+    if previous and method == "auto":
+        method = previous.method
     kind = method_named(method)
     chosen = settings_for(kind, recipe, settings)
-    share = parse_new_share(new_share)
-    check_seed(seed)
-    data = as_dataset(data)
+    if previous and method == previous.method and not recipe:
+        chosen = settings_for(kind, None, {**settings_of(previous), **(settings or {})})
+
+    data = as_one_dataset(data, previous.schema if previous and not isinstance(data, Dataset) else None)
     check_columns(kind, data)
     processor = device_for_methods(device)
     if group is not None:
         check_choice("column", group, data.columns)
+    if previous:
+        if group is None and previous._head.lineage.group in data.columns:
+            group = previous._head.lineage.group
+        share = previous._head.lineage.new_share if share == "auto" else share
     warnings = Warnings(data.source, strict)
     warnings.show(*data.problems, *label_problems(data))
 
     choice = FeatureChoice(backbone, features, precision, device, executor).under(recipe_for(kind, recipe))
-    chosen_backbone = choice.resolve(data, kind)
+    chosen_backbone = choice.following(previous._backbone, data, kind) if previous else choice.resolve(data, kind)
+    spec = spec_of(chosen_backbone)
     rows = part_or_all(data, "train", "val")
     if not kind.many_fields:
         warnings.show(*blank_pair_problems(rows, f"{kind.name} needs both labels"))
@@ -91,5 +110,18 @@ def train(
     images = choice.embed(rows, chosen_backbone)
     warnings.show(*images.data.problems, *duplicate_problems(images.data, images.digests))
     warnings.show(*(problem for problem in label_problems(images.data) if problem.kind in FATAL))
-    trained = train_head(kind, chosen, images, spec_of(chosen_backbone), seed, processor, group, new_share=share)
-    return Model(StoredModel(trained.head, chosen_backbone), device, executor, trained.method)
+
+    def is_asked_as_before(earlier: Model) -> bool:
+        lineage = earlier._head.lineage
+        before = earlier.method, lineage.settings, lineage.group, lineage.new_share, earlier._backbone
+        return before == (method, chosen.model_dump(), group, share, chosen_backbone)
+
+    def learn(images: EmbeddedDataset) -> Model:
+        images = usable_rows(kind, images)
+        if previous and is_asked_as_before(previous) and can_update(previous, images.part("train")):
+            trained = update_head(previous._head, images.part("train"), spec, seed, processor)
+        else:
+            trained = train_head(kind, chosen, images, spec, seed, processor, group, new_share=share)
+        return Model(StoredModel(trained.head, chosen_backbone), device, executor, trained.method)
+
+    return train_and_compare(previous, data, images, learn, seed, group) if previous else learn(images)

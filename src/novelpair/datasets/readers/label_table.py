@@ -33,6 +33,8 @@ class ColumnChoice:
     separator: str | None = None
     remembered: Schema | None = None
     """A model's columns, which stand in for those that the user did not name."""
+    partial: bool = False
+    """Whether the table may lack the remembered pair, as one of corrections may."""
 
     @property
     def is_given(self) -> bool:
@@ -142,7 +144,7 @@ def _request(choice: ColumnChoice) -> _Request:
     model = choice.remembered
     if model:
         request.remembered = {"path": model.path, "split": model.split}
-        _remember_labels(request, model, named)
+        _remember_labels(request, model, named, choice.partial)
     else:
         if not choice.attributes:
             (request.optional if named else request.required).append("attribute")
@@ -150,12 +152,12 @@ def _request(choice: ColumnChoice) -> _Request:
     return request
 
 
-def _remember_labels(request: _Request, model: Schema, named: list[str]) -> None:
-    """The table needs the model's pair. It may lack the other fields."""
+def _remember_labels(request: _Request, model: Schema, named: list[str], partial: bool) -> None:
+    """Unless it is partial, the table needs the model's pair. It may lack the other fields."""
     for role, name in ("attribute", model.attribute), ("object", model.object):
         if name and not request.chosen.get(role):
             request.remembered[role] = name
-            (request.optional if name in named else request.required).append(role)
+            (request.optional if partial or name in named else request.required).append(role)
     for column in model.others:
         role = field_role(column.name)
         if column.name not in named:

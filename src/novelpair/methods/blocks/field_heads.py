@@ -11,6 +11,7 @@ from novelpair.labels.vocabulary import BLANK
 from novelpair.methods.base import Task
 from novelpair.methods.blocks.kernel import KernelRidge
 from novelpair.methods.blocks.layers import Dropout, projector
+from novelpair.methods.blocks.warm_start import carried_rows
 from novelpair.methods.examples import Batch, Examples
 
 _ROWS_AT_ONCE = 2048
@@ -48,6 +49,26 @@ class FieldHeads(nn.Module):
             table = labels if labels.ndim == 2 else labels[:, None] == torch.arange(size, device=labels.device)
             tables.append(table.to(examples.features.dtype))
         self.kernel.fit(examples.features[rows], tables)
+
+    def continue_from(self, earlier: "FieldHeads", places: list[Tensor], examples: Examples) -> None:
+        """Take the earlier network's weights. `places` is from `earlier_places`."""
+        body = self.network[:-1]
+        body.load_state_dict(earlier.network[:-1].state_dict())
+        hidden = body.eval()(examples.features)
+        last = earlier.network[-1].state_dict()
+        weights = []
+        biases = []
+        for field, labels in enumerate(_labels(examples, torch.arange(len(examples)))):
+            earlier_weights = last["weight"].split(earlier.sizes)[field]
+            earlier_biases = last["bias"].split(earlier.sizes)[field]
+            rows = carried_rows(earlier_weights, places[field], hidden, labels)
+            # On an average image, a new value starts as unlikely as the rarest earlier one.
+            rarest = (earlier_weights @ hidden.mean(dim=0) + earlier_biases).min()
+            weights.append(rows)
+            biases.append(
+                torch.where(places[field] < 0, rarest - rows @ hidden.mean(dim=0), earlier_biases[places[field]])
+            )
+        self.network[-1].load_state_dict({"weight": torch.cat(weights), "bias": torch.cat(biases)})
 
     def kernel_guesses(self, features: Tensor, column: int) -> Tensor:
         """The likeliest value of one field. The kernel can tell before the network has been trained."""

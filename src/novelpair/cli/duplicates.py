@@ -1,0 +1,58 @@
+"""The command that finds copies."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from novelpair.cli import options
+from novelpair.cli.given_images import other_than
+from novelpair.cli.output import say, say_json
+from novelpair.errors import NovelpairError
+from novelpair.progress import log
+
+
+def duplicates(
+    images: options.Images,
+    out: Annotated[Path | None, Option(help="A table to write, with the group and the path of every copy.")] = None,
+    path_column: options.PathColumn = None,
+    images_root: options.ImagesRoot = None,
+    encoding: options.Encoding = None,
+    sheet_name: options.SheetName = None,
+    download: options.Download = False,
+    strict: options.Strict = False,
+    json: options.Json = False,
+) -> None:
+    """Find copies of a photo: identical, resized, saved again or slightly cropped."""
+    from novelpair.datasets.collection import collect
+    from novelpair.datasets.duplicates import duplicates as find_duplicates
+    from novelpair.datasets.outputs import check_suffix
+    from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
+
+    items = collect(
+        images,
+        path_column=path_column,
+        images_root=images_root,
+        encoding=encoding,
+        sheet_name=sheet_name,
+        download=download,
+    )
+    if out:
+        check_suffix(out, WRITABLE_SUFFIXES)
+        items = other_than(out, items)
+    result = find_duplicates(items)
+    for image in result.skipped:
+        if strict:
+            raise NovelpairError(f"{image.path}: {image.reason}. Replace the file, or leave out --strict.")
+        log.warning("Skipped %s: %s.", image.path, image.reason)
+    if out:
+        rows = [(number, os.path.abspath(path)) for number, paths in enumerate(result.groups, 1) for path in paths]
+        write_table(out, ["group", "path"], rows)
+    if json:
+        say_json(result)
+    elif not out:
+        for paths in result.groups:
+            say(*paths, "")
+    written = f" Wrote {out}." if out else ""
+    log.info("%d group(s) of copies among %d image(s).%s", len(result.groups), result.images, written)

@@ -1,0 +1,124 @@
+"""The command that trains a model."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Option
+
+import novelpair
+from novelpair.cli import options
+from novelpair.cli.models import has_pair
+from novelpair.cli.output import say, say_json, say_table
+from novelpair.cli.reading import data_words, read_data
+
+if TYPE_CHECKING:
+    from novelpair.inference.summary import Change
+    from novelpair.model import Model
+
+
+def train(
+    context: Context,
+    data: Annotated[
+        list[Path],
+        Argument(metavar="DATA...", help="Tables, folder trees or a benchmark. A later row overrides an earlier one."),
+    ],
+    out: Annotated[Path, Option(help="The model's folder.")],
+    previous: Annotated[
+        Path | None,
+        Option("--from", metavar="MODEL", help="Take this model's columns and settings, and compare with it."),
+    ] = None,
+    method: options.Method = "auto",
+    recipe: options.Recipe = None,
+    settings: options.Set = None,
+    seed: options.Seed = 0,
+    group: options.Group = None,
+    new_share: options.NewShare = "auto",
+    backbone: options.Backbone = None,
+    features: options.Features = None,
+    precision: options.Precision = "fp32",
+    device: options.Device = "auto",
+    executor: options.Executor = "local",
+    strict: options.Strict = False,
+    history: Annotated[
+        Path | None, Option(help="Write each epoch's losses and validation figure: .csv for data, .pdf for a plot.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Train a model, and say what to expect of it."""
+    from novelpair.datasets.outputs import check_output
+    from novelpair.storage.model_folder import claim
+
+    earlier = novelpair.load(previous, device=device, executor=executor) if previous else None
+    dataset = read_data(context, data, earlier.schema if earlier else None)
+    if history:
+        from novelpair.experiments.history import PICTURE_SUFFIXES, write_history
+        from novelpair.io.table_writing import WRITABLE_SUFFIXES
+
+        check_output(history, WRITABLE_SUFFIXES + PICTURE_SUFFIXES, dataset)
+    claim(out)  # Better refused now than after the wait.
+    model = novelpair.train(
+        dataset,
+        method=method,
+        backbone=backbone,
+        features=features,
+        precision=precision,
+        recipe=recipe,
+        settings=options.parse_settings(settings),
+        seed=seed,
+        group=group,
+        device=device,
+        executor=executor,
+        strict=strict,
+        new_share=new_share,
+        previous=earlier,
+    )
+    model.save(out)
+    if history:
+        write_history({model.method: model.history}, history)
+    if json:
+        epochs = [epoch.model_dump() for epoch in model.history]
+        say_json({"model": str(out), "method": model.method, **model.summary.model_dump(), "history": epochs})
+        return
+    pairs = f" of {len(model.seen_pairs):,} pairs" if has_pair(model) else ""
+    say(f"Trained {model.method} on {model.summary.images:,} images{pairs}. Saved in {out}.")
+    _say_expected(model)
+    if earlier:
+        _say_change(model.summary.change)
+        return
+    held_out = [split for split in ("test", "val") if dataset.splits is not None and split in dataset.splits]
+    if held_out:
+        words = ["report", str(out), *data_words(context, data[0]), "--split", held_out[0], "--out", "report.html"]
+        say(f"For a report: novelpair {shlex.join(words)}")
+    else:
+        words = ["split", *data_words(context, data[0]), *(["--group", group] if group else []), "--out", "split.csv"]
+        say(f"A fair report needs photos that were not trained on. For one, start with: novelpair {shlex.join(words)}")
+
+
+def _say_expected(model: "Model") -> None:
+    """The fields as a table, in place of their sentences, which come first. Then the other sentences."""
+    fields = model.summary.expected.fields if model.summary.expected else {}
+    rows: list[list[object]] = [["percent", "accuracy", "95% interval", "commonest value", "accepted at 0.9"]]
+    for name, estimate in fields.items():
+        if estimate is None:
+            rows.append([name, None, "", "", ""])
+            continue
+        interval = f"{estimate.low:.1f} to {estimate.high:.1f}"
+        rows.append([name, estimate.accuracy, interval, estimate.commonest, estimate.accepted])
+    say_table(rows)
+    sentences = model.summary.sentences()[len(fields) :]
+    say(*(sentences if has_pair(model) else sentences[-1:]))  # The last says how the figures were measured.
+
+
+def _say_change(change: "Change | None") -> None:
+    if change is None:
+        say("There is no before and after: that needs a val or test split, or about 40 new cells in one column.")
+        return
+    cells = "a quarter of the new cells" if change.source == "new" else f"the {change.source} split"
+    say(f"Before and after, on {cells}, which neither model had learnt:")
+    rows: list[list[object]] = [["percent", "photos", "before", "after", "95% interval of the change"]]
+    for name, field in change.fields.items():
+        rows.append([name, f"{field.images:,}", field.before, field.after, f"{field.low:+.1f} to {field.high:+.1f}"])
+    say_table(rows)
+    if change.source == "new":
+        say("The saved model has learnt those cells too. Cells from the queue are harder than most.")

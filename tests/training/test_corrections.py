@@ -1,0 +1,135 @@
+"""Several tables, and `train --from`."""
+
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import catalogue, rows_of, touch_images, write_csv
+
+import novelpair
+from novelpair import NovelpairError
+from novelpair.datasets.merging import merge_datasets
+from novelpair.labels.schema import cell_values
+from novelpair.workflows import train as train_module
+
+pytest_plugins = ["shop_fixtures"]
+
+SMALL = {"hidden_size": 64, "heads_size": 64, "epochs": 40}
+COLUMNS = {"object_column": "type", "attribute_column": ["colour", "marks"], "multi_valued": "marks"}
+
+
+def test_a_later_table_overrides_cell_by_cell(tmp_path):
+    touch_images(tmp_path / "photos", "a.png", "b.png", "c.png")
+    header = ["path", "type", "colour", "marks", "split"]
+    old = [header, ["a.png", "Shirt", "Red", "x;y", "train"], ["b.png", "Dress", "", "", "test"]]
+    # From another folder, without the type, and with its own spelling of a known value.
+    answers = [["Marks", "path", "Colour"], ["z", "photos/a.png", ""], ["", "photos/b.png", "teal"]]
+    answers += [["", "photos/c.png", "blue"], ["", "photos/c.png", "RED"], ["", "photos/c.png", "RED"]]
+    tables = [write_csv(tmp_path / "photos/old.csv", old), write_csv(tmp_path / "answers.csv", answers)]
+
+    data = novelpair.read_dataset(tables, images_root=tmp_path / "photos", **COLUMNS)
+
+    assert rows_of(data) == [
+        ("a.png", "Red", "Shirt", "train"),
+        ("b.png", "teal", "Dress", "test"),
+        ("c.png", "Red", "", "train"),
+    ]
+    assert cell_values(data.schema.others[0], data.other_labels["marks"]) == [["z"], [], []]
+
+
+def test_a_later_table_needs_some_label_column(tmp_path):
+    touch_images(tmp_path, "a.png")
+    old = write_csv(tmp_path / "old.csv", [["path", "type", "colour", "marks"], ["a.png", "shirt", "red", "x"]])
+    other = write_csv(tmp_path / "prices.csv", [["path", "price"], ["a.png", "3"]])
+    with pytest.raises(NovelpairError, match=r"prices\.csv"):
+        novelpair.read_dataset([old, other], **COLUMNS)
+
+
+ROWS = st.lists(st.tuples(st.integers(0, 4), st.sampled_from(["", "p", "q"]), st.sampled_from("xy")), min_size=1)
+
+
+@given(ROWS.map(lambda rows: list({row[0]: row for row in rows}.values())), ROWS)
+def test_merging_keeps_each_cells_last_value(first, second):
+    parts = [
+        novelpair.from_arrays([[row[0]] for row in rows], *list(zip(*rows, strict=True))[1:])
+        for rows in (first, second)
+    ]
+    expected = {}
+    for photo, attribute, object_ in first + second:
+        expected[photo] = (attribute or expected.get(photo, [""])[0], object_)
+    merged = merge_datasets(parts)
+    assert dict(zip(merged.features[:, 0], merged.vocabulary.decode(merged.labels), strict=True)) == expected
+
+
+@pytest.fixture(scope="module")
+def week():
+    """A catalogue, and a model that was trained before one of its objects arrived."""
+    data = catalogue()
+    arrived = data.labels[:, 1] == data.vocabulary.objects.index("o5")
+    return data, arrived, novelpair.train(data.take(~arrived), settings=SMALL)
+
+
+def test_an_update_learns_a_new_value_and_reports_the_tests_own_figures(week, tmp_path):
+    data, arrived, earlier = week
+    earlier.save(tmp_path / "model")
+    model = novelpair.train(data, previous=tmp_path / "model")
+
+    assert model.summary.updated
+    assert model._head.settings == earlier._head.settings
+    tagged = model.predict(data.features[arrived & (data.splits == "test")])
+    assert np.mean([prediction.fields["object"].value == "o5" for prediction in tagged]) > 0.6
+    change = model.summary.change.fields["object"]
+    assert model.summary.change.source == "test"
+    assert change.before == pytest.approx(novelpair.evaluate(earlier, data).fields["object"]["accuracy"])
+    assert change.after == pytest.approx(novelpair.evaluate(model, data).fields["object"]["accuracy"])
+    assert 0 < change.low < change.after - change.before < change.high
+
+
+def test_without_a_split_the_compared_cells_are_hidden_from_both(week, monkeypatch):
+    data, _, _ = week
+    whole = replace(data.part("train"), splits=None, listed_pairs={})
+    answered = np.arange(len(whole)) < 150
+    labels = whole.labels.copy()
+    labels[answered, 0] = -1
+    earlier = novelpair.train(replace(whole, labels=labels), settings=SMALL)
+    known_attributes = []
+    update_head = train_module.update_head
+
+    def counting(head, train, *rest):
+        known_attributes.append((train.data.labels[:, 0] != -1).sum())
+        return update_head(head, train, *rest)
+
+    monkeypatch.setattr(train_module, "update_head", counting)
+    model = novelpair.train(whole, previous=earlier)
+
+    change = model.summary.change
+    assert (change.source, list(change.fields)) == ("new", ["attribute"])
+    assert known_attributes[0] == (whole.labels[:, 0] != -1).sum()
+    assert known_attributes[0] - known_attributes[1] == change.fields["attribute"].images
+    assert novelpair.train(whole, previous=model).summary.change is None
+
+
+def test_a_large_change_is_measured_anew(week, notes):
+    data, _, earlier = week
+    model = novelpair.train(data.take(np.arange(len(data)) % 3 == 0), previous=earlier)
+    assert not model.summary.updated
+    assert model._head.settings["hidden_size"] == 64
+    assert "give the earlier table first" in notes.text
+
+
+def test_the_command_takes_the_models_columns_and_backbone(cli, shop_table, shop_folder, shop_model, tmp_path):
+    with open(shop_table) as file:
+        rows = [row for row in csv.DictReader(file) if row["split"] == "train" and not row["tone"]]
+    answers = write_csv(tmp_path / "answers.csv", [["path", "tone"], *([row["path"], "pale"] for row in rows[:3])])
+
+    out = cli("train", shop_table, answers, "--from", shop_folder, "--out", tmp_path / "new")
+
+    model = novelpair.load(tmp_path / "new")
+    assert "Before and after, on the val split" in out
+    assert model.summary.images == shop_model.summary.images
+    assert "pale" in model.fields[2].values
+    assert model._backbone == shop_model._backbone
+    cli("train", shop_table, answers, "--from", tmp_path / "new", "--out", tmp_path / "new")
