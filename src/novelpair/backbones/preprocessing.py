@@ -1,6 +1,8 @@
 """Reads from a backbone's configuration how its images must be prepared, without loading it."""
 
+import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,10 @@ from novelpair.progress import log
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _PAPERS_SIZE = 224
 _PAPERS_RESIZE = 256
-# Chosen on validation data: smaller inputs cost `layers` little accuracy and save most of the time.
-_CONVOLUTIONAL_LAYERS_SIZE = 160
-_TRANSFORMER_LAYERS_SIZE = 112
+_LEAST_SIZE = 32
+_MOST_SIZE = 1024
+CONVOLUTIONAL_LAYERS_SIZE = 160  # Chosen on validation data: a larger input gains `layers` little.
+_TRANSFORMER_LAYERS_SIZE = 112  # For small photos. Larger ones keep their size, up to the transformer's own.
 _STEPS_LEFT_OUT = ("do_flip_channel_order", "include_top", "rescale_offset")
 _RESIZABLE_TRANSFORMERS = ("clip", "dinov2", "siglip", "vit")
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
@@ -24,17 +27,22 @@ _MISREAD_BY_VERSION_1 = {
 }
 
 
-def feature_spec(backbone: str, kind: str) -> FeatureSpec:
+def feature_spec(
+    backbone: str, kind: str, input_size: int | None = None, photo_side: Callable[[], int] = lambda: 0
+) -> FeatureSpec:
+    """`photo_side` gives the photos' usual longer side, and is called only where the default size depends on it."""
     check_choice("kind of features", kind, KINDS)
+    if input_size is not None and not _LEAST_SIZE <= input_size <= _MOST_SIZE:
+        raise NovelpairError(f"--input-size is {input_size}. Give from {_LEAST_SIZE} to {_MOST_SIZE} pixels.")
     name = full_name(backbone)
     folder = locate(name)
     if "architecture" not in read_json(folder / "config.json"):
         folder = locate_with(name, _PROCESSOR_FILES)
     config = read_json(folder / "config.json")
     if "architecture" in config:
-        size, statistics = _timm_input(config, kind)
+        size, statistics = _timm_input(name, config, kind, input_size)
     else:
-        size, statistics = _transformers_input(name, folder, config, kind)
+        size, statistics = _transformers_input(name, folder, config, kind, input_size, photo_side)
     resize = size * _PAPERS_RESIZE // _PAPERS_SIZE if kind == "pooled" else None
     values = {"backbone": name, "weights": weights_digest(folder), "kind": kind, "size": size, "resize": resize}
     if not os.path.isabs(name):
@@ -44,19 +52,23 @@ def feature_spec(backbone: str, kind: str) -> FeatureSpec:
     return FeatureSpec.model_validate(values | statistics)
 
 
-def _timm_input(config: dict[str, Any], kind: str) -> tuple[int, dict[str, Any]]:
+def _timm_input(name: str, config: dict[str, Any], kind: str, input_size: int | None) -> tuple[int, dict[str, Any]]:
     record = config.get("pretrained_cfg", config)
     if record.get("fixed_input_size"):
         size = record["input_size"][1]
+        if input_size not in (None, size):
+            raise NovelpairError(f"{name} takes only {size} pixels. Leave --input-size out.")
     elif kind == "pooled":
         size = _PAPERS_SIZE
     else:
-        size = _CONVOLUTIONAL_LAYERS_SIZE
+        size = CONVOLUTIONAL_LAYERS_SIZE
     statistics = {key: record.get(key, default) for key, default in _IMAGENET.items()}
-    return size, statistics
+    return input_size or size, statistics
 
 
-def _transformers_input(name: str, folder: Path, config: dict[str, Any], kind: str) -> tuple[int, dict[str, Any]]:
+def _transformers_input(
+    name: str, folder: Path, config: dict[str, Any], kind: str, input_size: int | None, photo_side: Callable[[], int]
+) -> tuple[int, dict[str, Any]]:
     processor = read_json(folder / "preprocessor_config.json")
     if not processor:
         processor = read_json(folder / "processor_config.json").get("image_processor", {})
@@ -72,11 +84,18 @@ def _transformers_input(name: str, folder: Path, config: dict[str, Any], kind: s
         )
     size = _processor_size(processor)
     vision = config.get("vision_config", config)
-    if kind == "layers" and config.get("model_type", "").startswith(_RESIZABLE_TRANSFORMERS):
-        patch = vision.get("patch_size", 16)
-        size = min(size, max(7, _TRANSFORMER_LAYERS_SIZE // patch) * patch)
+    is_resizable = config.get("model_type", "").startswith(_RESIZABLE_TRANSFORMERS)
+    patch = vision.get("patch_size", 16) if is_resizable else 1
+    if input_size:
+        if input_size % patch:
+            nearest = max(1, round(input_size / patch)) * patch
+            raise NovelpairError(f"{name} needs a multiple of {patch} pixels. Give --input-size {nearest}.")
+        size = input_size
+    elif kind == "layers" and is_resizable:
+        patches = max(7, _TRANSFORMER_LAYERS_SIZE // patch, math.ceil(photo_side() / patch))
+        size = min(size, patches * patch)
     elif kind == "layers" and "image_size" not in vision:
-        size = _CONVOLUTIONAL_LAYERS_SIZE
+        size = CONVOLUTIONAL_LAYERS_SIZE
     return size, statistics
 
 

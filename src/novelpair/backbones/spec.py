@@ -44,6 +44,8 @@ class FeatureSpec(BaseModel):
     std: tuple[float, float, float]
     int8_graph: str | None = None
     """SHA-256 of the quantised network, which travels with the model. None is fp32."""
+    adapted: str | None = None
+    """SHA-256 of the network that `--adapt` made from these weights, which travels with the model."""
     version: Literal[1, 2] = 1
     """Of decoding and pooling. Any change but mending a misread needs a new number; old models keep the old way.
 
@@ -57,7 +59,8 @@ class FeatureSpec(BaseModel):
     @property
     def fingerprint(self) -> str:
         """The same wherever the weights lie."""
-        return hashlib.sha256(self.model_dump_json(include=_KEY_FIELDS).encode()).hexdigest()[:32]
+        fields = _KEY_FIELDS | {"adapted"} if self.adapted else _KEY_FIELDS
+        return hashlib.sha256(self.model_dump_json(include=fields).encode()).hexdigest()[:32]
 
     def preprocessing(self) -> dict[str, int | str | None]:
         """What a program without novelpair needs to repeat `pixels`."""
@@ -95,7 +98,7 @@ class Backbone:
 
     spec: FeatureSpec
     graph: bytes | None = field(default=None, repr=False, compare=False)
-    """The network in ONNX, where it travels with the model: in int8, and in a bundle."""
+    """The network in ONNX, where it travels with the model: in int8, once adapted, and in a bundle."""
 
 
 def spec_of(backbone: Backbone | None) -> FeatureSpec | None:

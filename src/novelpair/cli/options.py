@@ -22,6 +22,9 @@ Backbone = Annotated[
 ]
 MovedBackbone = Annotated[str | None, Option("--backbone", help="The model's backbone, if its folder has moved.")]
 Features = Annotated[str | None, Option(help="pooled or layers. By default layers for auto, else pooled.")]
+InputSize = Annotated[
+    int | None, Option(help="Pixels a side that the backbone sees. By default it follows the backbone and the photos.")
+]
 Precision = Annotated[str, Option(help="fp32, or int8, which is faster on a CPU.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 Executor = Annotated[str, Option(help="local, or ray: the cluster at RAY_ADDRESS, else one on this machine.")]

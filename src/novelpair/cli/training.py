@@ -37,6 +37,9 @@ def train(
     backbone: options.Backbone = None,
     features: options.Features = None,
     precision: options.Precision = "fp32",
+    input_size: options.InputSize = None,
+    adapt: Annotated[bool, Option("--adapt", help="Also train the backbone. It takes several times as long.")] = False,
+    adapt_epochs: Annotated[int | None, Option(help="How often --adapt shows each photo. By default 2 to 8.")] = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
     strict: options.Strict = False,
@@ -72,6 +75,9 @@ def train(
         strict=strict,
         new_share=new_share,
         previous=earlier,
+        input_size=input_size,
+        adapt=adapt,
+        adapt_epochs=adapt_epochs,
     )
     model.save(out)
     if history:
@@ -82,6 +88,8 @@ def train(
         return
     pairs = f" of {len(model.seen_pairs):,} pairs" if has_pair(model) else ""
     say(f"Trained {model.method} on {model.summary.images:,} images{pairs}. Saved in {out}.")
+    if model.summary.adaptation and not model.summary.updated:
+        say(model.summary.adaptation.sentence())
     _say_expected(model)
     if earlier:
         _say_change(model.summary.change)

@@ -173,7 +173,7 @@ def _backbone(plan: Plan, row: Row, data: Dataset, choice: FeatureChoice) -> Bac
     """The row's choice of features comes first, then the plan's, the recipe's and the method's."""
     kind = method_named(row.method)
     own = replace(choice, backbone=row.backbone or choice.backbone, features=row.features or choice.features)
-    own = own.under(recipe_for(kind, plan.recipe_of(row)))
+    own = replace(own, input_size=row.input_size).under(recipe_for(kind, plan.recipe_of(row)))
     if "precision" in plan.model_fields_set:
         own = replace(own, precision=plan.precision)
     return own.resolve(data, kind)

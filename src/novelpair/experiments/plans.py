@@ -39,6 +39,7 @@ class Row(BaseModel, extra="forbid"):
     settings: dict[str, Any] = {}
     backbone: str | None = None
     features: str | None = None
+    input_size: PositiveInt | None = None
 
 
 class Plan(BaseModel, extra="forbid"):

@@ -5,10 +5,11 @@ The study is one JSON file. Optuna proposes from the trials recorded there, so a
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from novelpair.backbones.preprocessing import feature_spec
 from novelpair.backbones.spec import spec_of
 from novelpair.compute.devices import reserves_gpu
 from novelpair.compute.executors import run_tasks
@@ -73,6 +74,7 @@ def tune(
     seed: int = 0,
     device: str = "auto",
     executor: str = "local",
+    input_size: int | None = None,
 ) -> Tuning:
     """Search a method's settings on validation data. The test split is never read.
 
@@ -90,6 +92,7 @@ def tune(
         seed: Of the search, and of each trial's first run.
         device: "auto", "cpu" or "cuda".
         executor: "local" or "ray".
+        input_size: The side, in pixels, of what the backbone sees. By default it follows the backbone and the photos.
 
     Returns:
         The best settings and every trial. The settings and the choice of features are also in `out`/best.toml.
@@ -120,7 +123,10 @@ def tune(
         raise NovelpairError(f"{method} has no setting left to search.")
     check_seed(seed)
 
-    choice = FeatureChoice(backbone, features, precision, device, executor).under(recipe_for(kind, recipe))
+    asked = FeatureChoice(backbone, features, precision, device, executor, input_size).under(recipe_for(kind, recipe))
+    choice = asked
+    if stored and stored["study"]["features"]:
+        choice = _at_earlier_size(choice, kind, stored["study"]["features"])
     shared = _shared(as_dataset(data), choice, kind, seed)
     study = {
         "method": method,
@@ -164,7 +170,7 @@ def tune(
 
     best = max(finalists, key=Trial.mean_figure)
     best_settings = {name: value for name, value in (base | best.values).items() if value is not None}
-    write_recipe(Recipe(best_settings, method, _features_asked_for(choice, shared)), folder / "best.toml")
+    write_recipe(Recipe(best_settings, method, _features_asked_for(asked, shared)), folder / "best.toml")
     return Tuning(method, base["select"], best.mean_figure(), best_settings, str(folder / "best.toml"), history)
 
 
@@ -188,6 +194,14 @@ def _earlier_values(
         if begun.get(name) == value:
             earlier[name] = value
     return {name: value for name, value in earlier.items() if name not in users_own}
+
+
+def _at_earlier_size(choice: FeatureChoice, kind: type[Method], fingerprint: str) -> FeatureChoice:
+    """A study that began when the default input size ignored the photos goes on at that size."""
+    earlier = feature_spec(choice.backbone or kind.default_backbone, choice.features or kind.default_features)
+    if choice.input_size is None and earlier.fingerprint == fingerprint:
+        return replace(choice, input_size=earlier.size)
+    return choice
 
 
 def _shared(data: Dataset, choice: FeatureChoice, kind: type[Method], seed: int) -> Shared:
@@ -217,4 +231,6 @@ def _features_asked_for(choice: FeatureChoice, shared: Shared) -> dict[str, str]
         asked["features"] = choice.features
     if choice.precision != "fp32":
         asked["precision"] = choice.precision
+    if choice.input_size:
+        asked["input_size"] = str(choice.input_size)
     return asked

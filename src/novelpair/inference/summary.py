@@ -131,6 +131,31 @@ class Change(BaseModel, frozen=True):
     fields: dict[str, FieldChange]
 
 
+class Adaptation(BaseModel, frozen=True):
+    """What `--adapt` gained on held-out photos.
+
+    Attributes:
+        epochs: How often the backbone saw each training photo.
+        figure: What was compared: "mean field accuracy", or the figure that the `select` setting names.
+        frozen: That figure with the frozen backbone.
+        adapted: That figure with the adapted one.
+        kept: Whether the model has the adapted backbone.
+    """
+
+    epochs: int
+    figure: str
+    frozen: float
+    adapted: float
+    kept: bool
+
+    def sentence(self) -> str:
+        """The outcome in plain words."""
+        verdict = (
+            "The model has the adapted backbone." if self.kept else "That is no gain, so the frozen backbone is kept."
+        )
+        return f"Adapting took the held-out {self.figure} from {self.frozen:.1f} to {self.adapted:.1f}. {verdict}"
+
+
 class Summary(BaseModel, frozen=True):
     """How a model was trained, and what to expect of it.
 
@@ -145,6 +170,7 @@ class Summary(BaseModel, frozen=True):
         expected: Each field's accuracy, and the share of new pairs. None for a model saved in format version 1.
         updated: Whether it continued from an earlier model, whose estimates and confidences it keeps.
         change: How it compares with the model that it was trained from. None if there is nothing to compare.
+        adaptation: What adapting the backbone gained. None if it was not asked for.
     """
 
     images: int
@@ -157,6 +183,7 @@ class Summary(BaseModel, frozen=True):
     expected: Expected | None = None
     updated: bool = False
     change: Change | None = None
+    adaptation: Adaptation | None = None
 
     def sentences(self) -> list[str]:
         """All of it in plain words."""

@@ -13,7 +13,7 @@ from novelpair.io.files import PathLike, existing_path, write_whole
 from novelpair.methods.base import Method
 from novelpair.methods.settings import Settings
 
-FEATURE_KEYS = ("backbone", "features", "precision")
+FEATURE_KEYS = ("backbone", "features", "precision", "input_size")
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from novelpair.backbones.choosing import choose_backbone
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, embed_dataset
 from novelpair.backbones.embedder import Embedder
 from novelpair.backbones.hub import full_name
-from novelpair.backbones.spec import Backbone
+from novelpair.backbones.spec import Backbone, FeatureSpec
 from novelpair.datasets.dataset import Dataset, part_or_all
+from novelpair.errors import NovelpairError
 from novelpair.methods.base import Method
 from novelpair.methods.recipes import Recipe
 
@@ -21,6 +22,7 @@ class FeatureChoice:
     precision: str = "fp32"
     device: str = "auto"
     executor: str = "local"
+    input_size: int | None = None
 
     def under(self, recipe: Recipe) -> "FeatureChoice":
         """With the features that a recipe was tuned on, wherever this choice leaves them open."""
@@ -30,28 +32,39 @@ class FeatureChoice:
             backbone=self.backbone or tuned.get("backbone"),
             features=self.features or tuned.get("features"),
             precision=tuned.get("precision", "fp32") if self.precision == "fp32" else self.precision,
+            input_size=self.input_size or _number(tuned.get("input_size")),
         )
 
     def resolve(self, data: Dataset, kind: type[Method]) -> Backbone | None:
         """None where the data brings its own vectors and nothing else was asked for."""
-        if data.features is not None and not (self.backbone or self.features or self.precision != "fp32"):
+        if data.features is not None and not (
+            self.backbone or self.features or self.input_size or self.precision != "fp32"
+        ):
             return None
         name = self.backbone or kind.default_backbone
         samples = part_or_all(data, "train").paths
-        return choose_backbone(name, self.features or kind.default_features, self.precision, samples)
+        return choose_backbone(name, self.features or kind.default_features, self.precision, samples, self.input_size)
 
-    def following(self, earlier: Backbone | None, data: Dataset, kind: type[Method]) -> Backbone | None:
-        """An earlier model's backbone, as far as this choice leaves it open."""
+    def following(self, earlier: FeatureSpec | None) -> "FeatureChoice":
+        """With an earlier model's features, wherever this choice leaves them open."""
         if earlier is None:
-            return self.resolve(data, kind)
-        spec = earlier.spec
-        precision = spec.precision if self.precision == "fp32" else self.precision
-        own = replace(
-            self, backbone=self.backbone or spec.backbone, features=self.features or spec.kind, precision=precision
+            return self
+        backbone = full_name(self.backbone or earlier.backbone)
+        features = self.features or earlier.kind
+        is_same_network = (backbone, features) == (earlier.backbone, earlier.kind)
+        return replace(
+            self,
+            backbone=backbone,
+            features=features,
+            precision=earlier.precision if self.precision == "fp32" else self.precision,
+            input_size=self.input_size or (earlier.size if is_same_network else None),
         )
-        if (full_name(own.backbone or ""), own.features, precision) == (spec.backbone, spec.kind, spec.precision):
-            return earlier
-        return own.resolve(data, kind)
 
     def embed(self, data: Dataset, backbone: Backbone | None) -> EmbeddedDataset:
         return embed_dataset(data, Embedder(backbone, self.device, self.executor) if backbone else None)
+
+
+def _number(text: str | None) -> int | None:
+    if text is not None and not text.isdigit():
+        raise NovelpairError(f'The recipe\'s input_size is "{text}". Give a whole number of pixels.')
+    return None if text is None else int(text)

@@ -73,7 +73,7 @@ def fit(
 
     `earlier` is a trained `auto` to continue from.
     """
-    with _seeded(seed, device):
+    with seeded(seed, device):
         method = kind(task, settings).to(device)
         examples = examples_for(method, images)
         with torch.no_grad():
@@ -116,7 +116,7 @@ def fit(
 
 
 @contextmanager
-def _seeded(seed: int, device: str) -> Iterator[None]:
+def seeded(seed: int, device: str) -> Iterator[None]:
     """Leaves the caller's random state as it was."""
     with torch.random.fork_rng(devices=[torch.device(device)] if device.startswith("cuda") else []):
         torch.manual_seed(seed)
@@ -259,7 +259,7 @@ class _StageRun:
         for rows in batches:
             if self.stage.steps:
                 for group in self.optimizer.param_groups:
-                    group["lr"] = group["peak"] * _one_cycle((at.step + 0.5) / self.stage.steps)
+                    group["lr"] = group["peak"] * one_cycle((at.step + 0.5) / self.stage.steps)
             for name, loss in train_step(self.method, examples, rows, self.optimizer).items():
                 means[name] += loss / len(batches)
             at.step += 1
@@ -284,5 +284,5 @@ class _StageRun:
         return float(figures[validation.metric])
 
 
-def _one_cycle(share: float) -> float:
+def one_cycle(share: float) -> float:
     return share / _WARM_UP if share < _WARM_UP else (1 + math.cos(math.pi * (share - _WARM_UP) / (1 - _WARM_UP))) / 2

@@ -24,7 +24,7 @@ from novelpair.methods.settings import Settings
 from novelpair.progress import log
 from novelpair.training.calibration import ScoredFold
 from novelpair.training.estimates import coverage
-from novelpair.training.folds import photo_groups, plan_folds
+from novelpair.training.folds import Folds, photo_groups, plan_folds
 from novelpair.training.loop import Fitted, Weights, fit, other_labels_for, seen_positions
 from novelpair.training.measuring import Measured, measure
 from novelpair.training.selection import choose_scoring
@@ -44,6 +44,21 @@ class Trained:
     """The best weights by each further metric that was asked for."""
 
 
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A method that has been fitted and measured on its folds, and not yet trained again on all rows."""
+
+    settings: Settings
+    task: Task
+    whole: EmbeddedDataset
+    folds: Folds
+    fitted: Fitted
+    """Of the first fold."""
+    scored: list[ScoredFold]
+    measured: Measured
+    figure: float
+
+
 def train_head(
     kind: type[Method],
     settings: Settings,
@@ -57,37 +72,59 @@ def train_head(
 ) -> Trained:
     """Uses only the train and val rows, or all of them where there is no split."""
     images, folds = plan_folds(usable_rows(kind, without_test(images)), new_share, kind.cross_validated, seed, group)
+    trial = run_trial(kind, settings, images, folds, features, seed, device, also_select)
+    return finish(trial, seed, device, group, new_share, also_select)
+
+
+def run_trial(
+    kind: type[Method],
+    settings: Settings,
+    images: EmbeddedDataset,
+    folds: Folds,
+    features: FeatureSpec | None,
+    seed: int,
+    device: str,
+    also_select: Sequence[str] = (),
+) -> Trial:
     whole = images.part("train")
     task = task_of(whole, features)
     schema = replace(whole.data.schema, others=task.other_fields)
-
     fits = fit_folds(kind, settings, task, images, folds.splits, seed, device, also_select)
     choose_scoring([(fitted.method, validation) for fitted, validation in fits], folds.is_long_tailed)
     scored = [_score_fold(fitted.method, images, split) for (fitted, _), split in zip(fits, folds.splits, strict=True)]
-    measured = measure(schema, scored, folds)
     fitted, validation = fits[0]
-    figure = validation.figure(fitted.method)
-    _warn_at_chance(fitted.method, seed, measured.prior.held_out, scored if folds.refit else scored[:1])
+    measured = measure(schema, scored, folds)
+    return Trial(settings, task, whole, folds, fitted, scored, measured, validation.figure(fitted.method))
 
+
+def finish(
+    trial: Trial, seed: int, device: str, group: str | None, new_share: NewShare, also_select: Sequence[str] = ()
+) -> Trained:
+    """Trains again on all rows, where some were held out for the trial."""
+    fitted = trial.fitted
+    measured = trial.measured
+    whole = trial.whole
+    refit = trial.folds.refit
     method = fitted.method
+    _warn_at_chance(method, seed, measured.prior.held_out, trial.scored if refit else trial.scored[:1])
     checkpoints = {metric: weights for metric, weights in fitted.checkpoints.items() if metric in also_select}
-    if folds.refit:
+    if refit:
         log.info("Training again on all %s images.", f"{len(whole.data):,}")
-        method = fit(kind, method.settings, task, whole, None, seed, device, fitted.epochs).method
+        method = fit(type(method), method.settings, trial.task, whole, None, seed, device, fitted.epochs).method
         method.scoring_choices()  # The choice stands, but a method may ready its score here.
         checkpoints = {}
 
     summary = Summary(
         images=len(whole.data),
         epochs=fitted.epochs,
-        validation=figure,
-        refitted=folds.refit,
+        validation=trial.figure,
+        refitted=refit,
         seen=measured.expected.seen,
         unseen=measured.expected.new,
         coverage=coverage(measured.prior.held_out),
         expected=measured.expected,
     )
-    lineage = Lineage(settings.model_dump(), group, new_share)
+    lineage = Lineage(trial.settings.model_dump(), group, new_share)
     return Trained(head_of(method, whole, measured, summary, lineage, seed, fitted.history), method, checkpoints)
 
 

@@ -24,7 +24,9 @@ class Snapshots:
         key = hashlib.sha256(ascii((__version__, _SNAPSHOT_VERSION, identity)).encode())
         for array in arrays:
             key.update(np.ascontiguousarray(array).data)
-        self._path, self._saved_at = cache_folder("training") / key.hexdigest()[:32], time.monotonic()
+        self.name = key.hexdigest()[:32]
+        self._path = cache_folder("training") / self.name
+        self._saved_at = time.monotonic()
 
     @property
     def is_due(self) -> bool:

@@ -58,6 +58,11 @@ def update_head(
     start = restore_method(earlier, features)
     fitted = fit(type(start), start.settings, task_of(train, features), train, None, seed, device, earlier=start)
     measured = Measured(earlier.prior, earlier.balanced, earlier.gaps, earlier.summary.expected)
-    summary = earlier.summary.model_copy(update={"images": len(train.data), "epochs": fitted.epochs, "updated": True})
+    summary = earlier.summary.model_copy(
+        update={"images": len(train.data), "epochs": fitted.epochs, "updated": True, "change": None}
+    )
     lineage = replace(earlier.lineage, changed=share_changed(earlier, train))
-    return Trained(head_of(fitted.method, train, measured, summary, lineage, seed, fitted.history), fitted.method, {})
+    head = head_of(fitted.method, train, measured, summary, lineage, seed, fitted.history)
+    if features and features.adapted:  # Its limit must not come from photos that the backbone learnt from.
+        head = replace(head, familiarity=earlier.familiarity)
+    return Trained(head, fitted.method, {})

@@ -42,6 +42,7 @@ def embed(
     device: str = "auto",
     executor: str = "local",
     strict: bool = False,
+    input_size: int | None = None,
 ) -> Embedding:
     """Fill the cache with the vectors that `train` would compute with the same arguments.
 
@@ -54,6 +55,7 @@ def embed(
         device: "auto", "cpu" or "cuda".
         executor: "local" or "ray".
         strict: Stop at a row that cannot be used, rather than skip it with a warning.
+        input_size: The side, in pixels, of what the backbone sees. By default it follows the backbone and the photos.
 
     Returns:
         How many vectors were computed, and how many the cache held already.
@@ -61,7 +63,8 @@ def embed(
     data, kind = as_dataset(data), method_named(method)
     warnings = Warnings(data.source, strict)
     warnings.show(*data.problems)
-    chosen_backbone = FeatureChoice(backbone or kind.default_backbone, features, precision).resolve(data, kind)
+    choice = FeatureChoice(backbone or kind.default_backbone, features, precision, input_size=input_size)
+    chosen_backbone = choice.resolve(data, kind)
     assert chosen_backbone is not None
     embedder = Embedder(chosen_backbone, device, executor)
     entries = enumerate(embedder.stream(map(Item, data.paths), len(data)))

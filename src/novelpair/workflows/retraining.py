@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, embed_dataset
+from novelpair.backbones.spec import spec_of
 from novelpair.datasets.dataset import Dataset, split_names
 from novelpair.inference.summary import Change
 from novelpair.methods.auto import Auto
@@ -14,7 +15,9 @@ from novelpair.methods.registry import method_named
 from novelpair.model import Model
 from novelpair.progress import log
 from novelpair.training.before_after import Cells, field_changes, hold_out, right_cells, without_cells
+from novelpair.training.feature_choice import FeatureChoice
 from novelpair.training.pipeline import without_test
+from novelpair.training.request import Request
 from novelpair.training.updating import MOST_CHANGE, lost_photos, new_cells, share_changed
 
 _HELD_OUT_SPLITS: tuple[Literal["val", "test"], ...] = "val", "test"
@@ -31,9 +34,19 @@ def settings_of(model: Model) -> dict[str, Any]:
     return {name: value for name, value in kept.items() if (name, value) not in kind._former_defaults.items()}
 
 
-def can_update(previous: Model, train: EmbeddedDataset) -> bool:
-    """Whether the labels are near enough to the earlier model's. Its settings and features must be kept too."""
+def has_same_features(previous: Model, choice: FeatureChoice) -> bool:
+    """Whether the choice asks for nothing but the earlier model's features."""
+    plain = FeatureChoice(device=choice.device, executor=choice.executor)
+    return choice == plain.following(spec_of(previous._backbone))
+
+
+def can_update(previous: Model, request: Request, train: EmbeddedDataset) -> bool:
+    """Whether the request is the earlier model's, and the labels are near enough to its own."""
     head = previous._head
+    asked_before = head.method, head.lineage.settings, head.lineage.group, head.lineage.new_share
+    asked_now = request.kind.name, request.settings.model_dump(), request.group, request.new_share
+    if asked_now != asked_before or not has_same_features(previous, request.choice):
+        return False
     schema = train.data.schema
     same_pair = (schema.attribute, schema.object) == (head.schema.attribute, head.schema.object)
     same_others = [field.name for field in schema.others] == [field.name for field in head.schema.others]

@@ -19,10 +19,12 @@ from novelpair.methods.recipes import recipe_for, settings_for
 from novelpair.methods.registry import method_named
 from novelpair.model import Model, load
 from novelpair.storage.model_folder import StoredModel
+from novelpair.training.adapting import train_adapted
 from novelpair.training.feature_choice import FeatureChoice
-from novelpair.training.pipeline import check_columns, train_head, usable_rows
+from novelpair.training.pipeline import check_columns
+from novelpair.training.request import Request
 from novelpair.training.updating import update_head
-from novelpair.workflows.retraining import can_update, settings_of, train_and_compare
+from novelpair.workflows.retraining import can_update, has_same_features, settings_of, train_and_compare
 
 
 def check_seed(seed: int) -> None:
@@ -46,6 +48,9 @@ def train(
     strict: bool = False,
     new_share: NewShare = "auto",
     previous: Model | PathLike | None = None,
+    input_size: int | None = None,
+    adapt: bool = False,
+    adapt_epochs: int | None = None,
 ) -> Model:
     """Train a model, and measure what to expect of it.
 
@@ -71,6 +76,10 @@ def train(
             "auto" takes it from the val split or estimates it, and "balanced" values seen and new pairs alike.
         previous: An earlier model, or its folder. It gives the columns, and every choice that is left at its default
             here. `summary.change` compares the two models. If few cells have changed, `auto` continues from it.
+        input_size: The side, in pixels, of what the backbone sees. By default it follows the backbone and the photos.
+        adapt: Also train the backbone: adapters in a transformer, or the later stages of a convolutional network. It
+            takes several times as long, and the frozen backbone is kept if held-out photos show no gain.
+        adapt_epochs: How often the backbone sees each photo. By default from 2 for many photos to 8 for few.
 
     Example:
         >>> data = novelpair.read_dataset("shop.csv", object_column="type", attribute_column=["colour", "pattern"])
@@ -79,6 +88,8 @@ def train(
     """
     check_seed(seed)
     share = parse_new_share(new_share)
+    if adapt_epochs is not None and (not adapt or adapt_epochs < 1):
+        raise NovelpairError("--adapt-epochs needs --adapt, and a number from 1.")
     if previous is not None and not isinstance(previous, Model):
         previous = load(previous, device=device, executor=executor)
     if previous and method == "auto":
@@ -100,9 +111,16 @@ def train(
     warnings = Warnings(data.source, strict)
     warnings.show(*data.problems, *label_problems(data))
 
-    choice = FeatureChoice(backbone, features, precision, device, executor).under(recipe_for(kind, recipe))
-    chosen_backbone = choice.following(previous._backbone, data, kind) if previous else choice.resolve(data, kind)
-    spec = spec_of(chosen_backbone)
+    choice = FeatureChoice(backbone, features, precision, device, executor, input_size).under(recipe_for(kind, recipe))
+    if previous:
+        choice = choice.following(spec_of(previous._backbone))
+    request = Request(kind, chosen, choice, seed, processor, group, share)
+    # An earlier model's own backbone is used as it is: in int8 or adapted, it cannot be made again.
+    chosen_backbone = (
+        previous._backbone if previous and has_same_features(previous, choice) else choice.resolve(data, kind)
+    )
+    if adapt and chosen_backbone is None:
+        raise NovelpairError("--adapt needs photos, and this data has ready-made vectors. Give --backbone.")
     rows = part_or_all(data, "train", "val")
     if not kind.many_fields:
         warnings.show(*blank_pair_problems(rows, f"{kind.name} needs both labels"))
@@ -111,17 +129,19 @@ def train(
     warnings.show(*images.data.problems, *duplicate_problems(images.data, images.digests))
     warnings.show(*(problem for problem in label_problems(images.data) if problem.kind in FATAL))
 
-    def is_asked_as_before(earlier: Model) -> bool:
-        lineage = earlier._head.lineage
-        before = earlier.method, lineage.settings, lineage.group, lineage.new_share, earlier._backbone
-        return before == (method, chosen.model_dump(), group, share, chosen_backbone)
+    adapted_before = previous.summary.adaptation if previous else None
+    asks_anew = adapt and (adapted_before is None or adapt_epochs not in (None, adapted_before.epochs))
 
     def learn(images: EmbeddedDataset) -> Model:
-        images = usable_rows(kind, images)
-        if previous and is_asked_as_before(previous) and can_update(previous, images.part("train")):
-            trained = update_head(previous._head, images.part("train"), spec, seed, processor)
+        used = chosen_backbone
+        if previous and not asks_anew and can_update(previous, request, images.part("train")):
+            trained = update_head(previous._head, images.part("train"), spec_of(used), seed, processor)
+        elif used and (adapt or adapted_before):
+            frozen = choice.resolve(data, kind) if used.spec.adapted else used
+            assert frozen is not None
+            trained, used = train_adapted(request, frozen, choice.embed(images.data, frozen), adapt_epochs)
         else:
-            trained = train_head(kind, chosen, images, spec, seed, processor, group, new_share=share)
-        return Model(StoredModel(trained.head, chosen_backbone), device, executor, trained.method)
+            trained = request.train(images, spec_of(used))
+        return Model(StoredModel(trained.head, used), device, executor, trained.method)
 
     return train_and_compare(previous, data, images, learn, seed, group) if previous else learn(images)

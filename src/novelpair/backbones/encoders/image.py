@@ -45,6 +45,11 @@ class ImageEncoder(nn.Module):
             reason = "masks images at random" if first.isfinite().all() else "lacks some of its image network's weights"
             raise NovelpairError(f"{spec.backbone} {reason}. Choose another --backbone.")
 
+    def pooled(self, pixels: Tensor) -> Tensor:
+        """The network's own vector, whatever the kind of features."""
+        images = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
+        return self.network(images.contiguous(memory_format=torch.channels_last), False)[0]
+
     def forward(self, pixels: Tensor) -> Tensor:
         colours = pixels.permute(0, 3, 1, 2).float()
         images = (colours - self.mean) / self.std
