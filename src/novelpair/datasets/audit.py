@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from novelpair.datasets.copies.sketches import read_sketches
 from novelpair.datasets.dataset import SPLITS, Dataset, Problem, labels_by_field
-from novelpair.datasets.file_problems import duplicate_problems, inspect_files, without_unreadable
+from novelpair.datasets.file_problems import duplicate_problems, near_duplicate_problems, without_unreadable
 from novelpair.datasets.label_problems import label_problems
 from novelpair.datasets.reading import as_dataset
 from novelpair.io.files import PathLike
+from novelpair.io.items import Item
 from novelpair.labels.schema import has_label, used_values
 from novelpair.labels.vocabulary import distinct_pairs, is_among
 
@@ -35,7 +37,7 @@ class Audit:
 
 
 def check(data: Dataset | PathLike) -> Audit:
-    """Audit the labels, the split and every image file.
+    """Audit the labels, the split and every image file, and look for copies.
 
     Args:
         data: A data set, or the path of one.
@@ -48,11 +50,12 @@ def check(data: Dataset | PathLike) -> Audit:
             print(problem.message)
     """
     data = as_dataset(data)
-    digests: list[bytes] = []
+    copies = []
     if data.features is None:
-        digests, faults = inspect_files(data.paths.tolist())
+        sketches, faults = read_sketches([Item(path) for path in data.paths])
         data = without_unreadable(data, faults)
-    problems = [*data.problems, *duplicate_problems(data, digests), *label_problems(data)]
+        copies = [*duplicate_problems(data, sketches.digests), *near_duplicate_problems(data, sketches)]
+    problems = [*data.problems, *copies, *label_problems(data)]
     fields = {}
     for column, labels in labels_by_field(data).items():
         values = used_values(column, labels).values

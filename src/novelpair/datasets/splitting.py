@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
 
+from novelpair.datasets.copies.grouping import copy_groups
+from novelpair.datasets.copies.sketches import read_sketches
 from novelpair.datasets.dataset import FEW_IMAGES, SPLITS, Dataset, group_columns
 from novelpair.datasets.reading import as_dataset
 from novelpair.errors import NovelpairError, check_choice, some
 from novelpair.io.files import PathLike
 from novelpair.io.images import UnreadableImage, digest, read_file
+from novelpair.io.items import Item
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Codes, distinct_pairs, is_complete, positions
 from novelpair.progress import log
 
@@ -55,8 +58,8 @@ def split_dataset(
         data: A data set, or the path of one. Any split that it has is replaced.
         unseen: The share of pairs kept out of training. Validation takes half of them (at most a fifth of all
             pairs), and test takes the rest.
-        group: A column, such as a product number. Rows with the same value in it stay in one split, as identical
-            files and the photos of one product always do.
+        group: A column, such as a product number. Rows with the same value in it stay in one split, as copies
+            of a photo and the photos of one product always do.
         overlapping: Give every unseen pair to both validation and test.
         exact_ratio: Meet `unseen` even if that disconnects the pairs or drops a label from training, as the
             AO-CLEVr splits do.
@@ -164,7 +167,7 @@ def _homes(pair_count: int, held: Indices, overlapping: bool) -> Indices:
 
 
 def _groups(data: Dataset, column: str | None) -> Indices:
-    """[N]: a number shared by rows with the same value in `column`, of one product, or with identical images."""
+    """[N]: a number shared by rows with the same value in `column`, of one product, or with copies of one photo."""
     if column is not None:
         if not data.columns:
             raise NovelpairError(f'{data.source} has no column "{column}" to group by, besides its labels.')
@@ -180,9 +183,21 @@ def _groups(data: Dataset, column: str | None) -> Indices:
         for key in keys:
             first_row_with.setdefault(key, row)
             linked.merge(row, first_row_with[key])
+    for first, *others in _near_copies(data):
+        for row in others:
+            linked.merge(row, first)
     roots = [linked[row] for row in range(len(data))]
     _, group_of = np.unique(roots, return_inverse=True)
     return group_of
+
+
+def _near_copies(data: Dataset) -> list[list[int]]:
+    """Groups of rows. Ready-made vectors have no photos to compare."""
+    if data.features is not None:
+        return []
+    sketches, faults = read_sketches([Item(path) for path in data.paths])
+    readable = [row for row in range(len(data)) if row not in faults]
+    return [[readable[position] for position in group] for group in copy_groups(sketches)]
 
 
 def _identity(data: Dataset, row: int) -> bytes:

@@ -1,0 +1,1 @@
+"""Finds copies of a photo, exact or near, from the pixels alone."""
