@@ -7,6 +7,7 @@ from samples import arrays
 
 import novelpair
 from novelpair.datasets.fingerprint import fingerprint
+from novelpair.report.suspects import write_suspects
 from novelpair.reviewing.rating import questions, score_answers
 
 pytest_plugins = ["shop_fixtures"]
@@ -52,7 +53,7 @@ def test_agreement_is_balanced_over_attributes(tmp_path):
         score_answers(replace(data, rows=data.rows[::-1]), [tmp_path / "a.json"])
 
 
-def test_fields_take_turns_and_blanks_are_never_suspect():
+def test_every_field_is_judged_and_blanks_are_never_suspect():
     clean = arrays(split=False, per_pair=12)
     random = np.random.default_rng(0)
     attributes, objects = (list(names) for names in zip(*clean.vocabulary.decode(clean.labels), strict=True))
@@ -66,9 +67,12 @@ def test_fields_take_turns_and_blanks_are_never_suspect():
     data = novelpair.from_arrays(clean.features, attributes, objects, fields={"tags": tags, "hard": hard})
 
     suspects = novelpair.review(data, top_k=300).suspects
-    assert {"object", "tags", "hard"} <= {suspect.field for suspect in suspects[:4]}
+    planted = {(row, "object") for row in (0, 60, 120, 180, 240) if row // 12 % 5 != 3} | {(7, "tags")}
+    assert {(suspect.row, suspect.field) for suspect in suspects[: len(planted)]} == planted
+    probabilities = [suspect.value_probability for suspect in suspects]
+    assert probabilities == sorted(probabilities)
+    assert all(suspect.value_probability + suspect.suggestion_confidence < 1 + 1e-9 for suspect in suspects)
     assert all(suspect.value and suspect.value != suspect.suggested_value for suspect in suspects)
-    assert len({suspect.row for suspect in suspects}) == len(suspects)
     first_tags = next(suspect for suspect in suspects if suspect.field == "tags")
     assert (first_tags.row, first_tags.value, first_tags.suggested_value) == (7, "first", "all;first")
     first_object = next(suspect for suspect in suspects if suspect.field == "object")
@@ -87,6 +91,31 @@ def test_review_takes_a_models_columns_and_backbone(cli, shop_folder, shop_table
     assert "tone: very dark" in page
     for flag in "--out", "--sheet":
         assert "would be lost" in cli("review", table, "--model", shop_folder, flag, table, status=1)
+
+
+def test_the_table_has_a_row_for_each_wrong_cell_and_keeps_its_own_headers(tmp_path):
+    clean = arrays(3, 3, per_pair=10, split=False)
+    attributes, objects = (list(names) for names in zip(*clean.vocabulary.decode(clean.labels), strict=True))
+    fields = {"Field": [f"={name}" for name in objects], "size": [f"size {name}" for name in attributes]}
+    objects[4] = "o2"
+    fields["size"][4] = "size a1"
+    data = novelpair.from_arrays(clean.features, attributes, objects, fields=fields)
+    # Each row lists two photos.
+    data = data.take(np.repeat(np.arange(len(data)), 2))
+
+    write_suspects(novelpair.review(data, top_k=2), data, tmp_path / "suspects.jsonl")
+    rows = [json.loads(line) for line in (tmp_path / "suspects.jsonl").read_text().splitlines()]
+    assert sorted((row["row"], row["field"], row["given"], row["suggestion"]) for row in rows) == [
+        (4, "object", "o2", "o0"),
+        (4, "size", "size a1", "size a0"),
+    ]
+    assert list(rows[0])[-4:] == ["given", "suggestion", "original Field", "size"]
+    assert [rows[0][name] for name in ("attribute", "object", "original Field", "size")] == [
+        "a0",
+        "o2",
+        "=o0",
+        "size a1",
+    ]
 
 
 def test_rows_with_blanks_are_not_rated(shop_model, shop_table):
