@@ -1,7 +1,7 @@
-""" "Like this, but another colour": how many of the top three have the photo's object and the attribute asked for.
+"""How many of the top three for "like this, but another colour" have the photo's object and the attribute asked for.
 
-The index holds one split. Each search starts from one of its photos, and asks for another attribute, drawn evenly from
-those that at least three photos of that object have.
+Each search starts from a photo of one split, and asks for another attribute, drawn evenly from those that at least
+three indexed photos of that object have. The index holds that split, or with --whole every photo.
 """
 
 import argparse
@@ -17,12 +17,15 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model")
 parser.add_argument("data")
 parser.add_argument("--split", default="test")
-parser.add_argument("--searches", type=int, default=500)
+parser.add_argument("--whole", action="store_true", help="Index the training photos too.")
+parser.add_argument("--searches", type=int, default=400)
 parser.add_argument("--powers", type=float, nargs="+", default=[matching.LIKENESS_POWER], help="Weights of the look.")
 arguments = parser.parse_args()
 
 model = novelpair.load(arguments.model)
-data = novelpair.read_dataset(arguments.data, schema=model.schema).part(arguments.split)
+data = novelpair.read_dataset(arguments.data, schema=model.schema)
+if not arguments.whole:
+    data = data.part(arguments.split)
 embedded = embed_dataset(data.take(np.flatnonzero((data.labels >= 0).all(axis=1))), model._embedder())
 pairs = embedded.data.vocabulary.decode(embedded.data.labels)
 index = model.index(embedded.vectors)
@@ -31,7 +34,7 @@ stocked = [pair for pair, count in Counter(pairs).items() if count >= 3 and pair
 
 random = np.random.default_rng(0)
 searches = []
-for row in random.permutation(len(pairs)).tolist():
+for row in random.permutation(np.flatnonzero(embedded.data.splits == arguments.split)).tolist():
     attribute, object_ = pairs[row]
     choices = [pair for pair in stocked if pair[1] == object_ and pair[0] != attribute]
     if choices and len(searches) < arguments.searches:

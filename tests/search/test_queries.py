@@ -39,6 +39,7 @@ def understood(*arguments, synonyms=None, **options):
         ("shoe laces", "Shoe Laces"),
         ("casual black shoes", "Black, Casual Shoes"),
         ("casual shirts", "Casual, Shirts"),
+        ("Kajal & eyeliner", "Kajal and Eyeliner"),
         ("boots", "Boots.Ankle|Boots.Mid-Calf"),
         ("ankle boots", "Boots.Ankle"),
         ("bags", "Handbags|Laptop Bag"),

@@ -48,7 +48,7 @@ _BROADER = {
 
 
 def usual_synonyms() -> dict[str, list[str]]:
-    meanings = defaultdict(list)
+    meanings: dict[str, list[str]] = defaultdict(list)
     for line in _SAME:
         words = line.split(", ")
         for word in words:
@@ -68,7 +68,7 @@ def read_synonyms(source: Synonyms | None) -> dict[str, list[str]]:
     table = read_table(path, (), chosen={"word": "word", "meaning": "meaning"})
     if table.overlong:
         raise NovelpairError(f"{path}, row {table.overlong[0]}: more cells than the header. Give each meaning a row.")
-    meanings = defaultdict(list)
+    meanings: dict[str, list[str]] = defaultdict(list)
     for number, cells in table.rows:
         word = str(cells[table.roles["word"]])
         given = split_values(str(cells[table.roles["meaning"]]), ";")

@@ -14,7 +14,7 @@ _ENDINGS = (
 
 
 def words_of(text: str) -> list[str]:
-    return [word for word in re.split(r"[\s._,;/&-]+", fold(text)) if word]
+    return [word for word in re.split(r"[\s._,;/-]+", fold(text).replace("&", " and ")) if word]
 
 
 def stem(word: str) -> str:
