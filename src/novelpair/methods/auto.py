@@ -21,7 +21,7 @@ from novelpair.methods.base import Encoded, Method, Stage, Task
 from novelpair.methods.blocks.field_heads import FieldHeads
 from novelpair.methods.blocks.gaussian import AdditiveGaussian
 from novelpair.methods.blocks.layers import Dropout, projector
-from novelpair.methods.blocks.prompts import CentredSimilarity, pair_prompts, prompt_shape
+from novelpair.methods.blocks.prompts import CentredSimilarity, pair_prompts, prompt_size
 from novelpair.methods.blocks.warm_start import carried_rows, earlier_places
 from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.settings import DescentSettings, LogRange, OneOf, Share
@@ -34,9 +34,8 @@ _PAIR_ASSOCIATION = 0.2
 _STEPS_TIMES_FEATURES = 600_000
 _ENOUGH_STEPS_TIMES_FEATURES = 1_800_000
 _LEAST_EPOCHS = 10
-_UPDATE_EPOCHS = 2
-_LEAST_UPDATE_STEPS = 50
-_UPDATE_RATE = 0.25
+_UPDATE_EPOCHS = 3
+_LEAST_UPDATE_STEPS = 100
 
 
 class AutoSettings(DescentSettings):
@@ -119,9 +118,9 @@ class Auto(Method):
         self._pair_of_row = paired.pairs
         self._pair_means = paired.pair_means
         self.gaussian.fit(paired, self.settings.shrinkage, self.settings.ridge)
-        shape = prompt_shape(self.task) if self.settings.text != 0 else None
-        if shape:
-            own = slice(-shape[1], None)
+        size = prompt_size(self.task) if self.settings.text != 0 else None
+        if size:
+            own = slice(-size, None)
             self.text.fit(self.task, examples.features[:, own] * self.feature_scale[own] + self.feature_mean[own])
 
     def _with_blanks_guessed(self, examples: Examples) -> tuple[Tensor, Examples]:
@@ -155,7 +154,7 @@ class Auto(Method):
         if self.heads and earlier.heads:
             self.heads.continue_from(earlier.heads, places, examples)
         steps = max(_LEAST_UPDATE_STEPS, round(_UPDATE_EPOCHS * len(examples) / self.settings.batch_size))
-        return [Stage(learning_rate=_UPDATE_RATE * self.settings.learning_rate, steps=steps)]
+        return [Stage(steps=steps)]
 
     def stages(self, examples: Examples) -> list[Stage]:
         settings = self.settings
