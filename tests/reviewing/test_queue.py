@@ -24,9 +24,9 @@ pytest_plugins = ["shop_fixtures"]
 HEADER = ["path", "title", "type", "colour", "tone", "marks"]
 HEADER += [f"{name}_{note}" for name in ("colour", "tone", "marks") for note in ("status", "suggestion", "confidence")]
 ROWS = [
-    ["images/000.png", "A", "bar", "", "bright", "straight", "review", "red", "0.6", "filled", "bright", "0.99", "given"],
+    ["images/000.png", "A", "bar", "", "bright", "straight", "review", "red", "0.6", "filled", "bright", "1", "given"],
     ["images/010.png", "B", "disc", "", "", "", "review", "red", "0,3", "skipped", "", "", "review", "round", "20%"],
-    ["images/020.png", "C", "ring", "", "dim", "round", "review", "red", "0.4", "filled", "bright", "0.99", "given"],
+    ["images/020.png", "C", "ring", "", "dim", "round", "review", "red", "0.4", "filled", "bright", "1", "given"],
     ["images/030.png", "D", "bar", "typed since", "", "", "review", "red", "0.1"],
 ]  # fmt: skip
 
@@ -189,6 +189,17 @@ def test_edits_in_a_spreadsheet_are_kept(queue, folder, read_back):
     assert settle(queue, "ann", "round").field == "marks"
     assert read_back()["010.png"] == {"type": ["disc"], "colour": ["café crème"], "marks": ["round"]}
     assert rows_in(folder / "answers.csv")[1][0] == "ask Jo"
+
+
+def test_a_spreadsheet_that_saves_an_old_copy_loses_no_answer(queue, folder, read_back):
+    settle(queue, "ann", "red")
+    old_copy = (folder / "answers.csv").read_bytes()
+    settle(queue, "ann", "round")
+    settle(queue, "ann", "green")
+    expected = read_back()
+    (folder / "answers.csv").write_bytes(old_copy)
+    assert queue.ask("ann").name == "000.png"
+    assert read_back() == expected
 
 
 def test_no_other_file_is_replaced(opened, folder):

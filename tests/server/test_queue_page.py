@@ -16,13 +16,20 @@ import novelpair
 pytest_plugins = ["shop_fixtures"]
 
 TOKEN = {"Authorization": "Bearer secret"}
+AS_THE_RUNTIME = """
+import sys
+from novelpair.errors import FULL_INSTALLATION_ONLY
+sys.modules.update(dict.fromkeys(FULL_INSTALLATION_ONLY))
+from novelpair.cli.main import main
+main()
+"""
 
 
 @contextmanager
-def queue_server(model, folder, port=0):
-    """Yields its address. It ends by being killed."""
+def queue_server(bundle, folder, port=0):
+    """Yields its address. It cannot import torch, and ends by being killed."""
     files = ["--queue", folder / "filled.xlsx", "--answers", folder / "answers.csv"]
-    command = [sys.executable, "-m", "novelpair", "serve", model, *files, "--token", "secret", "--port", str(port)]
+    command = [sys.executable, "-c", AS_THE_RUNTIME, "serve", bundle, *files, "--token", "secret", "--port", str(port)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             line = next(line for line in process.stderr if "Serving on" in line or "rror" in line)
@@ -53,6 +60,11 @@ def answers_in(folder):
         return {Path(row["path"]).name: row for row in csv.DictReader(file)}
 
 
+@pytest.fixture(scope="module")
+def bundle(once, shop_model):
+    return once("queue-bundle", lambda folder: shop_model.export(folder, bundle=True))
+
+
 @pytest.fixture
 def old_table(shop_table, shop_model, tmp_path):
     """Fills six arrivals, which lack a colour or marks, and returns the table that the model was trained on."""
@@ -69,7 +81,9 @@ def old_table(shop_table, shop_model, tmp_path):
     return shop_table
 
 
-def test_from_fill_through_a_reload_and_a_killed_server_to_a_new_model(desktop, cli, shop_folder, old_table, tmp_path):
+def test_from_fill_through_a_reload_and_a_killed_server_to_a_new_model(
+    desktop, cli, shop_folder, bundle, old_table, tmp_path
+):
     page = desktop
     said = {"5.png": "red"}
 
@@ -82,7 +96,7 @@ def test_from_fill_through_a_reload_and_a_killed_server_to_a_new_model(desktop, 
         said[shown(page)] = page.locator("#choices .value").nth(place).inner_text()
         press(page, key)
 
-    with queue_server(shop_folder, tmp_path) as address:
+    with queue_server(bundle, tmp_path) as address:
         log_in(page, address)
         expect(page.locator("#details")).to_contain_text(HOSTILE)
         choose("Enter", 0)
@@ -112,7 +126,7 @@ def test_from_fill_through_a_reload_and_a_killed_server_to_a_new_model(desktop, 
     expect(page.locator("#status")).to_contain_text("not saved yet")
     assert len(answers_in(tmp_path)) == 3
 
-    with queue_server(shop_folder, tmp_path, address.port):
+    with queue_server(bundle, tmp_path, address.port):
         expect(page.locator("#count")).to_have_text("4 of 6 answered", timeout=30_000)
         pass_over_the_set()
         said[shown(page)] = "=teal"
@@ -136,8 +150,8 @@ def test_from_fill_through_a_reload_and_a_killed_server_to_a_new_model(desktop, 
 
 
 @pytest.mark.parametrize("page", [375], indirect=True)
-def test_a_phone_beside_other_clients(page, shop_folder, old_table, tmp_path):
-    with queue_server(shop_folder, tmp_path) as address, httpx.Client(base_url=address, trust_env=False) as client:
+def test_a_phone_beside_other_clients(page, bundle, old_table, tmp_path):
+    with queue_server(bundle, tmp_path) as address, httpx.Client(base_url=address, trust_env=False) as client:
         log_in(page, address)
         for part in "#photo img", "#choices button >> nth=-1", "#accept":
             expect(page.locator(part)).to_be_in_viewport(ratio=1)

@@ -14,7 +14,9 @@ from novelpair.errors import NovelpairError
 
 def serve(
     model: options.ModelFolder,
-    images: Annotated[list[Path] | None, Option(help="A folder or table of images to search. May be repeated.")] = None,
+    images: Annotated[
+        list[Path] | None, Option(help="Images to search: a folder, a table or an index. Repeatable.")
+    ] = None,
     queue: Annotated[
         Path | None, Option(metavar="FILLED", help="A table from fill or review, whose doubtful cells people settle.")
     ] = None,

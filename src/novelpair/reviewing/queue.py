@@ -134,7 +134,8 @@ class Queue:
             if _meaning(current) != _meaning(previous):
                 now = f'"{", ".join(current)}"' if current else "no answer"
                 raise Conflict(f"Someone else has changed that {name} meanwhile, to {now}. Theirs is kept.")
-            self._answers.record(entry.photos, name, spelt and self._model.schema.separator.join(spelt), entry.given)
+            cell = self._model.schema.separator.join(spelt) if spelt else None
+            self._answers.record(entry.photos, name, cell, entry.given)
             return spelt
 
     def _entry(self, photo: str) -> Entry:

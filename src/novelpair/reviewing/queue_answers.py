@@ -16,6 +16,7 @@ from novelpair.errors import NovelpairError, some
 from novelpair.io.files import PathLike, replacing
 from novelpair.io.table_reading import readings
 from novelpair.io.table_writing import inert, write_table
+from novelpair.progress import log
 
 ANSWERED = "answered_fields"
 """The column that tells a person's answers from the cells that the row was given. It also marks the file as ours."""
@@ -69,12 +70,8 @@ class AnswerTable:
 
     def answers(self, photo: str) -> dict[str, str]:
         """What people have said of a photo, by field."""
-        row = self._rows.get(photo)
-        if row is None:
-            return {}
-        listed = f"{_BETWEEN_FIELDS}{row[self._columns[ANSWERED]]}{_BETWEEN_FIELDS}"
-        names = [name for name in self._fields if f"{_BETWEEN_FIELDS}{name}{_BETWEEN_FIELDS}" in listed]
-        return {name: row[self._columns[name]] for name in names if row[self._columns[name]]}
+        cells = {name: self._rows[photo][self._columns[name]] for name in self._answered_fields(photo)}
+        return {name: cell for name, cell in cells.items() if cell}
 
     def cells(self, name: str) -> set[str]:
         """The distinct cells of one field."""
@@ -84,25 +81,49 @@ class AnswerTable:
         """Sets one cell of these photos, or with None takes its answer back. It is on disk when this returns."""
         rows = dict(self._rows)
         for photo in photos:
-            answered = {*self.answers(photo), name} if answer else set(self.answers(photo)) - {name}
-            row = list(rows.get(photo, [""] * len(self._header)))
-            row[self._columns[self._path_header]] = photo
-            for other, cell in given.items():
-                row[self._columns[other]] = row[self._columns[other]] or cell
-            row[self._columns[name]] = answer or given.get(name, "")
-            row[self._columns[ANSWERED]] = _BETWEEN_FIELDS.join(other for other in self._fields if other in answered)
-            rows[photo] = row
-            if not answered and self._holds_only(row, given):
+            rows[photo] = self._changed_row(photo, name, answer, given)
+            if self._holds_only(rows[photo], given):
                 del rows[photo]
         self._write(list(rows.values()))
         self._rows = rows
 
     def refresh(self) -> None:
-        """Reads the file if it has changed. One that is gone is written again, whole, with the next answer."""
+        """Reads the file if it has changed. One that is gone is written again, whole, with the next answer.
+
+        A spreadsheet saves what it opened, without the answers that came since. Those are put back.
+        """
         state = self._current_state()
-        if state is not None and state != self._file_state:
-            self._read()
+        if state is None or state == self._file_state:
+            return
+        held = []
+        for photo, row in self._rows.items():
+            labels = {name: row[self._columns[name]] for name in self._fields}
+            held += [(photo, name, labels) for name in self.answers(photo)]
+        self._read()
+        missing = [(photo, name, labels) for photo, name, labels in held if name not in self._answered_fields(photo)]
+        for photo, name, labels in missing:
+            self._rows[photo] = self._changed_row(photo, name, labels[name], labels)
+        if missing:
+            self._write(list(self._rows.values()))
+            log.warning("%s was saved without %d of its answers, which are now back in it.", self.path, len(missing))
+        else:
             self._file_state = state
+
+    def _answered_fields(self, photo: str) -> list[str]:
+        if photo not in self._rows:
+            return []
+        listed = f"{_BETWEEN_FIELDS}{self._rows[photo][self._columns[ANSWERED]]}{_BETWEEN_FIELDS}"
+        return [name for name in self._fields if f"{_BETWEEN_FIELDS}{name}{_BETWEEN_FIELDS}" in listed]
+
+    def _changed_row(self, photo: str, name: str, answer: str | None, given: Mapping[str, str]) -> Row:
+        answered = {*self.answers(photo), name} if answer else set(self.answers(photo)) - {name}
+        row = list(self._rows.get(photo, [""] * len(self._header)))
+        row[self._columns[self._path_header]] = photo
+        for other, cell in given.items():
+            row[self._columns[other]] = row[self._columns[other]] or cell
+        row[self._columns[name]] = answer or given.get(name, "")
+        row[self._columns[ANSWERED]] = _BETWEEN_FIELDS.join(other for other in self._fields if other in answered)
+        return row
 
     def _holds_only(self, row: Row, given: Mapping[str, str]) -> bool:
         expected = {self._columns[name]: cell for name, cell in given.items()}
@@ -130,7 +151,7 @@ class AnswerTable:
         rows: dict[str, Row] = {}
         for (number, cells), photos in zip(table.rows, photos_by_row, strict=True):
             is_found = len(photos) == 1 and not photos[0].fault
-            key = os.path.abspath(photos[0].path) if is_found else f"row {number}"
+            key = os.path.abspath(photos[0].path) if is_found else cells[table.roles["path"]] or f"row {number}"
             row = [str(cell) for cell in cells] + [""] * (len(header) - len(cells))
             rows[key] = _overridden(rows[key], row, columns[ANSWERED]) if key in rows else row
         self._header = header

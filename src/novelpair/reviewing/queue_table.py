@@ -157,8 +157,8 @@ class _Rows:
         names = {plain_header(name): name for name in self._fields}
         for number, cells in self._table.rows:
             word = cells[own["field"]]
-            name = word if word in self._fields else names.get(plain_header(word))
-            if name is None:
+            name = word if word in self._fields else names.get(plain_header(word), "")
+            if not name:
                 hint = suggestion(word, self._fields)
                 raise NovelpairError(f'{self._path}, row {number}: the model has no field "{word}". {hint}')
             labels = {other: cells[column] for other, column in columns.items()}
