@@ -18,13 +18,16 @@ from novelpair.training.export import write_single_graph
 from novelpair.training.torch_network import TorchNetwork, scorer_for
 
 SMALL = {"epochs": 25, "batch_size": 48, "hidden_size": 32, "embedding_size": 32, "modules": 6, "learning_rate": 3e-3}
+NARROW = {"second_hidden_size": 32, "graph_size": 64}
 RECIPES = [(name, recipe) for name in BUILT_IN for recipe in named_recipes(method_named(name))]
 
 # The synthetic vectors can be told apart without error, and a method that learns only one label gets about 20%.
-# These are percentages in the open world. Three methods need longer than SMALL allows to reach the usual bar.
+# These are percentages in the open world. Three methods need longer than SMALL allows to reach the usual bar,
+# and in so small a graph, cge blurs each label with its few partners.
 LEAST_SEEN = 90
 LEAST_UNSEEN = 80
-LEAST_UNSEEN_IF_SLOW = {"attrop": 35, "causal": 50, "tmn": 65}
+LEAST_SEEN_BY_A_RANDOM_BACKBONE = 50
+LEAST_UNSEEN_IF_SLOW = {"attrop": 35, "causal": 50, "cge": 35, "tmn": 65}
 
 
 def taken_by(name, settings):
@@ -33,14 +36,18 @@ def taken_by(name, settings):
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_contract(name, vectors, tmp_path, monkeypatch):
+def test_contract(name, vectors, tmp_path, monkeypatch, request):
     if name == "zero-shot":  # It needs a real text tower, and so real pictures.
         data = novelpair.read_dataset(DEMO).take(np.arange(0, 600, 5))
         options = {"features": "layers"}
         inputs = data.part("test").paths.tolist()[:8]
+    elif name == "csp":  # It learns its words, so a random text tower will do.
+        data = novelpair.read_dataset(request.getfixturevalue("photos"))
+        options = {"backbone": request.getfixturevalue("siglip"), "settings": {"steps": 100}}
+        inputs = data.part("test").paths.tolist()[:8]
     else:
         data = vectors
-        options = {"settings": taken_by(name, SMALL)}
+        options = {"settings": taken_by(name, SMALL | NARROW)}
         clear = data.part("test").features
         inputs = np.concatenate([clear, (clear + clear[::-1]) / 2])  # Mixtures give doubtful tags too.
     model = novelpair.train(data, method=name, **options)
@@ -73,6 +80,9 @@ def check_accuracy(model, data):
         assert result.best_unseen > 1.5 * chance
         return
     result = novelpair.evaluate(model, data, world="open")
+    if model.method == "csp":
+        assert result.best_seen >= LEAST_SEEN_BY_A_RANDOM_BACKBONE
+        return
     assert result.best_seen >= LEAST_SEEN
     assert result.best_unseen >= LEAST_UNSEEN_IF_SLOW.get(model.method, LEAST_UNSEEN)
 
@@ -119,7 +129,7 @@ def check_same_search(bundle, model, inputs):
 def check_single_graph(model, inputs, predictions, tmp_path):
     model.export(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    if model.method == "zero-shot":
+    if model._backbone:
         inputs = np.stack([model._backbone.spec.pixels(read_file(path)) for path in inputs])
     by_pair = [
         [tag.confidence for tag in sorted(row.tags, key=lambda tag: (tag.attribute, tag.object))] for row in predictions
@@ -130,14 +140,17 @@ def check_single_graph(model, inputs, predictions, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "recipe"), RECIPES)
-def test_every_recipe_trains(name, recipe, vectors):
+def test_every_recipe_trains(name, recipe, vectors, request):
     kind = method_named(name)
+    data = request.getfixturevalue("photos") if name == "csp" else vectors
+    backbone = request.getfixturevalue("siglip") if name == "csp" else None
     shortened = {"epochs": 2, "attribute_epochs": 1, "width": 4, "modules": 3, "embedding_size": 16, "batch_size": 100}
-    model = novelpair.train(vectors, method=name, recipe=recipe, settings=taken_by(name, shortened))
+    settings = taken_by(name, shortened | NARROW)
+    model = novelpair.train(data, method=name, backbone=backbone, recipe=recipe, settings=settings)
     assert len(model.summary.epochs) == (
         2 if getattr(settings_for(kind, recipe, {}), "schedule", "") == "alternating" else 1
     )
-    assert np.isfinite(novelpair.evaluate(model, vectors).auc)
+    assert np.isfinite(novelpair.evaluate(model, data).auc)
 
 
 def test_auto_adds_a_text_towers_centred_similarity(tmp_path, monkeypatch):

@@ -18,6 +18,7 @@ ALIASES = {
     "resnet18-papers": "microsoft/resnet-18",
     "dinov2-small": "facebook/dinov2-small",
     "siglip-base": "google/siglip-base-patch16-224",
+    "siglip2-base": "google/siglip2-base-patch16-224",
 }
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _SMALL_FILES = ["*.json", "*.model", "*.txt"]

@@ -1,4 +1,4 @@
-"""Reads from a backbone's configuration how its images must be prepared, without loading it."""
+"""Reads from a backbone's configuration how its images must be prepared."""
 
 import math
 import os
@@ -18,12 +18,16 @@ _LEAST_SIZE = 32
 _MOST_SIZE = 1024
 CONVOLUTIONAL_LAYERS_SIZE = 160  # Chosen on validation data: a larger input gains `layers` little.
 _TRANSFORMER_LAYERS_SIZE = 112  # For small photos. Larger ones keep their size, up to the transformer's own.
+_PIXELS_SIZE = 64  # Training holds every photo's pixels in memory.
 _STEPS_LEFT_OUT = ("do_flip_channel_order", "include_top", "rescale_offset")
 _RESIZABLE_TRANSFORMERS = ("clip", "dinov2", "siglip", "vit")
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+_MISREAD_STAGES = ("hiera", "levit", "poolformer", "pvt", "pvt_v2", "segformer", "swiftformer")
 _MISREAD_BY_VERSION_1 = {
     "pooled": ("poolformer", "pvt_v2", "segformer", "swiftformer"),
-    "layers": ("hiera", "levit", "poolformer", "pvt", "pvt_v2", "segformer", "swiftformer"),
+    "layers": _MISREAD_STAGES,
+    "tokens": _MISREAD_STAGES,
+    "pixels": (),
 }
 
 
@@ -39,7 +43,10 @@ def feature_spec(
     if "architecture" not in read_json(folder / "config.json"):
         folder = locate_with(name, _PROCESSOR_FILES)
     config = read_json(folder / "config.json")
-    if "architecture" in config:
+    if kind == "pixels":
+        size = input_size or _PIXELS_SIZE
+        statistics: dict[str, Any] = {"mean": (0, 0, 0), "std": (1, 1, 1)}
+    elif "architecture" in config:
         size, statistics = _timm_input(name, config, kind, input_size)
     else:
         size, statistics = _transformers_input(name, folder, config, kind, input_size, photo_side)
@@ -49,7 +56,15 @@ def feature_spec(
         values["revision"] = folder.name  # The hub's cache names each snapshot after its commit.
     if config.get("model_type") in _MISREAD_BY_VERSION_1[kind]:
         values["version"] = 2
-    return FeatureSpec.model_validate(values | statistics)
+    spec = FeatureSpec.model_validate(values | statistics)
+    return _with_token_shape(spec, folder) if kind == "tokens" else spec
+
+
+def _with_token_shape(spec: FeatureSpec, folder: Path) -> FeatureSpec:
+    """Configurations state this in too many ways, so the network itself is asked."""
+    from novelpair.backbones.encoders.image import ImageEncoder
+
+    return spec.model_copy(update={"token_shape": ImageEncoder(spec, folder).token_shape()})
 
 
 def _timm_input(name: str, config: dict[str, Any], kind: str, input_size: int | None) -> tuple[int, dict[str, Any]]:
@@ -91,10 +106,10 @@ def _transformers_input(
             nearest = max(1, round(input_size / patch)) * patch
             raise NovelpairError(f"{name} needs a multiple of {patch} pixels. Give --input-size {nearest}.")
         size = input_size
-    elif kind == "layers" and is_resizable:
+    elif kind != "pooled" and is_resizable:
         patches = max(7, _TRANSFORMER_LAYERS_SIZE // patch, math.ceil(photo_side() / patch))
         size = min(size, patches * patch)
-    elif kind == "layers" and "image_size" not in vision:
+    elif kind != "pooled" and "image_size" not in vision:
         size = CONVOLUTIONAL_LAYERS_SIZE
     return size, statistics
 

@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from novelpair.io.images import Picture, decode
 
-KINDS = ("pooled", "layers")
+KINDS = ("pooled", "layers", "tokens", "pixels")
 PRECISIONS = ("fp32", "int8")
 # JPEG's reduced decoding is a coarser filter than the resize. Leaving the resize a factor of three hides that.
 _DECODE_MARGIN = 3
@@ -35,7 +35,9 @@ class FeatureSpec(BaseModel):
     """The hub's commit. None for a folder, and in models that did not record it."""
     weights: str
     """SHA-256 over the backbone's weights and configuration."""
-    kind: Literal["pooled", "layers"]
+    kind: Literal["pooled", "layers", "tokens", "pixels"]
+    token_shape: tuple[int, int] | None = Field(None, exclude_if=lambda shape: shape is None)
+    """For `tokens`: how many an image has, and the size of each."""
     size: int
     """The network sees size × size pixels."""
     resize: int | None

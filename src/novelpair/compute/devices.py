@@ -2,8 +2,12 @@
 
 import os
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from novelpair.errors import NovelpairError, check_choice
+
+if TYPE_CHECKING:
+    import torch
 
 
 def cores() -> int:
@@ -22,6 +26,16 @@ def limit_torch_threads() -> None:
     available = cores()
     if torch.get_num_threads() > available:
         torch.set_num_threads(available)
+
+
+def has_fast_bfloat16(device: "torch.device") -> bool:
+    """Without hardware for it, bfloat16 is slower than float32."""
+    import torch
+
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
 def reserves_gpu(name: str) -> bool | None:

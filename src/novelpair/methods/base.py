@@ -7,9 +7,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from novelpair.backbones.encoders.text import joint_size
+from novelpair.backbones.encoders.text_tower import TextTower, text_tower
+from novelpair.backbones.hub import weights_folder
 from novelpair.backbones.spec import FeatureSpec
+from novelpair.errors import NovelpairError
 from novelpair.labels.schema import Field
 from novelpair.labels.vocabulary import Vocabulary
+from novelpair.methods.blocks.fitted import take_saved_shapes
 from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.settings import Settings, TrainedSettings
 
@@ -46,6 +51,54 @@ class Task:
         """The number of objects."""
         return len(self.vocabulary.objects)
 
+    @property
+    def token_shape(self) -> tuple[int, int]:
+        """For `tokens` features: T, the number of an image's patch tokens, and C, the size of each."""
+        shape = self._features_of_kind("tokens").token_shape
+        assert shape
+        return shape
+
+    def tokens(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Take `tokens` features apart.
+
+        Args:
+            features: [N, D]: the images' vectors.
+
+        Returns:
+            The patch tokens [N, T, C], row by row, and the backbone's pooled vectors [N, E].
+        """
+        count, size = self.token_shape
+        return features[:, : count * size].unflatten(1, (count, size)), features[:, count * size :]
+
+    def pixels(self, features: Tensor) -> Tensor:
+        """Give `pixels` features their shape.
+
+        Args:
+            features: [N, D]: the images' vectors.
+
+        Returns:
+            [N, 3, side, side]: red, green and blue, from 0 to 1 unless the method standardises its features.
+        """
+        side = self._features_of_kind("pixels").size
+        return features.unflatten(1, (3, side, side))
+
+    def text_tower(self, device: torch.device) -> TextTower:
+        """Load the backbone's text network. Call this in `prepare`, so that a saved model does not need it.
+
+        Args:
+            device: Where it should run: the method's `self.seen.device`.
+        """
+        if not (self.features and joint_size(weights_folder(self.features))):
+            raise NovelpairError(
+                "This method needs images and a backbone with a text tower. Use --backbone siglip-base."
+            )
+        return text_tower(weights_folder(self.features), device)
+
+    def _features_of_kind(self, kind: str) -> FeatureSpec:
+        if self.features is None or self.features.kind != kind:
+            raise NovelpairError(f"This method needs the images' {kind}. Give it photos, and --features {kind}.")
+        return self.features
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -79,11 +132,12 @@ class Method(nn.Module):
         name: What users call the method.
         paper: The paper that it comes from.
         settings_type: The class of its settings.
-        default_features: "pooled" or "layers".
+        default_features: "pooled", "layers", "tokens" or "pixels".
         default_backbone: The image network that it uses unless told otherwise.
         cross_validated: Whether training is quick enough to repeat on new splits, to judge `scoring_choices`.
         many_fields: Whether it takes further label columns, and rows with blanks. If so, the last tensor of
             `encode_images` must end with the logits of those columns' values, in order.
+        partial_labels: Whether it learns from rows with a blank attribute or object, which is -1 in a batch.
         values_per_score: How many floats `score` holds at once for one image and one pair. It sets how many scores
             are computed together.
         seen: [S, 2]: the training pairs, on the method's device.
@@ -98,6 +152,8 @@ class Method(nn.Module):
     default_backbone: ClassVar[str] = "resnet18"
     cross_validated: ClassVar[bool] = False
     many_fields: ClassVar[bool] = False
+    partial_labels: ClassVar[bool] = False
+    _learns_from_photos: ClassVar[bool] = True  # If not, `train` embeds only the held-out photos.
     _choices_keep_codes: ClassVar[bool] = False  # Whether `encode_images` is the same for every scoring choice.
     values_per_score: int = 4
     seen: Tensor
@@ -106,6 +162,8 @@ class Method(nn.Module):
 
     def __init__(self, task: Task, settings: Any) -> None:
         """Build the layers. This also runs on loading, so work that needs the data belongs in `prepare`.
+
+        A buffer or parameter whose shape only `prepare` knows may be registered as None. Loading gives it its shape.
 
         Args:
             task: The labels, the seen pairs and the feature size. Kept as `self.task`.
@@ -117,6 +175,10 @@ class Method(nn.Module):
         self.register_buffer("seen", task.seen, persistent=False)
         self.register_buffer("feature_mean", torch.zeros(task.feature_size))
         self.register_buffer("feature_scale", torch.ones(task.feature_size))
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+        take_saved_shapes(self, state, prefix)
+        super()._load_from_state_dict(state, prefix, *arguments)
 
     def standardized(self, features: Tensor) -> Tensor:
         """Standardise features. The trainer and the scorer call this, so other members need not.

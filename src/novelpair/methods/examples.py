@@ -50,7 +50,8 @@ class Examples:
         pairs: [N]: the index of each image's pair in `seen`.
         seen: [S, 2]: the training pairs.
         other_labels: For each of the task's other fields, [N] indices or a mask [N, V]. Only a method with
-            `many_fields` is given these, or a blank, which is -1 in `labels` and `pairs`.
+            `many_fields` is given these. It and one with `partial_labels` may also be given a blank, which is -1 in
+            `labels` and `pairs`.
     """
 
     features: Tensor

@@ -25,6 +25,9 @@ BUILT_IN = {
     "tmn": "tmn.TMN",
     "symnet": "symnet.SymNet",
     "compcos": "compcos.CompCos",
+    "cge": "cge.CGE",
+    "kgsp": "kgsp.KGSP",
+    "csp": "csp.CSP",
     "zero-shot": "zero_shot.ZeroShot",
 }
 """Each method's module in this package, and its class."""

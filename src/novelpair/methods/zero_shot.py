@@ -1,21 +1,24 @@
 """Zero-shot: the similarity of an image to a text prompt, by a backbone with a text tower. Nothing is trained."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
-from novelpair.errors import NovelpairError
 from novelpair.methods.base import Encoded, Method, Stage, Task
-from novelpair.methods.blocks.prompts import USUAL_PROMPT, encode_prompts, joint_vectors, pair_prompts, prompt_shape
+from novelpair.methods.blocks.prompts import USUAL_PROMPT, check_reads_text, encode_prompts, joint_vectors, pair_prompts
 from novelpair.methods.examples import Examples
-from novelpair.methods.settings import Settings
+from novelpair.methods.named_labels import NamedLabelSettings
+from novelpair.progress import log
 
 
-class ZeroShotSettings(Settings):
+class ZeroShotSettings(NamedLabelSettings):
     prompt: Annotated[str, Field(pattern=r"\{pair\}")] = USUAL_PROMPT
     """{pair} stands for the attribute and the object."""
+    most_prompts: Annotated[int, Field(ge=4)] = 100_000
+    """With more pairs than this, only the labels are encoded, and a pair is the sum of its two. That is quicker."""
+
+    _before_added: ClassVar = {"most_prompts": 2000}
 
 
 class ZeroShot(Method):
@@ -23,17 +26,21 @@ class ZeroShot(Method):
     paper = "Zhai et al. 2023, Sigmoid loss for language image pre-training"
     settings_type = ZeroShotSettings
     default_backbone = "siglip-base"
+    _learns_from_photos = False
     prompts: Tensor
 
     def __init__(self, task: Task, settings: ZeroShotSettings) -> None:
         super().__init__(task, settings)
-        shape = prompt_shape(task)
-        if shape is None:
-            raise NovelpairError("zero-shot needs images and a backbone with a text tower. Use --backbone siglip-base.")
-        self.register_buffer("prompts", torch.zeros(shape))
+        self.register_buffer("prompts", None)
 
     def prepare(self, examples: Examples) -> None:
-        self.prompts.copy_(encode_prompts(self.task, self.settings.prompt))
+        check_reads_text(self.name, self.task)
+        pairs = self.task.attributes * self.task.objects
+        if pairs > self.settings.most_prompts:
+            log.info(
+                "Each of the %s pairs is the sum of its labels' prompts. See the setting most_prompts.", f"{pairs:,}"
+            )
+        self.prompts = encode_prompts(self.task, self.settings.prompt, self.seen.device, self.settings.most_prompts)
 
     def stages(self, examples: Examples) -> list[Stage]:
         return []

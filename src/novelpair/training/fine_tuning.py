@@ -18,7 +18,7 @@ from novelpair.backbones.encoders.image import ImageEncoder
 from novelpair.backbones.encoders.torch_runner import graph_of
 from novelpair.backbones.hub import weights_folder
 from novelpair.backbones.spec import Backbone, FeatureSpec
-from novelpair.compute.devices import cores
+from novelpair.compute.devices import cores, has_fast_bfloat16
 from novelpair.datasets.dataset import labels_by_field
 from novelpair.errors import NovelpairError
 from novelpair.io.images import read_file
@@ -128,14 +128,6 @@ def _train(
             advance(1)
     part.merge()
     encoder.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    """Without hardware for it, bfloat16 is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = torch.cpu.get_capabilities()
-    return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
 def shifted(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:

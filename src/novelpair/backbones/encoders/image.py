@@ -25,7 +25,7 @@ class ImageEncoder(nn.Module):
 
     def __init__(self, spec: FeatureSpec, folder: Path) -> None:
         super().__init__()
-        self.layers = spec.kind == "layers"
+        self.kind = spec.kind
         # Whole planes: ONNX Runtime is slow to broadcast three values over channels-last pixels.
         for name, values in ("mean", spec.mean), ("std", spec.std):
             self.register_buffer(name, 255 * torch.tensor(values)[:, None, None].repeat(1, spec.size, spec.size))
@@ -50,17 +50,28 @@ class ImageEncoder(nn.Module):
         images = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
         return self.network(images.contiguous(memory_format=torch.channels_last), False)[0]
 
+    def token_shape(self) -> tuple[int, int]:
+        """How many patch tokens an image has, and the size of each."""
+        _, maps = self.network(torch.zeros_like(self.mean)[None], True)
+        _, channels, height, width = maps[-1].shape
+        return height * width, channels
+
     def forward(self, pixels: Tensor) -> Tensor:
         colours = pixels.permute(0, 3, 1, 2).float()
+        if self.kind == "pixels":
+            return colours.flatten(1) / 255
         images = (colours - self.mean) / self.std
+        with_maps = self.kind != "pooled"
         if self.mixed_precision:
             with torch.autocast(images.device.type, torch.float16):
-                pooled, maps = self.network(images, self.layers)
+                pooled, maps = self.network(images, with_maps)
             pooled = pooled.float()
             maps = [stage.float() for stage in maps]
         else:
-            pooled, maps = self.network(images, self.layers)
-        return pool_layers(colours / 255, maps, pooled) if self.layers else pooled
+            pooled, maps = self.network(images, with_maps)
+        if self.kind == "tokens":
+            return torch.cat([maps[-1].permute(0, 2, 3, 1).flatten(1), pooled], dim=1)
+        return pool_layers(colours / 255, maps, pooled) if with_maps else pooled
 
 
 class _Timm(nn.Module):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from novelpair.backbones.hub import full_name, load_transformer, locate_with, read_json
+from novelpair.compute.devices import has_fast_bfloat16
 from novelpair.errors import NovelpairError, first_line, some
 from novelpair.io.files import existing_path
 from novelpair.progress import log, progress
@@ -23,7 +24,7 @@ def as_words(label: str) -> str:
     return " ".join(re.split(r"[\s._-]+", label.lower())).strip()
 
 
-def word_vectors(source: str, labels: Sequence[str], size: int) -> NDArray[np.float32]:
+def word_vectors(source: str, labels: Sequence[str], size: int | None = None) -> NDArray[np.float32]:
     """[labels, size]. Longer vectors are projected onto their main directions, and shorter ones padded."""
     texts = [as_words(label) for label in labels]
     if Path(source).expanduser().is_file() or source.endswith((".txt", ".vec")):
@@ -32,6 +33,7 @@ def word_vectors(source: str, labels: Sequence[str], size: int) -> NDArray[np.fl
         vectors = text_vectors(source, texts)
         # Unit vectors would be dwarfed by the steps that suit GloVe's, whose length is about 6.
         vectors = 6 * vectors
+    size = size or vectors.shape[1]
     if vectors.shape[1] > size:
         vectors = vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:size].T
     return np.pad(vectors, ((0, 0), (0, size - vectors.shape[1]))).astype(np.float32)
@@ -70,8 +72,8 @@ def joint_size(folder: Path) -> int | None:
     return int(config.get("projection_dim") or text.get("projection_size") or text.get("hidden_size", 768))
 
 
-@functools.lru_cache(maxsize=1)
-def _text_model(folder: Path) -> tuple[Any, Any]:
+def load_text_model(folder: Path) -> tuple[Any, Any]:
+    """The tokenizer and the model."""
     from transformers import AutoTokenizer
 
     model = load_transformer(folder)
@@ -84,31 +86,49 @@ def _text_model(folder: Path) -> tuple[Any, Any]:
     return tokenizer, model
 
 
-def text_vectors(name: str, texts: Sequence[str]) -> NDArray[np.float32]:
-    """Unit vectors: in the joint space of a model such as SigLIP or CLIP, else the mean of the tokens."""
+@functools.lru_cache(maxsize=1)
+def _text_model(folder: Path, device: str) -> tuple[Any, Any]:
+    tokenizer, model = load_text_model(folder)
+    return tokenizer, model.to(device)
+
+
+def text_vectors(name: str, texts: Sequence[str], device: str = "cpu", exact: bool = True) -> NDArray[np.float32]:
+    """Unit vectors: in the joint space of a model such as SigLIP or CLIP, else the mean of the tokens.
+
+    Unless they must be `exact`, they are computed in bfloat16 where that is faster.
+    """
     import torch
 
-    tokenizer, model = _text_model(locate_with(full_name(name), _TOKENIZER_FILES))
+    tokenizer, model = _text_model(locate_with(full_name(name), _TOKENIZER_FILES), device)
+    in_bfloat16 = torch.autocast(
+        model.device.type, torch.bfloat16, enabled=not exact and has_fast_bfloat16(model.device)
+    )
     parts = []
-    with torch.inference_mode(), progress("Encoding text", len(texts)) as advance:
+    with torch.inference_mode(), in_bfloat16, progress("Encoding text", len(texts)) as advance:
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             try:
                 parts.append(_encode(tokenizer, model, list(texts[start : start + _TEXTS_AT_ONCE])))
             except Exception as error:  # Whatever a model raises when it is given something it does not take.
                 raise NovelpairError(f"{name} does not work as a text encoder: {first_line(error)}") from error
             advance(len(parts[-1]))
-    if not (vectors := torch.cat(parts)).isfinite().all():
+    if not (vectors := torch.cat(parts).float().cpu()).isfinite().all():
         raise NovelpairError(f"{name} lacks some of its text network's weights. Choose another model.")
     return torch.nn.functional.normalize(vectors).numpy().copy()
 
 
 def _encode(tokenizer: Any, model: Any, texts: list[str]) -> Any:
     if not hasattr(model, "get_text_features"):
-        tokens = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
+        tokens = tokenizer(texts, padding=True, truncation=True, return_tensors="pt").to(model.device)
         return (model(**tokens).last_hidden_state * tokens["attention_mask"][:, :, None]).sum(1)
+    tokens, mask = tower_inputs(tokenizer, model, texts)
+    return model.get_text_features(tokens, attention_mask=mask).pooler_output
+
+
+def tower_inputs(tokenizer: Any, model: Any, texts: list[str]) -> tuple[Any, Any]:
+    """The token ids and the attention mask, for a model that shares a space with images."""
     # SigLIP reads its last position, and was trained with every text padded to the full length, unmasked.
     padded = model.config.model_type.startswith("siglip")
     length, padding = model.config.text_config.max_position_embeddings, "max_length" if padded else "longest"
     tokens = tokenizer(texts, padding=padding, max_length=length, truncation=True, return_tensors="pt")
-    mask = None if padded else tokens["attention_mask"]
-    return model.get_text_features(tokens["input_ids"], attention_mask=mask).pooler_output
+    tokens = tokens.to(model.device)
+    return tokens["input_ids"], None if padded else tokens["attention_mask"]

@@ -19,7 +19,13 @@ class FittedModule(nn.Module):
         return all(buffer is not None for buffer in self._buffers.values())
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
-        for name, buffer in list(self._buffers.items()):
-            if buffer is None and prefix + name in state:
-                setattr(self, name, torch.empty_like(state[prefix + name]))
+        take_saved_shapes(self, state, prefix)
         super()._load_from_state_dict(state, prefix, *arguments)
+
+
+def take_saved_shapes(module: nn.Module, state: dict[str, Tensor], prefix: str) -> None:
+    """Make room for each saved buffer or parameter that the module registered as None."""
+    for name, value in [*module._buffers.items(), *module._parameters.items()]:
+        if value is None and prefix + name in state:
+            room = torch.empty_like(state[prefix + name])
+            setattr(module, name, nn.Parameter(room) if name in module._parameters else room)

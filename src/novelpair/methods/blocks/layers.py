@@ -34,15 +34,14 @@ class Dropout(nn.Module):
         return values * mask
 
 
+def normalized_layer(inputs: int, outputs: int, dropout: float) -> list[nn.Module]:
+    """The hidden layer that the czsl family of methods shares."""
+    return [nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU(inplace=True), Dropout(dropout)]
+
+
 def projector(inputs: int, hidden: int, outputs: int, dropout: float = 0.5) -> nn.Sequential:
     """The image network of CompCos and IVR."""
-    return nn.Sequential(
-        nn.Linear(inputs, hidden),
-        nn.LayerNorm(hidden),
-        nn.ReLU(inplace=True),
-        Dropout(dropout),
-        nn.Linear(hidden, outputs),
-    )
+    return nn.Sequential(*normalized_layer(inputs, hidden, dropout), nn.Linear(hidden, outputs))
 
 
 def relu_stack(*sizes: int) -> nn.Sequential:
