@@ -1,4 +1,4 @@
-"""Runs every example of the two guides, in order, and the demo as an installed package."""
+"""Runs every example of the guides, in order, and the demo as an installed package."""
 
 import csv
 import os
@@ -32,7 +32,8 @@ def follow(guide, cli, monkeypatch):
                 monkeypatch.setenv(*words[1].split("="))
             elif words[1] == "serve":
                 with serving(*words[2:]) as (address, _):
-                    assert httpx.get(f"{address}/api/labels", trust_env=False).json()["images"] > 0
+                    served = httpx.get(f"{address}/api/labels", trust_env=False).json()
+                    assert served["queue"] if "--queue" in words else served["images"] > 0
             else:
                 cli(*words[1:])
     return names
@@ -54,6 +55,7 @@ def test_the_catalogue_guide(cli, tmp_path, monkeypatch, demo):
     shutil.copy(DEMO / "images/red_cube_20.jpg", "new-photos/first.jpg")
     write_csv("products.csv", [["path", "type"], ["new-photos/first.jpg", "cube"]])
     write_csv("never.csv", [["attribute", "object"], ["blue", "cube"]])
+    write_csv("answers.csv", [[header[0], *header[2:], "answered_fields"], [rows[0][0], "cube", "blue", "", "colour"]])
     names = follow("catalogue.md", cli, monkeypatch)
     assert "red_cube" in names["best"].path and "red,cube" in Path("tags.csv").read_text()
     with open("filled.csv", encoding="utf-8-sig") as file:
@@ -62,6 +64,8 @@ def test_the_catalogue_guide(cli, tmp_path, monkeypatch, demo):
     assert np.mean([row["colour_suggestion"] in row["path"] for row in guessed]) > 0.85
     tags = names["model"].predict("new-photos", top_k=99)[0].tags
     assert np.sort(names["probabilities"])[::-1] == pytest.approx([tag.confidence for tag in tags], abs=1e-4)
+    assert novelpair.load("new-model").summary.updated
+    assert "red_cube" in follow("search.md", cli, monkeypatch)["best"].path
 
 
 def test_the_research_guide(cli, tmp_path, monkeypatch):

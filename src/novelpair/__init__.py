@@ -17,6 +17,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from novelpair.datasets.audit import check as check
     from novelpair.datasets.dataset import Dataset as Dataset
+    from novelpair.datasets.duplicates import duplicates as duplicates
     from novelpair.datasets.reading import from_arrays as from_arrays
     from novelpair.datasets.reading import read_dataset as read_dataset
     from novelpair.datasets.splitting import split_dataset as split_dataset
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "datasets.audit": ["check"],
     "datasets.dataset": ["Dataset"],
+    "datasets.duplicates": ["duplicates"],
     "datasets.reading": ["from_arrays", "read_dataset"],
     "datasets.splitting": ["split_dataset"],
     "datasets.writing": ["write_dataset"],

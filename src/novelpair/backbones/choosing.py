@@ -25,6 +25,8 @@ def choose_backbone(
 ) -> Backbone:
     """Some of the files in `samples` set the default input size, and calibrate int8."""
     check_choice("precision", precision, PRECISIONS)
+    if (kind, precision) == ("pixels", "int8"):
+        raise NovelpairError("--features pixels uses no backbone, so there is none to quantise. Leave --precision out.")
     exact = Backbone(feature_spec(backbone, kind, input_size, lambda: usual_side(samples)))
     return exact if precision == "fp32" else in_int8(exact, samples)
 

@@ -14,6 +14,8 @@ def phrase_vector(spec: FeatureSpec | None, phrase: str) -> np.ndarray | None:
     """None if the backbone reads no text, and in novelpair-runtime, which cannot run its text network."""
     if spec is None or spec.backbone.startswith("timm/") or not importlib.util.find_spec("transformers"):
         return None
+    if spec.kind == "pixels":  # They lack the backbone's own vector.
+        return None
     from novelpair.backbones.encoders.text import joint_size, text_vectors
 
     folder = weights_folder(spec)

@@ -21,7 +21,7 @@ Backbone = Annotated[
     str | None, Option(help="resnet18, dinov2-small, siglip-base, a timm or Hugging Face name, or a folder.")
 ]
 MovedBackbone = Annotated[str | None, Option("--backbone", help="The model's backbone, if its folder has moved.")]
-Features = Annotated[str | None, Option(help="pooled or layers. By default layers for auto, else pooled.")]
+Features = Annotated[str | None, Option(help="pooled, layers, tokens or pixels. By default, the method's.")]
 InputSize = Annotated[
     int | None, Option(help="Pixels a side that the backbone sees. By default it follows the backbone and the photos.")
 ]

@@ -1,7 +1,6 @@
-"""Pages of photos: search results, suspect labels and the rating sheet."""
+"""Pages of photos: search results and the rating sheet."""
 
 import hashlib
-from dataclasses import astuple, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,12 +8,10 @@ from novelpair.datasets.dataset import Dataset
 from novelpair.datasets.fingerprint import fingerprint
 from novelpair.inference.results import Matches
 from novelpair.io.files import PathLike
-from novelpair.io.table_writing import write_table
 from novelpair.report.html import write_page
 
 if TYPE_CHECKING:
     from novelpair.reviewing.rating import Question
-    from novelpair.reviewing.suspects import Review
 
 
 def write_contact_sheet(found: Matches, out: PathLike, like: Path | None = None, offset: int = 0) -> None:
@@ -22,16 +19,6 @@ def write_contact_sheet(found: Matches, out: PathLike, like: Path | None = None,
     if like:
         asked.append(f"like {like.name}")
     write_page("contact.html", out, found=found, offset=offset, title=" ".join(asked))
-
-
-def write_suspects(review: "Review", out: PathLike) -> None:
-    """A page or a table, by the file's suffix."""
-    from novelpair.reviewing.suspects import Suspect  # It imports torch, which a contact sheet must not need.
-
-    if Path(out).suffix.lower() in (".html", ".htm"):
-        write_page("suspects.html", out, review=review, title="Labels to check")
-    else:
-        write_table(out, [field.name for field in fields(Suspect)], map(astuple, review.suspects))
 
 
 def write_rating_sheet(data: Dataset, questions: list["Question"], out: PathLike) -> None:

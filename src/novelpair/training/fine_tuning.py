@@ -77,7 +77,7 @@ def _train(
 ) -> None:
     """A linear head for each field teaches the backbone, and is then thrown away."""
     device = encoder.mean.device
-    encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    encoder.to(memory_format=torch.channels_last)
     sizes = [codes.shape[1] if codes.ndim == 2 else max(codes.max() + 1, 1) for codes in labels]
     width = encoder.pooled(torch.tensor(pixels[:1], device=device)).shape[1]
     # Starting at zero, the head sends the backbone no gradient until it has learnt something itself.
@@ -127,7 +127,7 @@ def _train(
                 log.info("Adapting will take about %.0f minute(s). If it is stopped, it resumes.", max(minutes, 1))
             advance(1)
     part.merge()
-    encoder.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    encoder.to(memory_format=torch.contiguous_format)
 
 
 def shifted(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -20,6 +20,7 @@ from novelpair.inference.trained_head import Lineage, TrainedHead
 from novelpair.labels.schema import fields_of, has_label, is_one_pair, used_values
 from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT, Vocabulary, distinct_pairs, is_complete, translate
 from novelpair.methods.base import Method, Task
+from novelpair.methods.named_labels import with_named_labels
 from novelpair.methods.settings import Settings
 from novelpair.progress import log
 from novelpair.training.calibration import ScoredFold
@@ -87,7 +88,7 @@ def run_trial(
     also_select: Sequence[str] = (),
 ) -> Trial:
     whole = images.part("train")
-    task = task_of(whole, features)
+    task = with_named_labels(task_of(whole, features), settings)
     schema = replace(whole.data.schema, others=task.other_fields)
     fits = fit_folds(kind, settings, task, images, folds.splits, seed, device, also_select)
     choose_scoring([(fitted.method, validation) for fitted, validation in fits], folds.is_long_tailed)
@@ -221,7 +222,7 @@ def usable_rows(kind: type[Method], images: EmbeddedDataset) -> EmbeddedDataset:
     """Most methods cannot learn from a row with a blank."""
     check_columns(kind, images.data)
     complete = is_complete(images.data.labels)
-    return images if kind.many_fields or complete.all() else images.take(complete)
+    return images if kind.many_fields or kind.partial_labels or complete.all() else images.take(complete)
 
 
 def without_test(images: EmbeddedDataset) -> EmbeddedDataset:

@@ -24,6 +24,7 @@ from novelpair.training.feature_choice import FeatureChoice
 from novelpair.training.pipeline import check_columns
 from novelpair.training.request import Request
 from novelpair.training.updating import update_head
+from novelpair.training.without_photos import train_without_photos, with_digests_only
 from novelpair.workflows.retraining import can_update, has_same_features, settings_of, train_and_compare
 
 
@@ -61,9 +62,10 @@ def train(
     Args:
         data: Labelled images, or where to read them. `read_dataset` names a table's columns. In a list, a later
             row about a photo overrides an earlier one, except in its blank cells.
-        method: A name that `novelpair methods` lists. Only `auto` takes more than two label columns, or blanks.
+        method: A name that `novelpair methods` lists. Only `auto` takes more than two label columns. It and `kgsp`
+            take blanks.
         backbone: The image network: resnet18, another short name, a timm or Hugging Face name, or a folder.
-        features: "pooled" or "layers". By default, the method's own choice.
+        features: "pooled", "layers", "tokens" or "pixels". By default, the method's own choice.
         precision: "fp32", or "int8", which embeds faster on a CPU.
         recipe: Published settings by name, or the best.toml that `tune` wrote.
         settings: Values that override the recipe and the defaults.
@@ -121,11 +123,14 @@ def train(
     )
     if adapt and chosen_backbone is None:
         raise NovelpairError("--adapt needs photos, and this data has ready-made vectors. Give --backbone.")
+    if adapt and chosen_backbone and chosen_backbone.spec.kind == "pixels":
+        raise NovelpairError("--features pixels uses no backbone, so there is none to adapt. Leave --adapt out.")
     rows = part_or_all(data, "train", "val")
-    if not kind.many_fields:
+    if not (kind.many_fields or kind.partial_labels):
         warnings.show(*blank_pair_problems(rows, f"{kind.name} needs both labels"))
         rows = rows.take(is_complete(rows.labels))
-    images = choice.embed(rows, chosen_backbone)
+    skips_photos = chosen_backbone is not None and not kind._learns_from_photos
+    images = with_digests_only(rows) if skips_photos else choice.embed(rows, chosen_backbone)
     warnings.show(*images.data.problems, *duplicate_problems(images.data, images.digests))
     warnings.show(*(problem for problem in label_problems(images.data) if problem.kind in FATAL))
 
@@ -140,6 +145,8 @@ def train(
             frozen = choice.resolve(data, kind) if used.spec.adapted else used
             assert frozen is not None
             trained, used = train_adapted(request, frozen, choice.embed(images.data, frozen), adapt_epochs)
+        elif used and skips_photos:
+            trained = train_without_photos(request, used, images, warnings)
         else:
             trained = request.train(images, spec_of(used))
         return Model(StoredModel(trained.head, used), device, executor, trained.method)
