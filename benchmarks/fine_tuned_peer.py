@@ -64,13 +64,29 @@ def train_peer(rows, sizes):
     return network.eval()
 
 
-def peer_accuracies(network, rows, sizes):
+def peer_guesses(network, rows, sizes):
     with torch.no_grad():
         outputs = torch.cat([logits_of(network, part) for part in pixels_of(rows).split(64)]).split(sizes, dim=1)
-    accuracies = []
-    for logits, codes in zip(outputs, labels_by_field(rows).values(), strict=True):
-        accuracies.append(100 * (logits.argmax(dim=1).numpy() == codes)[codes >= 0].mean())
-    return accuracies
+    return [logits.argmax(dim=1).numpy() for logits in outputs]
+
+
+def model_guesses(model, rows):
+    predictions = model.predict(list(rows.paths))
+    guesses = []
+    for field in labels_by_field(rows):
+        guesses.append(np.array([field.values.index(each.fields[field.name].value) for each in predictions]))
+    return guesses
+
+
+def figures_of(guesses, rows):
+    """The first two fields are the pair."""
+    truths = np.column_stack(list(labels_by_field(rows).values()))
+    is_right = np.column_stack(guesses) == truths
+    is_known = truths >= 0
+    accuracies = 100 * is_right.sum(axis=0) / is_known.sum(axis=0)
+    pair = 100 * is_right[:, :2].all(axis=1).sum() / is_known[:, :2].all(axis=1).sum()
+    fields = ", ".join(f"{value:.1f}" for value in accuracies)
+    return f"mean field accuracy {accuracies.mean():.1f} ({fields}), pair {pair:.1f}"
 
 
 columns = {"object_column": arguments.object_column, "attribute_column": arguments.attribute_column}
@@ -82,10 +98,11 @@ for row in arguments.rows:
         if row == "peer":
             network = train_peer(data.part("train"), sizes)
             seconds = time.process_time() - start
-            accuracies = peer_accuracies(network, data.part("test"), sizes)
+            guesses = peer_guesses(network, data.part("test"), sizes)
         else:
             model = novelpair.train(data, adapt=row == "adapt")
             seconds = time.process_time() - start
-            accuracies = [figures["accuracy"] for figures in novelpair.evaluate(model, data).fields.values()]
-    fields = ", ".join(f"{value:.1f}" for value in accuracies)
-    print(f"{row}: mean field accuracy {np.mean(accuracies):.1f} ({fields}) in {seconds:,.0f} CPU-s", flush=True)
+            guesses = model_guesses(model, data.part("test"))
+            if model.summary.adaptation:
+                print(model.summary.adaptation.sentence())
+    print(f"{row}: {figures_of(guesses, data.part('test'))}, in {seconds:,.0f} CPU-s", flush=True)

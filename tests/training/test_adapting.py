@@ -134,9 +134,21 @@ def test_merged_adapters_give_the_vectors_that_they_were_trained_to(vit):
     for adapter in part.adapters:
         torch.nn.init.normal_(adapter.up.weight, std=0.1)
     trained = encoder(pixels).detach()
-    part.merge()
+    part.merge(1.0)
     assert not torch.allclose(trained, frozen, atol=1e-2)
     torch.testing.assert_close(encoder(pixels), trained, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("backbone", ["tiny", "vit"])
+def test_the_weights_end_halfway_between_the_pretrained_and_the_trained(backbone, request, monkeypatch):
+    backbone = request.getfixturevalue(backbone)
+    pretrained = encoder_of(backbone).state_dict()
+    kept = run(backbone, "half").state_dict()
+    monkeypatch.setattr(fine_tuning, "_KEPT_SHARE", 1.0)
+    trained = run(backbone, "whole").state_dict()
+    for name, values in kept.items():
+        if values.is_floating_point():
+            torch.testing.assert_close(values, (pretrained[name] + trained[name]) / 2, atol=1e-6, rtol=1e-5)
 
 
 def test_augmentation_moves_the_subject_and_keeps_its_colour_and_side():

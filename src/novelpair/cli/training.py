@@ -39,7 +39,7 @@ def train(
     precision: options.Precision = "fp32",
     input_size: options.InputSize = None,
     adapt: Annotated[bool, Option("--adapt", help="Also train the backbone. It takes several times as long.")] = False,
-    adapt_epochs: Annotated[int | None, Option(help="How often --adapt shows each photo. By default 2 to 8.")] = None,
+    adapt_epochs: Annotated[int | None, Option(help="How often --adapt shows each photo. By default 3 to 8.")] = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
     strict: options.Strict = False,

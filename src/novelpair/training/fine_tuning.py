@@ -32,8 +32,10 @@ _HEAD_RATE = 3e-3
 _DECAY = 0.05
 _SMOOTHING = 0.1
 _MOST_SHIFT = 1 / 16
-_PHOTOS_TO_SHOW = 80_000
-_LEAST_EPOCHS = 2
+_KEPT_SHARE = 0.5
+"""Of each weight's change. With all of it, the backbone has its photos by heart, and a method trusts it too much."""
+_PHOTOS_TO_SHOW = 20_000
+_LEAST_EPOCHS = 3
 _MOST_EPOCHS = 8
 _TIMED_STEPS = 5
 _FORM = 1
@@ -126,7 +128,7 @@ def _train(
                 minutes = (time.monotonic() - started) / _TIMED_STEPS * (len(batches) - step) / 60
                 log.info("Adapting will take about %.0f minute(s). If it is stopped, it resumes.", max(minutes, 1))
             advance(1)
-    part.merge()
+    part.merge(_KEPT_SHARE)
     encoder.to(memory_format=torch.contiguous_format)
 
 

@@ -81,7 +81,7 @@ def train(
         input_size: The side, in pixels, of what the backbone sees. By default it follows the backbone and the photos.
         adapt: Also train the backbone: adapters in a transformer, or the later stages of a convolutional network. It
             takes several times as long, and the frozen backbone is kept if held-out photos show no gain.
-        adapt_epochs: How often the backbone sees each photo. By default from 2 for many photos to 8 for few.
+        adapt_epochs: How often the backbone sees each photo. By default from 3 for many photos to 8 for few.
 
     Example:
         >>> data = novelpair.read_dataset("shop.csv", object_column="type", attribute_column=["colour", "pattern"])

@@ -28,9 +28,9 @@ class LowRank(nn.Module):
         self._hook = layer.register_forward_hook(lambda _, inputs, output: output + self.up(self.down(inputs[0])))
 
     @torch.no_grad()
-    def merge(self) -> None:
+    def merge(self, share: float) -> None:
         self._hook.remove()
-        self._weight += self.up.weight @ self.down.weight
+        self._weight += share * self.up.weight @ self.down.weight
 
 
 class TrainablePart(nn.Module):
@@ -52,6 +52,7 @@ class TrainablePart(nn.Module):
             modules = list(calls)
             self.stages.extend(modules[modules.index(first) :])
         self.to(encoder.mean.device).requires_grad_(True)
+        self._pretrained = {name: values.clone() for name, values in self.stages.state_dict().items()}
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         groups: list[dict[str, Any]] = [
@@ -62,11 +63,14 @@ class TrainablePart(nn.Module):
             groups.append({"params": [weights], "lr": _RATE_PER_WEIGHT * size if weights.ndim > 1 else _VECTOR_RATE})
         return groups
 
-    def merge(self) -> None:
-        """Leaves a plain frozen encoder, as quick as it was."""
+    def merge(self, share: float) -> None:
+        """Leaves a plain frozen encoder, as quick as it was, with this share of each weight's change."""
         for adapter in self.adapters:
             assert isinstance(adapter, LowRank)
-            adapter.merge()
+            adapter.merge(share)
+        for name, values in self.stages.state_dict().items():
+            if values.is_floating_point():
+                values.lerp_(self._pretrained[name], 1 - share)
         self.eval().requires_grad_(False)
 
 
