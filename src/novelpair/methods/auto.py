@@ -34,6 +34,7 @@ _PAIR_ASSOCIATION = 0.2
 _STEPS_TIMES_FEATURES = 600_000
 _ENOUGH_STEPS_TIMES_FEATURES = 1_800_000
 _LEAST_EPOCHS = 10
+_LEAST_EPOCHS_FOR_MORE_FIELDS = 20
 _UPDATE_EPOCHS = 3
 _LEAST_UPDATE_STEPS = 100
 
@@ -166,7 +167,8 @@ class Auto(Method):
             steps = max(steps, 40 * per_epoch, min(_STEPS_TIMES_FEATURES // self.task.feature_size, 100 * per_epoch))
         if self.heads:  # Two networks share the time, and together need fewer steps.
             enough = _ENOUGH_STEPS_TIMES_FEATURES // self.task.feature_size
-            steps = min(steps, max(enough, _LEAST_EPOCHS * per_epoch))
+            least_epochs = _LEAST_EPOCHS_FOR_MORE_FIELDS if self.task.other_fields else _LEAST_EPOCHS
+            steps = min(steps, max(enough, least_epochs * per_epoch))
         return [Stage(steps=steps)]
 
     def scoring_choices(self) -> list[dict[str, Any]]:
