@@ -164,7 +164,7 @@ def test_a_transformers_input_follows_the_photos(vit, tiny, tmp_path):
         Image.new("RGB", (side // 2, side)).save(tmp_path / "photo.jpg")
         return choose_backbone(backbone, "layers", "fp32", [str(tmp_path / "photo.jpg")], asked).spec.size
 
-    assert [size(vit, side) for side in (80, 136, 3000)] == [112, 144, 224]
+    assert [size(vit, side) for side in (80, 170, 3000)] == [144, 176, 224]
     assert [size(tiny, 3000), size(tiny, 80, 96), size(vit, 80, 320)] == [160, 96, 320]
     with pytest.raises(NovelpairError, match="--input-size 96"):
         size(vit, 80, 100)

@@ -17,7 +17,8 @@ _PAPERS_RESIZE = 256
 _LEAST_SIZE = 32
 _MOST_SIZE = 1024
 CONVOLUTIONAL_LAYERS_SIZE = 160  # Chosen on validation data: a larger input gains `layers` little.
-_TRANSFORMER_LAYERS_SIZE = 112  # For small photos. Larger ones keep their size, up to the transformer's own.
+# Even small photos are enlarged to this: SigLIP loses much at 112. Larger ones keep their size, up to the model's own.
+_TRANSFORMER_LAYERS_SIZE = 144
 _PIXELS_SIZE = 64  # Training holds every photo's pixels in memory.
 _STEPS_LEFT_OUT = ("do_flip_channel_order", "include_top", "rescale_offset")
 _RESIZABLE_TRANSFORMERS = ("clip", "dinov2", "siglip", "vit")
