@@ -53,7 +53,6 @@ def contents(folder):
         "split data/labels.csv --out data/labels.csv",
         "split data --out data/labels.csv",
         "export model --out model/model.json",
-        "export model --bundle --out model",
         "compare model other data --out other/model.json",
     ],
 )
@@ -61,6 +60,13 @@ def test_no_output_replaces_an_input(cli, work, command):
     before = contents(work)
     assert "would be lost" in cli(*command.split(), status=1)
     assert contents(work) == before
+
+
+def test_a_bundle_may_take_its_models_folder(cli, work):
+    before = cli("predict", "model", "data/images/000.png")
+    cli("export", "model", "--bundle", "--out", "model")
+    assert list(work.glob("model/backbone-*.onnx"))
+    assert cli("predict", "model", "data/images/000.png") == before
 
 
 def test_the_backbone_that_a_model_names_is_an_input(cli, work, tiny):

@@ -24,6 +24,16 @@ from novelpair.cli.main import main
 main()
 """
 
+LOSE_THE_NEXT_REPLY = """() => {
+  const realFetch = window.fetch;
+  window.fetch = async (url, request) => {
+    const response = await realFetch(url, request);
+    if (!url.endsWith("/answer") || window.replyWasLost) return response;
+    window.replyWasLost = true;
+    throw new TypeError("The connection was lost.");
+  };
+}"""
+
 
 @contextmanager
 def queue_server(bundle, folder, port=0):
@@ -112,13 +122,10 @@ def test_from_fill_through_a_reload_and_a_killed_server_to_a_new_model(
         page.keyboard.type("NAVY  Blue")
         expect(page.locator("#choices .value")).to_have_text(["navy blue"])
 
-        def lose_the_reply(route):
-            route.fetch()
-            route.abort()
-
-        page.route("**/answer", lose_the_reply, times=1)
+        page.evaluate(LOSE_THE_NEXT_REPLY)
         press(page, "Enter")
         expect(page.locator("#count")).to_have_text("3 of 6 answered")
+        assert page.evaluate("window.replyWasLost")
         pass_over_the_set()
 
     said[shown(page)] = "=teal"

@@ -197,7 +197,8 @@ def test_confidences_and_precision_hold_on_new_images(method, sampled, monkeypat
     monkeypatch.setattr(scaling, "_SAMPLED_SCORES", sampled)
     monkeypatch.setattr(scaling, "_EXACT_SCORES", 6)
     data = novelpair.split_dataset(arrays(per_pair=300, noise=2.2, split=False), overlapping=True)
-    model, test = novelpair.train(data, method=method, settings={"epochs": 6, "hidden_size": 64}), data.part("test")
+    model = novelpair.train(data, method=method, settings={"epochs": 6, "hidden_size": 64, "batch_size": 256})
+    test = data.part("test")
     truth, rows = test.vocabulary.decode(test.labels), model.predict(test.features)
     for guesses, column in ([row.best_attribute for row in rows], 0), ([row.best_object for row in rows], 1):
         right = np.mean([guess.label == pair[column] for guess, pair in zip(guesses, truth, strict=True)])
