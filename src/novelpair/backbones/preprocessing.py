@@ -17,7 +17,7 @@ _PAPERS_RESIZE = 256
 _LEAST_SIZE = 32
 _MOST_SIZE = 1024
 CONVOLUTIONAL_LAYERS_SIZE = 160  # Chosen on validation data: a larger input gains `layers` little.
-# Even small photos are enlarged to this: SigLIP loses much at 112. Larger ones keep their size, up to the model's own.
+# Small photos are enlarged to this, as SigLIP loses much at 112. Larger ones keep their size, up to the model's own.
 _TRANSFORMER_LAYERS_SIZE = 144
 _PIXELS_SIZE = 64  # Training holds every photo's pixels in memory.
 _STEPS_LEFT_OUT = ("do_flip_channel_order", "include_top", "rescale_offset")
