@@ -15,9 +15,9 @@ from novelpair.inference.probabilities import Calibration, Candidates, Evidence,
 from novelpair.inference.ranking import RULED_OUT
 from novelpair.methods.registry import method_named
 from novelpair.methods.settings import Metric
-from novelpair.training import estimates, loop, scaling, snapshots
+from novelpair.training import estimates, loop, pipeline, scaling, snapshots
 from novelpair.training.pipeline import train_head
-from novelpair.training.torch_network import scorer_for
+from novelpair.training.torch_network import TorchNetwork, scorer_for
 
 
 def stored(model, folder):
@@ -211,6 +211,23 @@ def test_confidences_and_precision_hold_on_new_images(method, sampled, monkeypat
     given = [(row.tags[0], pair) for row, pair in zip(sure, truth, strict=True) if row.status != "review"]
     assert np.mean([tag.attribute in (pair[0], None) and tag.object in (pair[1], None) for tag, pair in given]) > 0.77
     assert 0.1 < len(given) / len(truth) < 1
+
+
+def test_many_labels_are_judged_on_a_sample_of_the_held_out_images(monkeypatch):
+    monkeypatch.setattr(pipeline, "_MOST_MARGINALS", 1)
+    monkeypatch.setattr(pipeline, "_LEAST_HELD_OUT", 40)
+    data = arrays(per_pair=60)
+    assert len(data.part("val")) > 40
+    encoded = []
+    encode = TorchNetwork.encode_images
+
+    def note(network, vectors):
+        encoded.append(len(vectors))
+        return encode(network, vectors)
+
+    monkeypatch.setattr(TorchNetwork, "encode_images", note)
+    novelpair.train(data, settings={"epochs": 1})
+    assert max(encoded) == 40
 
 
 def test_abstention_falls_back_level_by_level():

@@ -33,8 +33,8 @@ from novelpair.training.torch_network import scorer_for, weights_of
 from novelpair.training.validation import Validation
 
 _MOST_FOR_CALIBRATION = 10_000
-_LEAST_FOR_CALIBRATION = 500
-_MOST_MARGINALS = 10_000_000  # Calibration holds each image's probability of every label, several times over.
+_LEAST_HELD_OUT = 500
+_MOST_MARGINALS = 10_000_000  # Judging holds a value for each held-out image and label, several times over.
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +187,10 @@ def fit_folds(
         # A re-drawn split may move into training a label that only the user's validation split has.
         train = train.take(task.vocabulary.holds(translate(train.data.labels, split.vocabulary, task.vocabulary)))
         own_task = replace(task, seen=torch.from_numpy(distinct_pairs(seen[task.vocabulary.holds(seen)])))
-        validation = Validation(own_task, divided.part("val"), settings, also_select)
+        held = divided.part("val")
+        if kind.many_fields:  # Its code of an image has a logit for every label.
+            held = _at_most(held, _images_that_fit(task))
+        validation = Validation(own_task, held, settings, also_select)
         fits.append((fit(kind, settings, own_task, train, validation, seed, device), validation))
     return fits
 
@@ -235,12 +238,19 @@ def without_test(images: EmbeddedDataset) -> EmbeddedDataset:
     return images if kept.all() else images.take(kept)
 
 
+def _images_that_fit(task: Task) -> int:
+    return max(_LEAST_HELD_OUT, _MOST_MARGINALS // sum(task.vocabulary.shape))
+
+
+def _at_most(images: EmbeddedDataset, count: int) -> EmbeddedDataset:
+    if len(images.data) <= count:
+        return images
+    return images.take(np.random.default_rng(0).permutation(len(images.data)) < count)
+
+
 def _score_fold(method: Method, images: EmbeddedDataset, split: Dataset) -> ScoredFold:
     task = method.task
-    held = replace(images, data=split).part("val")
-    most = min(_MOST_FOR_CALIBRATION, max(_LEAST_FOR_CALIBRATION, _MOST_MARGINALS // sum(task.vocabulary.shape)))
-    if len(held.data) > most:
-        held = held.take(np.random.default_rng(0).permutation(len(held.data)) < most)
+    held = _at_most(replace(images, data=split).part("val"), min(_MOST_FOR_CALIBRATION, _images_that_fit(task)))
     return ScoredFold(
         scorer=scorer_for(method, held.vectors),
         candidates=Candidates.among(task.vocabulary, task.seen.numpy()),
