@@ -261,3 +261,12 @@ def test_stored_answers_resume_after_their_folder_has_moved(tmp_path):
     touch_images(tmp_path, "photos/1.png")
     with open_answers(tmp_path / "answers.csv", "path", ["type", "colour", "marks"]) as table:
         assert table.answers(str(tmp_path / "photos/1.png")) == {"colour": "=red", "marks": "round;wavy"}
+
+
+@pytest.mark.parametrize("listed", ["Colour | MARKS", "colour|marks", "marks | colour."])
+def test_the_names_of_answered_fields_may_be_retyped(tmp_path, listed):
+    touch_images(tmp_path, "1.png")
+    text = f"path,type,colour,marks,answered_fields\n1.png,disc,red,round,{listed}\n"
+    (tmp_path / "answers.csv").write_text(text, encoding="utf-8")
+    with open_answers(tmp_path / "answers.csv", "path", ["type", "colour", "marks"]) as table:
+        assert table.answers(str(tmp_path / "1.png")) == {"colour": "red", "marks": "round"}

@@ -61,7 +61,7 @@ class AnswerTable:
     def __init__(self, path: Path, path_header: str, fields: Sequence[str]) -> None:
         self.path = path
         self._path_header = path_header
-        self._fields = fields
+        self._fields = list(fields)
         self._header = [path_header, *fields, ANSWERED]
         self._columns = {name: index for index, name in enumerate(self._header)}
         self._rows: dict[str, Row] = {}
@@ -112,8 +112,13 @@ class AnswerTable:
     def _answered_fields(self, photo: str) -> list[str]:
         if photo not in self._rows:
             return []
-        listed = f"{_BETWEEN_FIELDS}{self._rows[photo][self._columns[ANSWERED]]}{_BETWEEN_FIELDS}"
-        return [name for name in self._fields if f"{_BETWEEN_FIELDS}{name}{_BETWEEN_FIELDS}" in listed]
+        cell = self._rows[photo][self._columns[ANSWERED]]
+        # A field's own name may hold the separator, so whole names are looked for too.
+        padded = f"{_BETWEEN_FIELDS}{cell}{_BETWEEN_FIELDS}"
+        listed = {name for name in self._fields if f"{_BETWEEN_FIELDS}{name}{_BETWEEN_FIELDS}" in padded}
+        for typed in filter(None, map(str.strip, cell.split("|"))):
+            listed.update(self._fields[index] for index in columns_named(self._fields, typed))
+        return [name for name in self._fields if name in listed]
 
     def _changed_row(self, photo: str, name: str, answer: str | None, given: Mapping[str, str]) -> Row:
         answered = {*self.answers(photo), name} if answer else set(self.answers(photo)) - {name}
