@@ -2,14 +2,18 @@ import os
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, and results must not depend on the machine.
 
+import gc
 import json
 import logging
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
+from installing import install
 from samples import arrays, shapes
 
 import novelpair
@@ -19,6 +23,11 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from walking through torch and the other imports again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -75,13 +84,23 @@ def model(model_folder):
 
 
 @pytest.fixture(scope="session")
-def demo(once):
-    """What `novelpair demo` writes, with the real ResNet-18."""
+def wheel_site(once):
+    """A folder into which the package's wheel is installed."""
+    return once("wheel", lambda folder: install("wheel", folder)) / "site"
+
+
+@pytest.fixture(scope="session")
+def demo(once, wheel_site):
+    """What the installed `novelpair demo` writes, with the real ResNet-18. Its output is in ../printed.txt."""
 
     def make(folder):
-        assert run(["demo", "--out", str(folder)]) == 0
+        folder.mkdir()
+        command = [sys.executable, wheel_site / "bin/novelpair", "demo"]
+        environment = os.environ | {"PYTHONPATH": str(wheel_site)}
+        with open(folder / "printed.txt", "w") as printed:
+            subprocess.run(command, cwd=folder, env=environment, stdout=printed, check=True)
 
-    return once("demo", make)
+    return once("demo", make) / "novelpair-demo"
 
 
 @pytest.fixture(scope="session")

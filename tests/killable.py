@@ -4,10 +4,13 @@ import os
 import signal
 import sys
 
+import matplotlib.backends.backend_agg
+import matplotlib.backends.backend_pdf  # noqa: F401
 import onnxruntime  # noqa: F401
 import torch._dynamo  # noqa: F401
 
 import novelpair.experiments.benchmarking
+import novelpair.experiments.plots
 import novelpair.workflows.train  # noqa: F401
 from novelpair.cli.main import run
 from novelpair.training import snapshots

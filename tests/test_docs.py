@@ -13,11 +13,13 @@ import httpx
 import numpy as np
 import pytest
 import torch
-from samples import DEMO, ROOT, arrays, serving, write_csv
+from installing import install
+from samples import DEMO, ROOT, arrays, contents, serving, write_csv
 
 import novelpair
 from novelpair.io.table_writing import write_table
 from novelpair.methods import registry
+from novelpair.reviewing import cross_validation
 
 
 def follow(guide, cli, monkeypatch):
@@ -41,6 +43,7 @@ def follow(guide, cli, monkeypatch):
 
 def test_the_catalogue_guide(cli, tmp_path, monkeypatch, demo):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cross_validation, "_FOLDS", 2)  # The guide runs `review` three times.
     shutil.copytree(DEMO / "images", "photos", ignore=shutil.ignore_patterns("*_[12]?.jpg", "[bg]r*", "[cp]*"))
     header = ["path", "sku", "type", "colour", "material"]
     rows = []
@@ -71,6 +74,8 @@ def test_the_catalogue_guide(cli, tmp_path, monkeypatch, demo):
 def test_the_research_guide(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "_METHODS", dict(registry._METHODS))
+    # The guide trains its plugin a dozen times, on data so small that an epoch is one step.
+    monkeypatch.setattr(novelpair.TrainedSettings.model_fields["max_steps"], "default", 100)
     data, lists = arrays(per_pair=10), Path("ut-zappos/compositional-split-natural")
     lists.mkdir(parents=True)
     for split in "train", "val", "test":
@@ -96,29 +101,16 @@ def test_links_lead_somewhere():
             ), anchor
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_from_an_installed_package(source, tmp_path, demo):
-    def call(*command, **options):
-        return subprocess.run(
-            list(map(str, command)), cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True, **options
-        ).stdout
+def test_the_demo_runs_from_an_installed_wheel(wheel_site, demo):
+    command = [sys.executable, "-c", "import novelpair; print(novelpair.__file__)"]
+    imported = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(wheel_site)}, text=True)
+    assert imported.startswith(str(wheel_site))
+    assert "(new pair)" in (demo.parent / "printed.txt").read_text()
+    assert (wheel_site / "novelpair/server/static/page.js").exists()
 
-    project, pip = tmp_path / "project", (sys.executable, "-m", "pip")
-    shutil.copytree(ROOT / "src", project / "src", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in "pyproject.toml", "README.md", "LICENSE", ".gitignore":
-        shutil.copy(ROOT / name, project)
-    offline = "--no-deps", "--no-build-isolation", "--no-index"
-    if source == "wheel":
-        call(*pip, "wheel", *offline, project)
-        (package,) = tmp_path.glob("*.whl")
-    else:
-        for command in ["init"], ["add", "."], ["commit", "-m", "Test"]:
-            call("git", "-C", project, "-c", "user.name=test", "-c", "user.email=test@localhost", *command)
-        package = f"git+{project.as_uri()}"
-    call(*pip, "install", *offline, "--target", "site", package)
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    assert call(sys.executable, "-c", "import novelpair; print(novelpair.__file__)", env=environment).startswith(
-        str(tmp_path)
-    )
-    assert "(new pair)" in call(sys.executable, "site/bin/novelpair", "demo", env=environment)
-    assert (tmp_path / "site/novelpair/server/static/page.js").exists()
+
+def test_a_git_url_installs_the_same_files_as_the_wheel(wheel_site, tmp_path):
+    git_site = install("git", tmp_path)
+    for folder in "novelpair", "bin":
+        from_wheel = contents(wheel_site / folder)
+        assert contents(git_site / folder) == {name: from_wheel[name] for name in from_wheel if ".pyc" not in name}

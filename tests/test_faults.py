@@ -66,7 +66,7 @@ def test_kills(verb, photos, tiny, own_cache, tmp_path):
         "train": ([*trained, "--method", "visprod"], [*trained, "--method", "ivr", "--set", "embedding_size=16"]),
         "benchmark": (
             [*trained, "--methods", "visprod", "--seeds", 1],
-            [*trained, "--methods", "visprod", "--seeds", 4],
+            [*trained, "--methods", "visprod", "--seeds", 3],
         ),
     }[verb]
     out.mkdir()

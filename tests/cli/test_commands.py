@@ -6,9 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from samples import DEMO, HOSTILE, write_csv
-
-import novelpair
+from samples import HOSTILE, write_csv
 
 
 def test_help_imports_nothing_heavy():
@@ -24,11 +22,6 @@ def test_ordinary_commands_import_no_extra(model_folder, photos):
     code = f"import sys; from novelpair.cli.main import run; assert run({command}) == 0; print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"ray", "optuna", "fastapi", "mitsuba", "pillow_heif"} & set(printed)
-
-
-def test_the_demo(demo):
-    assert novelpair.evaluate(novelpair.load(demo / "model"), demo / "labels.csv").auc > 80
-    assert (demo / "report.html").exists() and sum(path.stat().st_size for path in DEMO.rglob("*.*")) < 3e6
 
 
 def test_json_keys(cli, model_folder, photos, tiny, tmp_path):

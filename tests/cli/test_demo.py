@@ -1,10 +1,17 @@
-"""The second half of the demo: fill, the queue, retraining and search."""
+"""The demo: training and the report, then fill, the queue, retraining and search."""
 
 import csv
 from pathlib import Path
 
+from samples import DEMO
+
 import novelpair
 from novelpair.reviewing.queue import open_queue
+
+
+def test_the_demo(demo):
+    assert novelpair.evaluate(novelpair.load(demo / "model"), demo / "labels.csv").auc > 80
+    assert (demo / "report.html").exists() and sum(path.stat().st_size for path in DEMO.rglob("*.*")) < 3e6
 
 
 def test_the_demo_closes_the_loop(demo, tmp_path):
