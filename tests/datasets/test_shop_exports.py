@@ -21,6 +21,7 @@ from novelpair.datasets.fill_table import FillTable
 from novelpair.datasets.label_problems import label_problems
 from novelpair.datasets.readers.photo_cells import TableReading
 from novelpair.datasets.warnings import Warnings
+from novelpair.io.records import mark_folder
 from novelpair.labels.schema import Schema, cell_values
 from novelpair.training.folds import photo_groups
 
@@ -65,6 +66,17 @@ def test_a_table_without_labels_leaves_the_folder_names(tmp_path, rows):
     data = read_dataset(tmp_path)
     assert rows_of(data) == [("1.jpg", "red", "dress", None)]
     assert "other.csv" in problem(data, "passed_over")
+
+
+@pytest.mark.parametrize("kind", ["render", "demo"])
+def test_the_marker_of_our_own_folder_is_no_table(tmp_path, kind):
+    mark_folder(tmp_path, f"{kind}.json", f"novelpair-{kind}", 1)
+    touch_images(tmp_path, "a.jpg")
+    table_of(tmp_path, ["a.jpg"], "labels.csv")
+    assert "passed_over" not in kinds(read_dataset(tmp_path))
+
+    (tmp_path / f"{kind}.json").write_text(json.dumps([{"sku": 1, "price": 9}]))
+    assert f"{kind}.json" in problem(read_dataset(tmp_path), "passed_over")
 
 
 def test_json_and_gzipped_tables_are_tables_everywhere(tmp_path):

@@ -31,6 +31,14 @@ def read_record(path: Path, format_name: str, newest: int) -> dict[str, Any]:
     return record
 
 
+def is_record(path: Path) -> bool:
+    """Whether `write_record` wrote it."""
+    if path.suffix != ".json" or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return b'"format": "novelpair-' in file.read(40)
+
+
 def _checksum(record: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]
 

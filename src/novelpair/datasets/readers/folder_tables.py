@@ -11,6 +11,7 @@ from novelpair.datasets.readers.headers import read_table
 from novelpair.datasets.readers.label_table import ColumnChoice, TableFile
 from novelpair.errors import NovelpairError, some
 from novelpair.io.locating import has_table_suffix, visible_names
+from novelpair.io.records import is_record
 from novelpair.io.table_reading import TableOptions
 
 FINDINGS_HEADER = ["row", "path", "kind", "message", "serious", "table"]
@@ -98,12 +99,12 @@ def _unwrapped(folder: Path) -> Path:
 
 
 def _tables_in(folder: Path) -> list[Path]:
-    """A .txt file is a note, unless its name says otherwise."""
+    """A .txt file is a note, unless its name says otherwise. The markers that we write are no tables."""
     tables = []
     for name in visible_names(folder) if folder.is_dir() else []:
         table = folder / name
         is_note = table.suffix.lower() == ".txt" and _name(table) not in ("labels", "metadata", *SPLIT_WORDS)
-        if has_table_suffix(name) and table.is_file() and not is_note:
+        if has_table_suffix(name) and table.is_file() and not is_note and not is_record(table):
             tables.append(table)
     return tables
 
