@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from novelpair.io.files import PathLike
+from novelpair.io.records import is_marked
 
 MARKER = "index.json"
 FORMAT = "novelpair-index"
@@ -11,8 +12,4 @@ DATABASE = "index.sqlite"
 
 
 def is_index(folder: PathLike) -> bool:
-    marker = Path(folder) / MARKER
-    if not marker.is_file():
-        return False
-    with open(marker, "rb") as file:
-        return f'"{FORMAT}"'.encode() in file.read(200)
+    return is_marked(Path(folder), MARKER, FORMAT)

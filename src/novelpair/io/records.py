@@ -35,8 +35,18 @@ def is_record(path: Path) -> bool:
     """Whether `write_record` wrote it."""
     if path.suffix != ".json" or not os.access(path, os.R_OK):
         return False
+    return b'"format": "novelpair-' in _first_bytes(path, 40)
+
+
+def is_marked(folder: Path, marker: str, format_name: str) -> bool:
+    """Whether the folder has a marker that names the format."""
+    path = folder / marker
+    return path.is_file() and f'"{format_name}"'.encode() in _first_bytes(path, 200)
+
+
+def _first_bytes(path: Path, count: int) -> bytes:
     with path.open("rb") as file:
-        return b'"format": "novelpair-' in file.read(40)
+        return file.read(count)
 
 
 def _checksum(record: dict[str, Any]) -> str:
@@ -54,7 +64,7 @@ def claim_folder(path: PathLike, marker: str, format_name: str, own_files: str =
         raise NovelpairError(f"{nearest} is a file. Give --out a folder.")
     if not os.access(nearest, os.W_OK):
         raise NovelpairError(f"{nearest} cannot be written to. Give --out another folder.")
-    if (folder / marker).is_file() and f'"{format_name}"'.encode() in (folder / marker).read_bytes()[:200]:
+    if is_marked(folder, marker, format_name):
         return folder
     names = os.listdir(folder) if folder.is_dir() else []
     if any(not name.startswith(".") and not re.fullmatch(own_files, name) for name in names):
