@@ -11,9 +11,9 @@ from novelpair.cli.output import say, say_json, say_table, say_written
 from novelpair.cli.reading import read_data
 
 if TYPE_CHECKING:
+    from novelpair.evaluation.comparison import Comparison, PairErrors
     from novelpair.evaluation.results import Evaluation
     from novelpair.model import Model
-    from novelpair.workflows.compare import Comparison, PairErrors
 
 World = Annotated[str, Option(help="closed: the seen pairs and the split's. open: every pair.")]
 _PAIRS_SHOWN = 3
@@ -140,7 +140,7 @@ def compare(
 
 
 def _say_comparison(result: "Comparison") -> None:
-    from novelpair.workflows.compare import HEADLINES
+    from novelpair.evaluation.comparison import HEADLINES
 
     say(
         f"{result.images:,} {result.split or 'labelled'} images of {len(result.pairs):,} pairs "

@@ -3,10 +3,10 @@
 import numpy as np
 
 from novelpair.datasets.outputs import check_suffix
+from novelpair.evaluation.comparison import HEADLINES, Comparison
 from novelpair.io.files import PathLike
 from novelpair.report.charts import LINE_COLOUR, MARK_COLOUR, as_png, square_plot
 from novelpair.report.html import write_page
-from novelpair.workflows.compare import HEADLINES, Comparison
 
 PAGE_SUFFIXES = (".html", ".htm")
 _PAIRS_SHOWN = 6

@@ -1,7 +1,7 @@
 """Two models on the same images: which is better, how surely, and on which pairs."""
 
 from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from novelpair.datasets.readers.headers import plain_header
 from novelpair.datasets.reading import as_dataset
 from novelpair.datasets.warnings import Warnings
 from novelpair.errors import NovelpairError, check_choice
-from novelpair.evaluation.paired import FIGURES, Difference, PairOutcomes, outcomes_of, paired_difference
+from novelpair.evaluation.comparison import Comparison, Mistake, PairComparison, PairErrors, Side
+from novelpair.evaluation.paired import FIGURES, PairOutcomes, outcomes_of, paired_difference
 from novelpair.evaluation.protocols import WORLDS
-from novelpair.evaluation.results import ErrorAnalysis, Evaluation
+from novelpair.evaluation.results import Evaluation
 from novelpair.io.files import PathLike
 from novelpair.labels.vocabulary import Mask, Pair, is_complete
 from novelpair.model import Model
@@ -25,178 +26,6 @@ from novelpair.workflows.evaluate import count_trained, evaluation_and_ranking
 
 _FEW_UNSEEN_PAIRS = 10
 _EXAMPLES = 5
-HEADLINES = {
-    "auc": "AUC",
-    "best_hm": "Best harmonic mean",
-    "best_seen": "Best seen",
-    "best_unseen": "Best unseen",
-    "calibrated.seen": "Seen, at each model's bias",
-    "calibrated.unseen": "Unseen, at each model's bias",
-    "calibrated.hm": "Harmonic, at each model's bias",
-    "causal_protocol.harmonic": "Causal's harmonic",
-    "causal_protocol.closed": "Causal's closed",
-    "causal_protocol.ausuc": "Causal's AUSUC",
-    "attribute_accuracy": "Attribute",
-    "object_accuracy": "Object",
-}
-"""The figures that a table shows, with their titles."""
-
-
-@dataclass(frozen=True)
-class Mistake:
-    """An image that a model got wrong.
-
-    Attributes:
-        path: The image's file.
-        tag: The pair that the model gave it.
-    """
-
-    path: str
-    tag: Pair
-
-
-@dataclass(frozen=True)
-class PairErrors:
-    """One model's mistakes on the images of one pair, at the model's own bias.
-
-    Attributes:
-        seen: Whether the model was trained on the pair.
-        error_rate: The percentage of the images that it got wrong.
-        mistaken_for: Its commonest wrong tag.
-        examples: A few images that it got wrong and the other model got right.
-    """
-
-    seen: bool
-    error_rate: float
-    mistaken_for: Pair | None
-    examples: list[Mistake]
-
-
-@dataclass(frozen=True)
-class PairComparison:
-    """Both models on the images of one pair.
-
-    Attributes:
-        attribute: The pair's attribute.
-        object: The pair's object.
-        images: The number of its images.
-        a: Model A's mistakes.
-        b: Model B's mistakes.
-    """
-
-    attribute: str
-    object: str
-    images: int
-    a: PairErrors
-    b: PairErrors
-
-    @property
-    def lead(self) -> float:
-        """By how many points A's error rate is the lower."""
-        return self.b.error_rate - self.a.error_rate
-
-
-@dataclass(frozen=True)
-class Side:
-    """What concerns one of the two models alone.
-
-    Attributes:
-        method: The name of its method.
-        errors: Its kinds of mistake on unseen pairs.
-        error_ratio: Unseen images taken for a seen pair, over those taken for another unseen pair. 1 is balanced.
-        curve: The (seen, unseen) points of its sweep.
-    """
-
-    method: str
-    errors: ErrorAnalysis | None
-    error_ratio: float | None
-    curve: list[tuple[float, float]] = field(repr=False)
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Two models on the same images.
-
-    The figures are those of `Evaluation`. Each is None where either model's is undefined.
-
-    Attributes:
-        auc: The area under the sweep's curve.
-        best_hm: The best harmonic mean of seen and unseen accuracy.
-        best_seen: The best accuracy on seen pairs.
-        best_unseen: The best accuracy on unseen pairs.
-        attribute_accuracy: How often the attribute is right, without bias.
-        object_accuracy: How often the object is right, without bias.
-        attribute_accuracy_at_max_bias: How often the attribute is right when unseen pairs are preferred outright.
-        object_accuracy_at_max_bias: How often the object is right when unseen pairs are preferred outright.
-        calibrated: The accuracies at each model's own bias, by name.
-        causal_protocol: Causal's figures by name, averaged over images.
-        causal_protocol_balanced: Causal's figures by name, averaged over pairs.
-        split: The split that was compared, if any.
-        split_fingerprint: Identifies the labels and the split of the whole data set.
-        world: "closed" or "open".
-        images: The number of images.
-        a: Model A's mistakes and curve.
-        b: Model B's mistakes and curve.
-        pairs: Every pair, from A's biggest win to its biggest loss.
-        warnings: Reasons to read the comparison with care.
-        skipped: The rows that were left out.
-        undefined: The reason for each figure that is None, by its dotted name.
-    """
-
-    auc: Difference | None
-    best_hm: Difference | None
-    best_seen: Difference | None
-    best_unseen: Difference | None
-    attribute_accuracy: Difference
-    object_accuracy: Difference
-    attribute_accuracy_at_max_bias: Difference
-    object_accuracy_at_max_bias: Difference
-    calibrated: dict[str, Difference | None]
-    causal_protocol: dict[str, Difference | None]
-    causal_protocol_balanced: dict[str, Difference | None]
-    split: str | None
-    split_fingerprint: str
-    world: str
-    images: int
-    a: Side
-    b: Side
-    pairs: list[PairComparison] = field(repr=False)
-    warnings: list[str]
-    skipped: list[str]
-    undefined: dict[str, str]
-
-    def figure(self, name: str) -> Difference | None:
-        """Look up one figure.
-
-        Args:
-            name: Its dotted name, such as `calibrated.hm`.
-        """
-        group, _, member = name.rpartition(".")
-        return getattr(self, group)[member] if group else getattr(self, name)
-
-    def wins(self) -> list[PairComparison]:
-        """The pairs on which A errs less, by the most first."""
-        return [pair for pair in self.pairs if pair.lead > 0]
-
-    def losses(self) -> list[PairComparison]:
-        """The pairs on which B errs less, by the most first."""
-        return [pair for pair in reversed(self.pairs) if pair.lead < 0]
-
-    def verdict(self) -> str:
-        """A sentence on the AUC, or on the one accuracy that the images allow."""
-        for name in "auc", "best_unseen", "best_seen":
-            found = self.figure(name)
-            if found is None:
-                continue
-            interval = f"the 95% interval of A − B, {found.low:+.1f} to {found.high:+.1f},"
-            if not found.excludes_zero:
-                return f"{HEADLINES[name]}: {interval} includes zero, so these images do not show which is better."
-            return f"{HEADLINES[name]}: {interval} excludes zero, so {'A' if found.low > 0 else 'B'} is better."
-        return "One model saw all of these pairs and the other none, so their seen and unseen figures do not compare."
-
-    def to_dict(self) -> dict[str, Any]:
-        """The comparison as nested dicts, ready for JSON."""
-        return asdict(self)
 
 
 @dataclass(frozen=True)
