@@ -1,6 +1,7 @@
 """From a file to rows of cells: quotation marks, encodings, workbooks, nested formats and failed writes."""
 
 import csv
+import gc
 import gzip
 import io
 import json
@@ -380,6 +381,7 @@ def test_fill_keeps_the_nested_columns_of_parquet(tmp_path):
     assert (copy.width, copy["object"][0], copy["object_status"][0]) == (frame.width + 6, "new", "filled")
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])
 @pytest.mark.parametrize("row_count", [1, 500])
 def test_a_full_disk_is_an_error_that_keeps_the_old_file(tmp_path, suffix, row_count):
@@ -394,5 +396,6 @@ def test_a_full_disk_is_an_error_that_keeps_the_old_file(tmp_path, suffix, row_c
             write_table(out, HEADER, rows)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    gc.collect()  # An archive that was left open would print a traceback here.
     assert out.read_bytes() == before
     assert list(tmp_path.iterdir()) == [out]

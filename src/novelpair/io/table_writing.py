@@ -5,6 +5,7 @@ import datetime
 import io
 import json
 import tempfile
+import traceback
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,7 +72,10 @@ def write_workbook(path: Path, header: Sequence[str], rows: Rows) -> None:
         try:
             _build_workbook(content, folder, header, rows)
         except FileCreateError as error:
-            raise error.args[0] from None
+            cause = error.args[0]
+            # XlsxWriter leaves its archive open. Released after `content`, it would print a traceback.
+            traceback.clear_frames(cause.__traceback__)
+            raise cause from None
     path.write_bytes(content.getbuffer())
 
 
