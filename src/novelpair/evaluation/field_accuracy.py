@@ -3,19 +3,20 @@
 import numpy as np
 
 from novelpair.datasets.dataset import Dataset, labels_by_field
-from novelpair.inference.fields import is_right, micro_f1
-from novelpair.inference.guessing import guess
-from novelpair.inference.probabilities import Candidates
+from novelpair.inference.fields import field_scores, is_right, micro_f1
+from novelpair.inference.guessing import decide, logits_given_objects
+from novelpair.inference.probabilities import Candidates, Posterior
 from novelpair.inference.scoring import Scorer
 from novelpair.inference.trained_head import TrainedHead
 from novelpair.labels.schema import has_label, translate_labels
 
 
 def field_accuracies(
-    head: TrainedHead, scorer: Scorer, data: Dataset, candidates: Candidates | None = None
+    head: TrainedHead, scorer: Scorer, data: Dataset, candidates: Candidates, result: Posterior
 ) -> tuple[dict[str, dict[str, float | None]], float]:
     """Each field's figures, and the percent of rows whose every cell is right. `data` has the model's field names."""
-    guessed = guess(scorer, head.calibration, candidates or head.candidates(), head.schema, head.associations)
+    others = field_scores(head.schema.others, head.associations, scorer.images[-1])
+    guessed = decide(result, logits_given_objects(others, result), head.calibration, candidates, head.schema, {})
     columns = {column.name: (column, labels) for column, labels in labels_by_field(data).items()}
     row_is_right = np.ones(len(data), bool)
     figures: dict[str, dict[str, float | None]] = {}

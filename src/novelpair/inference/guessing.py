@@ -49,8 +49,11 @@ def guess(
     others = field_scores(schema.others, associations, scorer.images[-1])
     evidence = _evidence(len(scorer), candidates, schema, others, known) if known else None
     result = posterior(scorer, calibration, candidates, top_k, evidence)
-    other_logits = {scores.field.name: scores.given_objects(result.marginals[OBJECT]) for scores in others}
-    return decide(result, other_logits, calibration, candidates, schema, known)
+    return decide(result, logits_given_objects(others, result), calibration, candidates, schema, known)
+
+
+def logits_given_objects(others: list[FieldScores], result: Posterior) -> dict[str, np.ndarray]:
+    return {scores.field.name: scores.given_objects(result.marginals[OBJECT]) for scores in others}
 
 
 def decide(

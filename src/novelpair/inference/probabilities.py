@@ -6,16 +6,15 @@ import numpy as np
 from pydantic import BaseModel
 
 from novelpair.inference.ranking import RULED_OUT, Best, Indices
+from novelpair.inference.running_softmax import LEAST_EXPONENT, RunningSoftmax
 from novelpair.inference.scoring import Scorer
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Codes, Mask, Vocabulary, is_among
-
-_LEAST_EXPONENT = -80  # Below this, exp gives subnormal floats, which are slow.
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
     """Over the last axis."""
     shifted = logits - logits.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(np.maximum(shifted, _LEAST_EXPONENT)).sum(axis=-1, keepdims=True))
+    return shifted - np.log(np.exp(np.maximum(shifted, LEAST_EXPONENT)).sum(axis=-1, keepdims=True))
 
 
 class Scaling(BaseModel, frozen=True):
@@ -47,43 +46,6 @@ class Calibration(BaseModel, frozen=True):
         logits = scores + np.where(seen, 0, self.bias).astype(scores.dtype)
         logits /= self.pair.temperature
         return logits
-
-
-class RunningSoftmax:
-    """A softmax over all pairs that is given one tile of logits at a time.
-
-    With `shape`, the numbers of attributes and objects, it also sums each image's probabilities by label.
-    """
-
-    def __init__(self, images: int, shape: tuple[int, ...] = ()) -> None:
-        self._peaks = np.full((images, 1), RULED_OUT / 2, np.float32)
-        self._totals = np.zeros((images, 1), np.float32)
-        self._sums = [np.zeros((images, size), np.float32) for size in shape]
-
-    def absorb(self, rows: slice, logits: np.ndarray, pairs: Codes) -> None:
-        peaks = np.maximum(self._peaks[rows], logits.max(axis=1, keepdims=True))
-        rescaling = np.exp(self._peaks[rows] - peaks)
-        weights = logits - peaks
-        np.exp(np.maximum(weights, _LEAST_EXPONENT, out=weights), out=weights)
-        self._peaks[rows] = peaks
-        self._totals[rows] = self._totals[rows] * rescaling + weights.sum(axis=1, keepdims=True)
-        for column, sums in enumerate(self._sums):
-            order = np.argsort(pairs[:, column], kind="stable")
-            labels, starts = np.unique(pairs[order, column], return_index=True)
-            sums[rows] *= rescaling
-            sums[rows, labels] += np.add.reduceat(weights.take(order, axis=1), starts, axis=1)
-
-    def normalizers(self) -> np.ndarray:
-        """[N]: the logarithm of each image's denominator."""
-        return (self._peaks.astype(np.float64) + np.log(self._totals))[:, 0]
-
-    def marginals(self, column: int) -> np.ndarray:
-        return self._sums[column] / self._totals
-
-
-def pair_confidences(log_probabilities: np.ndarray, calibration: Calibration, choices: np.ndarray | int) -> np.ndarray:
-    """From logits less their normalizers. `choices` is the number of candidates."""
-    return calibration.pair.floored(np.exp(np.minimum(log_probabilities, 0)), choices)
 
 
 @dataclass(frozen=True)
@@ -131,27 +93,52 @@ class Candidates:
         return cls(pairs, is_seen, is_seen | ~is_anchored, vocabulary.shape)
 
 
+class RunningPosterior:
+    """Takes tiles of scores in any order, until each image has met each candidate once."""
+
+    def __init__(
+        self,
+        images: int,
+        calibration: Calibration,
+        candidates: Candidates,
+        top_k: int = 1,
+        evidence: Evidence | None = None,
+    ) -> None:
+        self._calibration = calibration
+        self._candidates = candidates
+        self._evidence = evidence
+        self._softmax = RunningSoftmax(images, candidates.shape)
+        self._best = Best.empty(images, min(top_k, len(candidates.pairs)))
+        self._choices = np.full((images, 1), len(candidates.pairs))
+
+    def absorb(self, rows: slice, scores: np.ndarray, columns: Indices) -> None:
+        """`columns` are ascending places among the candidates. `scores` is left as it is."""
+        pairs = self._candidates.pairs[columns]
+        logits = self._calibration.logits(scores, self._candidates.unbiased[columns])
+        if self._evidence:
+            logits += self._evidence.attributes[rows].take(pairs[:, ATTRIBUTE], axis=1)
+            logits += self._evidence.objects[rows].take(pairs[:, OBJECT], axis=1)
+            self._choices[rows] -= (logits < RULED_OUT / 2).sum(axis=1, keepdims=True)
+        self._softmax.absorb(rows, logits, pairs)
+        self._best.absorb(rows, logits, columns)
+
+    def result(self) -> Posterior:
+        best = self._best
+        normalizers = self._softmax.normalizers()
+        probabilities = np.exp(np.minimum(best.scores - normalizers[:, None], 0))
+        confidences = self._calibration.pair.floored(probabilities, np.maximum(self._choices, 1))
+        return Posterior(best.columns, confidences, best.scores > RULED_OUT / 2, self._softmax.marginals(), normalizers)
+
+
 def posterior(
     scorer: Scorer, calibration: Calibration, candidates: Candidates, top_k: int = 1, evidence: Evidence | None = None
 ) -> Posterior:
     """In one pass over the tiles."""
-    softmax = RunningSoftmax(len(scorer), candidates.shape)
-    best = Best.empty(len(scorer), min(top_k, len(candidates.pairs)))
-    choices = np.full((len(scorer), 1), len(candidates.pairs))
+    running = RunningPosterior(len(scorer), calibration, candidates, top_k, evidence)
+    places = np.arange(len(candidates.pairs))
     for rows, columns, scores in scorer.tiles(candidates.pairs):
-        pairs = candidates.pairs[columns]
-        logits = calibration.logits(scores, candidates.unbiased[columns])
-        if evidence:
-            logits += evidence.attributes[rows].take(pairs[:, ATTRIBUTE], axis=1)
-            logits += evidence.objects[rows].take(pairs[:, OBJECT], axis=1)
-            choices[rows] -= (logits < RULED_OUT / 2).sum(axis=1, keepdims=True)
-        softmax.absorb(rows, logits, pairs)
-        best.absorb(rows, logits, columns.start + np.arange(len(pairs)))
-
-    normalizers = softmax.normalizers()
-    confidences = pair_confidences(best.scores - normalizers[:, None], calibration, np.maximum(choices, 1))
-    marginals = softmax.marginals(ATTRIBUTE), softmax.marginals(OBJECT)
-    return Posterior(best.columns, confidences, best.scores > RULED_OUT / 2, marginals, normalizers)
+        running.absorb(rows, scores, places[columns])
+    return running.result()
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from novelpair.evaluation.paired import PairOutcomes, outcomes_of
 from novelpair.evaluation.protocols import NEED_A_MODEL, WORLDS, Ranked
 from novelpair.evaluation.results import Evaluation, Pida, Retrieval
 from novelpair.evaluation.targets import Targets
-from novelpair.inference.probabilities import Calibration, RunningSoftmax, pair_confidences
+from novelpair.inference.probabilities import Calibration, Posterior, RunningPosterior, posterior
 from novelpair.inference.ranking import TILE_VALUES, Indices, Tile, check_top_k
 from novelpair.inference.scoring import Scorer
 from novelpair.io.files import PathLike
@@ -112,27 +112,20 @@ def evaluation_and_ranking(model: Model, images: EmbeddedDataset, world: str, to
     if unknown:
         log.warning("%d of these images have a label that was never trained, and count as wrong.", unknown)
 
-    softmax = RunningSoftmax(len(scorer))
-
-    def tiles(wanted: Indices) -> Iterator[Tile]:
-        """The ranking asks for every column once, so the softmax's denominators come with it."""
-        for tile in targets.tiles(scorer)(wanted):
-            columns = wanted[tile.columns]
-            logits = calibration.logits(tile.scores, targets.columns.seen[columns])
-            softmax.absorb(tile.rows, logits, targets.columns.pairs[columns])
-            yield tile
-
-    ranked = Ranked(tiles, targets.truth, targets.columns, world, top_k)
+    ranked, probabilities = _ranking_and_posterior(scorer, targets, calibration, top_k)
     result = ranked.evaluation(calibration.bias, None if data.splits is None else str(data.splits[0]))
-    normalizers = softmax.normalizers()
-    best = ranked.seen.merge(ranked.unseen if world == "open" else ranked.listed, calibration.bias)
-    best_logits = best.scores[:, 0] / calibration.pair.temperature
-    confidences = pair_confidences(best_logits - normalizers, calibration, len(targets.candidates.pairs))
-    retrieval = _retrieval(scorer, targets, calibration, normalizers)
+    is_right = (targets.candidates.pairs[probabilities.columns[:, 0]] == targets.labels).all(axis=1)
+    retrieval = _retrieval(scorer, targets, calibration, probabilities.normalizers)
     disagreement = _pida(model, images.vectors[complete], targets)
+
     # Too many pairs to score is often the very reason for a closed world.
     is_huge = math.prod(head.vocabulary.shape) > _MANY_PAIRS
-    fields, row_accuracy = field_accuracies(head, every_row, images.data, targets.candidates if is_huge else None)
+    candidates = targets.candidates if is_huge else head.candidates()
+    if complete.all() and np.array_equal(candidates.pairs, targets.candidates.pairs):
+        as_in_predict = probabilities
+    else:
+        as_in_predict = posterior(every_row, calibration, candidates)
+    fields, row_accuracy = field_accuracies(head, every_row, images.data, candidates, as_in_predict)
 
     reasons = {name: why for name, why in result.undefined.items() if name not in NEED_A_MODEL}
     for name, figures in fields.items():
@@ -147,7 +140,7 @@ def evaluation_and_ranking(model: Model, images: EmbeddedDataset, world: str, to
     result = replace(
         result,
         retrieval=retrieval,
-        reliability=reliability(confidences, best.columns[:, 0] == targets.truth),
+        reliability=reliability(probabilities.confidences[:, 0], is_right),
         pida=disagreement,
         fields=fields,
         row_accuracy=row_accuracy,
@@ -157,16 +150,36 @@ def evaluation_and_ranking(model: Model, images: EmbeddedDataset, world: str, to
     return result, ranked
 
 
+def _ranking_and_posterior(
+    scorer: Scorer, targets: Targets, calibration: Calibration, top_k: int
+) -> tuple[Ranked, Posterior]:
+    """The ranking asks for every column once, so the posterior needs no pass of its own."""
+    running = RunningPosterior(len(scorer), calibration, targets.candidates)
+
+    def tiles(wanted: Indices) -> Iterator[Tile]:
+        for tile in targets.tiles(scorer)(wanted):
+            columns = wanted[tile.columns]
+            known = targets.known[columns]
+            if known.any():
+                scores = tile.scores if known.all() else tile.scores[:, known]
+                running.absorb(tile.rows, scores, targets.places[columns[known]])
+            yield tile
+
+    ranked = Ranked(tiles, targets.truth, targets.columns, targets.world, top_k)
+    return ranked, running.result()
+
+
 def _retrieval(scorer: Scorer, targets: Targets, calibration: Calibration, normalizers: np.ndarray) -> Retrieval:
     """Each pair that has images is a query."""
     queries = np.unique(targets.truth[targets.known[targets.truth]])
     seen = targets.columns.seen[queries]
+    unbiased = targets.candidates.unbiased[targets.places[queries]]
     precisions = np.zeros(len(queries))
     average_precisions = np.zeros(len(queries))
     step = max(1, TILE_VALUES // len(scorer))
     for start in range(0, len(queries), step):
         block = slice(start, start + step)
-        logits = calibration.logits(scorer.matrix(targets.columns.pairs[queries[block]]), seen[block])
+        logits = calibration.logits(scorer.matrix(targets.columns.pairs[queries[block]]), unbiased[block])
         for query, column in enumerate(logits.T, start):
             relevant = targets.truth == queries[query]
             precisions[query], average_precisions[query] = retrieval_quality(column - normalizers, relevant, _RETRIEVED)
