@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -148,3 +150,17 @@ def test_dropping_a_photo(desktop, address, paths):
     )
     page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
     expect(page.locator("article li").first).to_contain_text("red bar")
+
+
+BLAS_THREADS_OF_A_SERVER = """
+from fastapi.testclient import TestClient
+from threadpoolctl import threadpool_info
+from novelpair.server.app import create_app
+with TestClient(create_app(None, None), "http://localhost"):
+    print(max(library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"))
+"""
+
+
+def test_numpy_keeps_to_one_thread_while_the_server_runs(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    assert subprocess.check_output([sys.executable, "-c", BLAS_THREADS_OF_A_SERVER], text=True).strip() == "1"

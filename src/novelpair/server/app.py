@@ -1,7 +1,9 @@
 """The application and its routes for tagging. Work runs on a few threads of its own, never on the event loop."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -10,6 +12,7 @@ from fastapi.encoders import jsonable_encoder
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
+from threadpoolctl import threadpool_limits
 
 from novelpair import __version__
 from novelpair.compute.devices import cores
@@ -51,11 +54,18 @@ class Tagged:
     unknown_parameters: list[str]
 
 
+@asynccontextmanager
+async def _one_blas_thread(app: FastAPI) -> AsyncIterator[None]:
+    """The server has a thread for each core already. Beside them, NumPy's own threads halve the rate of tagging."""
+    with threadpool_limits(1, "blas"):
+        yield
+
+
 def create_app(
     model: Model, index: Index | None, token: str | None = None, local_only: bool = True, queue: APIRouter | None = None
 ) -> FastAPI:
     # The interactive documentation pages load scripts from other sites, so only the description is served.
-    app = FastAPI(title="novelpair", version=__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(title="novelpair", version=__version__, docs_url=None, redoc_url=None, lifespan=_one_blas_thread)
     api = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [])
     # Two pools, so that searches do not wait behind uploads.
     tagging = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
