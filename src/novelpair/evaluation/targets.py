@@ -33,8 +33,8 @@ class Targets:
         self.known = vocabulary.holds(pairs)
         """Which columns the model can score."""
         self.candidates = Candidates.among(vocabulary, seen, pairs[self.known])
-        self.places = positions(pairs, self.candidates.pairs)
-        """Where each of those columns stands among the candidates."""
+        self.places = np.cumsum(self.known) - 1
+        """Where each known column stands among the candidates."""
 
     def tiles(self, scorer: Scorer) -> Tiles:
         def tiles(wanted: Indices) -> Iterator[Tile]:

@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 
 from novelpair.inference.probabilities import Candidates
+from novelpair.inference.running_softmax import LEAST_EXPONENT
 from novelpair.inference.scoring import Scorer
 from novelpair.labels.schema import Field, Schema
 from novelpair.search.likeness import cosines_by_differing_bits, differing_bits
@@ -23,7 +24,6 @@ _KEPT_POWER = 0.25
 _TEXT_WEIGHT = 50  # Half of the scale at which CLIP and SigLIP are trained, so that the labels still count.
 _LEAST_KEPT_SHARE = 0.15
 _PHOTOS_AT_ONCE = 125  # Their vectors stay in the processor's cache.
-_LEAST_LOG = -80  # Below this, exp gives subnormal floats, which are slow.
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class Matcher:
             return next(columns)
         total = np.zeros(len(self._present), np.float32)
         for column, share in zip(columns, condition.shares, strict=True):
-            probabilities = np.exp(np.maximum(column, _LEAST_LOG, out=column), out=column)
+            probabilities = np.exp(np.maximum(column, LEAST_EXPONENT, out=column), out=column)
             # The values of a multi-valued field do not exclude each other.
             probabilities *= share * (1 - total) if condition.field.multi_valued else share
             total += probabilities

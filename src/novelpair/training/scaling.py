@@ -8,6 +8,7 @@ from scipy.optimize import minimize_scalar
 from novelpair.inference.fields import best_sets, set_confidences
 from novelpair.inference.probabilities import Calibration, Candidates, Scaling
 from novelpair.inference.ranking import Best
+from novelpair.inference.running_softmax import LEAST_EXPONENT
 from novelpair.inference.scoring import Scorer
 from novelpair.labels.vocabulary import Mask
 
@@ -44,7 +45,7 @@ def fit_scaling(logits: np.ndarray, right: Mask, weights: np.ndarray, multiples:
 
     def losses(log_temperature: float) -> np.ndarray:
         """For each of the floors."""
-        exponents = np.maximum(gaps / float(np.exp(log_temperature)), -80)
+        exponents = np.maximum(gaps / float(np.exp(log_temperature)), LEAST_EXPONENT)
         top = 1 / (np.exp(exponents) @ multiples.astype(np.float32))[:, None]
         return _log_loss((1 - _FLOORS) * top + _FLOORS / choices, right, weights)
 
