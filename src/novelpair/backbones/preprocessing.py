@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from novelpair.backbones.hub import full_name, locate, locate_with, read_json, weights_digest
 from novelpair.backbones.spec import KINDS, FeatureSpec
 from novelpair.errors import NovelpairError, check_choice
@@ -45,20 +47,26 @@ def feature_spec(
         folder = locate_with(name, _PROCESSOR_FILES)
     config = read_json(folder / "config.json")
     if kind == "pixels":
-        size = input_size or _PIXELS_SIZE
-        statistics: dict[str, Any] = {"mean": (0, 0, 0), "std": (1, 1, 1)}
+        values: dict[str, Any] = {"size": input_size or _PIXELS_SIZE, "mean": (0, 0, 0), "std": (1, 1, 1)}
     elif "architecture" in config:
-        size, statistics = _timm_input(name, config, kind, input_size)
+        values = _timm_input(name, config, kind, input_size)
     else:
-        size, statistics = _transformers_input(name, folder, config, kind, input_size, photo_side)
-    resize = size * _PAPERS_RESIZE // _PAPERS_SIZE if kind == "pooled" else None
-    values = {"backbone": name, "weights": weights_digest(folder), "kind": kind, "size": size, "resize": resize}
+        values = _transformers_input(name, folder, config, kind, input_size, photo_side)
+    values |= {"backbone": name, "weights": weights_digest(folder), "kind": kind}
+    values.setdefault("resize", papers_resize(kind, values["size"]))
+    if kind != "pooled":
+        values["resize"] = None
     if not os.path.isabs(name):
         values["revision"] = folder.name  # The hub's cache names each snapshot after its commit.
     if config.get("model_type") in _MISREAD_BY_VERSION_1[kind]:
-        values["version"] = 2
-    spec = FeatureSpec.model_validate(values | statistics)
+        values.setdefault("version", 2)
+    spec = FeatureSpec.model_validate(values)
     return _with_token_shape(spec, folder) if kind == "tokens" else spec
+
+
+def papers_resize(kind: str, size: int) -> int | None:
+    """Convolutional networks get the papers' centre crop. A transformer gets what it was trained with."""
+    return size * _PAPERS_RESIZE // _PAPERS_SIZE if kind == "pooled" else None
 
 
 def _with_token_shape(spec: FeatureSpec, folder: Path) -> FeatureSpec:
@@ -68,7 +76,7 @@ def _with_token_shape(spec: FeatureSpec, folder: Path) -> FeatureSpec:
     return spec.model_copy(update={"token_shape": ImageEncoder(spec, folder).token_shape()})
 
 
-def _timm_input(name: str, config: dict[str, Any], kind: str, input_size: int | None) -> tuple[int, dict[str, Any]]:
+def _timm_input(name: str, config: dict[str, Any], kind: str, input_size: int | None) -> dict[str, Any]:
     record = config.get("pretrained_cfg", config)
     if record.get("fixed_input_size"):
         size = record["input_size"][1]
@@ -78,13 +86,17 @@ def _timm_input(name: str, config: dict[str, Any], kind: str, input_size: int | 
         size = _PAPERS_SIZE
     else:
         size = CONVOLUTIONAL_LAYERS_SIZE
-    statistics = {key: record.get(key, default) for key, default in _IMAGENET.items()}
-    return input_size or size, statistics
+    values = {key: record.get(key, default) for key, default in _IMAGENET.items()} | {"size": input_size or size}
+    if record.get("fixed_input_size"):
+        values["resize"] = None if record.get("crop_mode") == "squash" else int(size / record.get("crop_pct", 1))
+        if record.get("interpolation") == "bicubic":
+            values["version"] = 3
+    return values
 
 
 def _transformers_input(
     name: str, folder: Path, config: dict[str, Any], kind: str, input_size: int | None, photo_side: Callable[[], int]
-) -> tuple[int, dict[str, Any]]:
+) -> dict[str, Any]:
     processor = read_json(folder / "preprocessor_config.json")
     if not processor:
         processor = read_json(folder / "processor_config.json").get("image_processor", {})
@@ -112,16 +124,32 @@ def _transformers_input(
         size = min(size, patches * patch)
     elif kind != "pooled" and "image_size" not in vision:
         size = CONVOLUTIONAL_LAYERS_SIZE
-    return size, statistics
+    values = statistics | {"size": size}
+    if is_resizable or "patch_size" in vision:
+        values["resize"] = _processor_resize(processor, size)
+        if processor.get("resample") == Image.Resampling.BICUBIC:
+            values["version"] = 3
+    return values
 
 
 def _processor_size(processor: dict[str, Any]) -> int:
     """The side of the image that the processor gives to the network."""
-    if processor.get("do_center_crop", True) and processor.get("crop_size"):
-        size = processor["crop_size"]
-    else:
-        size = processor.get("size") or _PAPERS_SIZE
-    if isinstance(size, int):
-        return size
-    sides: list[int] = [side for side in size.values() if side]
-    return min(sides)
+    return _shorter_side(_crop_size(processor) or processor.get("size") or _PAPERS_SIZE)
+
+
+def _processor_resize(processor: dict[str, Any], size: int) -> int | None:
+    """What the shorter side is scaled to before the centre crop to `size`. None if the processor does not crop."""
+    if "crop_pct" in processor:
+        return int(size / processor["crop_pct"])
+    if not _crop_size(processor):
+        return None
+    scaled = _shorter_side(processor.get("size") or _crop_size(processor))
+    return max(size, size * scaled // _processor_size(processor))
+
+
+def _crop_size(processor: dict[str, Any]) -> Any:
+    return processor.get("do_center_crop", True) and processor.get("crop_size")
+
+
+def _shorter_side(size: int | dict[str, int]) -> int:
+    return size if isinstance(size, int) else min(side for side in size.values() if side)

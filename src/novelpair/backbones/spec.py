@@ -48,15 +48,20 @@ class FeatureSpec(BaseModel):
     """SHA-256 of the quantised network, which travels with the model. None is fp32."""
     adapted: str | None = None
     """SHA-256 of the network that `--adapt` made from these weights, which travels with the model."""
-    version: Literal[1, 2] = 1
+    version: Literal[1, 2, 3] = 1
     """Of decoding and pooling. Any change but mending a misread needs a new number; old models keep the old way.
 
-    2 is only for the transformers families whose stages version 1 misreads.
+    2 is only for the transformers families whose stages version 1 misreads. 3 is 2 with the bicubic filter, for the
+    transformers that were trained with it.
     """
 
     @property
     def precision(self) -> str:
         return "int8" if self.int8_graph else "fp32"
+
+    @property
+    def filter(self) -> Image.Resampling:
+        return Image.Resampling.BICUBIC if self.version == 3 else Image.Resampling.BILINEAR
 
     @property
     def fingerprint(self) -> str:
@@ -71,7 +76,7 @@ class FeatureSpec(BaseModel):
             "size": self.size,
             "resize": self.resize,
             "jpeg_draft": draft,
-            "filter": "bilinear",
+            "filter": self.filter.name.lower(),
             "layout": "NHWC uint8 RGB",
         }
 
@@ -83,7 +88,7 @@ class FeatureSpec(BaseModel):
             left, right = self._crop(image.width, min(image.size), self.resize)
             top, bottom = self._crop(image.height, min(image.size), self.resize)
             box = left, top, right, bottom
-        return np.asarray(image.resize((self.size, self.size), Image.Resampling.BILINEAR, box))
+        return np.asarray(image.resize((self.size, self.size), self.filter, box))
 
     def _crop(self, side: int, shorter_side: int, resize: int) -> tuple[float, float]:
         """Where the centre crop starts and ends along one side, in the unscaled image's pixels."""

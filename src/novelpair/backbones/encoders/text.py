@@ -25,7 +25,7 @@ def as_words(label: str) -> str:
 
 
 def word_vectors(source: str, labels: Sequence[str], size: int | None = None) -> NDArray[np.float32]:
-    """[labels, size]. Longer vectors are projected onto their main directions, and shorter ones padded."""
+    """[labels, size]. Longer vectors are projected onto their main directions."""
     texts = [as_words(label) for label in labels]
     if Path(source).expanduser().is_file() or source.endswith((".txt", ".vec")):
         vectors = _from_file(existing_path(source), texts)
@@ -36,7 +36,11 @@ def word_vectors(source: str, labels: Sequence[str], size: int | None = None) ->
     size = size or vectors.shape[1]
     if vectors.shape[1] > size:
         vectors = vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:size].T
-    return np.pad(vectors, ((0, 0), (0, size - vectors.shape[1]))).astype(np.float32)
+    if vectors.shape[1] < size:
+        # Padding with zeros would leave columns that never get a gradient. A rotation keeps the inner products.
+        rotation, _ = np.linalg.qr(np.random.default_rng(0).normal(size=(size, vectors.shape[1])))
+        vectors = vectors @ rotation.T
+    return vectors.astype(np.float32)
 
 
 def _from_file(path: Path, texts: list[str]) -> NDArray[np.float32]:

@@ -18,6 +18,8 @@ class IndependenceSettings(TrainedSettings):
     encoder_layers: Annotated[PositiveInt, OneOf(1, 2, 3)] = 1
     lambda_oh: Annotated[NonNegativeFloat, LogRange(1e-3, 1e3)] = 2.0
     """Weight of I(φ_a, O | A) + I(φ_o, A | O)."""
+    attribute_independence: bool = True
+    """Whether lambda_oh weighs I(φ_a, O | A) too. The paper has that term, and its released code leaves it out."""
     lambda_rep: Annotated[NonNegativeFloat, LogRange(1e-3, 300)] = 0.0045
     """Weight of I(φ_a, φ_o | A) + I(φ_a, φ_o | O)."""
     balanced: bool = False
@@ -31,7 +33,7 @@ class IndependenceSettings(TrainedSettings):
     object_learning_rate: PositiveFloat | None = None
     """For the second stage of alternating training; by default, learning_rate."""
 
-    _before_added: ClassVar = {"object_learning_rate": None}
+    _before_added: ClassVar = {"object_learning_rate": None, "attribute_independence": True}
 
 
 class IndependentEncoders(Method):
@@ -85,9 +87,10 @@ class IndependentEncoders(Method):
         given_object = batch.objects, self.task.objects
         losses = {}
         if settings.lambda_oh:
-            attribute_term = conditional_hsic_with_labels(attribute_core, batch.objects, *given_attribute)
-            object_term = conditional_hsic_with_labels(object_core, batch.attributes, *given_object)
-            losses["one_hot_independence"] = settings.lambda_oh / 2 * (attribute_term + object_term)
+            dependence = conditional_hsic_with_labels(object_core, batch.attributes, *given_object)
+            if settings.attribute_independence:
+                dependence = dependence + conditional_hsic_with_labels(attribute_core, batch.objects, *given_attribute)
+            losses["one_hot_independence"] = settings.lambda_oh / 2 * dependence
         if settings.lambda_rep and OBJECT in self.learning:
             attribute_term = conditional_hsic(attribute_core, object_core, *given_attribute)
             object_term = conditional_hsic(attribute_core, object_core, *given_object)
