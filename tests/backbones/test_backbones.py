@@ -52,6 +52,22 @@ def test_pooled_features_are_the_papers(tmp_path):
     assert cosines(vectors_of(backbone, paths), expected).min() >= 0.9999
 
 
+@pytest.mark.parametrize("name", ["siglip-base", "dinov2-small"])
+def test_a_transformers_pooled_vector_is_its_own_librarys(name, tmp_path):
+    Image.open(PATHS[0]).resize((300, 180)).save(tmp_path / "wide.png")
+    spec = feature_spec(name, "pooled")
+    folder = weights_folder(spec)
+    encoder = ImageEncoder(spec, folder).eval()
+    network = transformers.AutoModel.from_pretrained(folder)
+    pixels = transformers.AutoImageProcessor.from_pretrained(folder)(
+        Image.open(tmp_path / "wide.png"), return_tensors="pt"
+    )
+    with torch.no_grad():
+        expected = getattr(network, "vision_model", network)(**pixels).pooler_output
+        found = encoder(torch.tensor(spec.pixels((tmp_path / "wide.png").read_bytes()))[None])
+    assert cosines(found.numpy(), expected.numpy()).min() >= 0.995
+
+
 @pytest.fixture(scope="session")
 def small_transformer(once):
     def make(folder):
@@ -193,7 +209,8 @@ def test_word_vectors_from_a_file(tmp_path, caplog):
     (tmp_path / "glove.txt").write_text("4 2\nfaux 1 0\nfur 0 1\nboots 2 2\nother 9 9\n")
     with caplog.at_level(logging.WARNING):
         found = word_vectors(str(tmp_path / "glove.txt"), ["Faux.Fur", "Boots", "zzz"], 3)
-    assert found[:2].tolist() == [[0.5, 0.5, 0], [2, 2, 0]] and "zzz" in caplog.text
+    np.testing.assert_allclose(found[:2] @ found[:2].T, [[0.5, 2], [2, 8]], atol=1e-5)
+    assert found[:2].all() and "zzz" in caplog.text
 
 
 def test_word_vectors_from_an_encoder():

@@ -28,9 +28,7 @@ def test_a_benchmark_reports_means_and_resumes(tmp_path, monkeypatch):
     assert (figure.mean, figure.standard_error, figure.quoted) == pytest.approx(
         (np.mean(aucs), abs(aucs[0] - aucs[1]) / 2, None)
     )
-    assert (
-        str(figure) in (tmp_path / "results.md").read_text() and r"best\_hm" in (tmp_path / "results.tex").read_text()
-    )
+    assert str(figure) in (tmp_path / "results.md").read_text() and "HM & AUC" in (tmp_path / "results.tex").read_text()
     assert float(list(csv.DictReader((tmp_path / "results.csv").open()))[3]["mean"]) == figure.mean
     run = json.loads(next((tmp_path / "runs").iterdir()).read_text())
     assert {"backbone", "split_fingerprint", "settings", "versions"} <= set(run) and (tmp_path / "curves.png").exists()

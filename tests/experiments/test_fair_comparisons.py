@@ -43,7 +43,6 @@ def test_a_recipe_file_goes_to_the_rows_that_it_suits(vectors, tmp_path, monkeyp
     table = novelpair.benchmark(vectors, methods=["visprod", "compcos"], **options)
     assert [line.recipe for line in table.lines] == ["best.toml", "defaults"]
     assert "run with defaults: compcos" in notes.text
-    assert "visprod & best.toml" in table.latex()
     assert "| compcos | defaults" in table.markdown()
     rows = list(csv.DictReader(Path("out/results.csv").read_text().splitlines()))
     assert {row["method"]: row["recipe"] for row in rows} == {"visprod": "best.toml", "compcos": "defaults"}
@@ -69,28 +68,26 @@ def test_a_run_from_before_a_setting_was_added_is_found(vectors, tmp_path, monke
     class LaterSettings(VisProd.settings_type):
         novelty: int = 1
 
-    LaterSettings._before_added = VisProd.settings_type._before_added | {"novelty": 0}
+    LaterSettings.before_added = VisProd.settings_type.before_added | {"novelty": 0}
     monkeypatch.setattr(VisProd, "settings_type", LaterSettings)
     monkeypatch.setattr(benchmarking, "tested", lambda shared, run: "trained again")
     assert novelpair.benchmark(vectors, settings=SMALL | {"novelty": 0}, **options) == first
     assert novelpair.benchmark(vectors, settings=SMALL, **options).lines[0].failures == ["trained again"]
 
 
-def test_a_study_goes_on_with_a_recipes_former_value_and_no_other(vectors, tmp_path, monkeypatch):
+def test_a_study_goes_on_with_the_settings_that_it_began_with(vectors, tmp_path, monkeypatch):
     def ship(**recipe):
-        monkeypatch.setattr(recipes, "_shipped", lambda: {"visprod": {"paper": recipe}})
+        monkeypatch.setattr(recipes, "_shipped", lambda: {"visprod": {"paper": recipe, "other": recipe}})
 
     monkeypatch.setattr(tuning, "validation_figure", lambda shared, run: float(run.settings["epochs"]))
     options = {"method": "visprod", "recipe": "paper", "out": tmp_path / "study"}
     ship(settings={"epochs": 3})
     novelpair.tune(vectors, trials=1, **options)
-    ship(settings={"epochs": 9}, former={"epochs": 3})
+    ship(settings={"epochs": 9})
     assert novelpair.tune(vectors, trials=2, **options).trials[1].figures == [3, 3, 3]
-    with pytest.raises(NovelpairError, match="another study"):
-        novelpair.tune(vectors, trials=2, settings={"epochs": 9}, **options)
-    ship(settings={"epochs": 9}, former={"epochs": 4})
-    with pytest.raises(NovelpairError, match="another study"):
-        novelpair.tune(vectors, trials=2, **options)
+    for change in {"settings": {"epochs": 9}}, {"recipe": "other"}:
+        with pytest.raises(NovelpairError, match="another study"):
+            novelpair.tune(vectors, trials=2, **options | change)
 
 
 def test_runs_without_outcomes_have_no_difference_and_say_why(vectors, tmp_path):

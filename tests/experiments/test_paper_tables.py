@@ -1,10 +1,12 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 from samples import arrays
 
 import novelpair
+from novelpair.evaluation.results import flatten
 from novelpair.experiments import benchmarking
 from novelpair.experiments.tables import Figure, Line, Table
 
@@ -68,8 +70,35 @@ def test_latex_has_the_best_of_each_split_in_bold():
 
     lines = [line("x", "a", 10, 1), line("x", "b", 20, 2), line("y", "a", 5, 4), line("y", "b", None, 3)]
     latex = Table("T", lines, []).latex()
-    assert r"x & a & defaults & 2 & 10.0 $\pm$ 0.5 {\scriptsize (31.0)} & \textbf{1.0} \\" in latex
+    assert r"Method & AUC & Object \\" in latex and r"\label{tab:t-d}" in latex and "defaults" not in latex
+    assert r"a & 10.0 $\pm$ 0.5 {\scriptsize (31.0)} & \textbf{1.0} \\" in latex
     for best in "20.0", "5.0", "3.0":
         assert rf"\textbf{{{best}}}" in latex
     assert latex.count(r"\textbf") == 4
     assert [latex.count(rule) for rule in (r"\toprule", r"\midrule", r"\bottomrule")] == [1, 2, 1]
+
+
+def test_kept_models_give_the_tables_figures(vectors, tmp_path):
+    options = {"methods": ["visprod"], "seeds": 1, "settings": SMALL, "out": tmp_path}
+    novelpair.benchmark(vectors, **options)
+    assert not (tmp_path / "models").exists()
+    table = novelpair.benchmark(vectors, keep_models=True, **options)
+    (folder,) = (tmp_path / "models").iterdir()
+    assert novelpair.evaluate(novelpair.load(folder), vectors).auc == pytest.approx(table.lines[0].figures["auc"].mean)
+    assert "| chance" in table.markdown() and "Chance &" in table.latex()
+    assert "The AUC means little" in table.markdown()
+
+
+@pytest.mark.parametrize("world", ["closed", "open"])
+def test_chance_is_what_random_scores_give(world):
+    pairs = [(attribute, object_) for attribute in "abc" for object_ in "xyz"]
+    random = np.random.default_rng(0)
+    scores, truth = random.random((200_000, 9)), random.integers(7, size=200_000)
+    result = novelpair.evaluate_scores(
+        scores, truth, columns=pairs, train_pairs=pairs[:4], eval_pairs=pairs[:7], world=world
+    )
+    figures = flatten(result.to_dict())
+    assert result.notes == []
+    for name, chance in result.chance.items():
+        if name != "attribute_accuracy" or world == "open":  # In this closed world, one attribute has most pairs.
+            assert figures[name] == pytest.approx(chance, rel=0.06), name

@@ -76,6 +76,7 @@ def test_hsic(sizes):
 @pytest.mark.parametrize(("projected", "balanced"), [(True, False), (False, True)])
 def test_causal(build, monkeypatch, projected, balanced):
     weights = {"lambda_ao": 2, "lambda_icore": 3, "lambda_ig": 5, "lambda_oh": 7, "lambda_rep": 11, "mu": 13}
+    weights["attribute_independence"] = not projected  # As in the paper, and as in its released code.
     method, batch = build(
         "causal", hidden_size=8, projected=projected, balanced=balanced, prototype_layers=1, **weights
     )
@@ -94,7 +95,8 @@ def test_causal(build, monkeypatch, projected, balanced):
         each = attraction / 2 + 3 * F.cross_entropy(method.prototype_classifiers[i](h[i][y]), y, reduction="none")
         each = each + 5 * F.cross_entropy(method.generator_classifiers[i](g(a, o)), y, reduction="none")
         expected = expected + (w * each).sum() / w.sum() + 11 / 2 * naive_hsic(*phi, y, 5)
-        expected = expected + 7 / 2 * naive_hsic(phi[i], F.one_hot((o, a)[i], 5).double(), y, 5)
+        if i == 1 or not projected:
+            expected = expected + 7 / 2 * naive_hsic(phi[i], F.one_hot((o, a)[i], 5).double(), y, 5)
         distances = distances + attraction
     assert_same(sum(method.losses(batch).values()), expected, method.parameters())
     scores = method.score(method.encode_images(batch.features), method.encode_pairs(torch.stack([a, o], dim=1)))

@@ -50,7 +50,7 @@ def test_zero_shot_embeds_only_the_held_out_photos(has_splits, photos, siglip, e
     model = novelpair.train(data, method="zero-shot", backbone=siglip)
     assert embedded == validation if has_splits else 0 < len(embedded) < 0.6 * len(data)
 
-    monkeypatch.setattr(ZeroShot, "_learns_from_photos", True)
+    monkeypatch.setattr(ZeroShot, "learns_from_photos", True)
     from_every_photo = novelpair.train(data, method="zero-shot", backbone=siglip)
     assert model.summary == from_every_photo.summary and model.seen_pairs == from_every_photo.seen_pairs
     assert model._head.calibration == from_every_photo._head.calibration

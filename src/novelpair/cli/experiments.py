@@ -82,6 +82,7 @@ def benchmark(
     backbone: options.Backbone = None,
     features: options.Features = None,
     precision: Annotated[str | None, Option(help="fp32 (the default) or int8.")] = None,
+    keep_models: Annotated[bool, Option("--keep-models", help="Save each run's model in OUT/models.")] = False,
     device: options.Device = "auto",
     executor: options.Executor = "local",
     json: options.Json = False,
@@ -101,6 +102,7 @@ def benchmark(
         precision=precision,
         world=world,
         baseline=baseline,
+        keep_models=keep_models,
         device=device,
         executor=executor,
     )

@@ -85,6 +85,7 @@ def say_evaluation(result: "Evaluation") -> None:
             ["percent", "seen", "unseen", "harmonic", "area"],
             ["At the model's own bias", calibrated.seen, calibrated.unseen, calibrated.hm, ""],
             ["Best of the bias sweep, AUC", result.best_seen, result.best_unseen, result.best_hm, result.auc],
+            ["  by chance", *(result.chance.get(name) for name in ("best_seen", "best_unseen", "best_hm", "auc"))],
             ["Causal's protocol, AUSUC", causal.seen, causal.unseen, causal.harmonic, causal.ausuc],
             [f"Search, precision at {retrieval.k}", retrieval.seen_precision, retrieval.unseen_precision, "", ""],
             ["Search, mAP", retrieval.seen_map, retrieval.unseen_map, "", ""],
@@ -104,6 +105,7 @@ def say_evaluation(result: "Evaluation") -> None:
         say(f"PIDA: attribute {result.pida.attribute:.3f}, object {result.pida.object:.3f}.")
     if result.auc is None:
         say(f"n/a: {result.undefined['auc']}.")
+    say(*result.notes)
 
 
 def compare(

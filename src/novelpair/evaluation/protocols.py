@@ -17,6 +17,7 @@ WORLDS = ("closed", "open")
 NEED_A_MODEL = ("retrieval", "reliability", "pida", "row_accuracy")
 """The figures that scores alone cannot give."""
 _CURVE_POINTS = 101
+_FEW_UNSEEN_IMAGES = 100  # With as many, an accuracy is still uncertain by ten points either way.
 
 
 def ausuc_is_defined(seen: Floats, unseen: Floats) -> bool:
@@ -158,8 +159,33 @@ class Ranked:
             causal_protocol_balanced=self._causal(balanced=True),
             errors=analyse_errors(self.columns.pairs, self.columns.seen, self.truth, self.unbiased_best()),
             curve=curve,
+            chance=self._chance() if self.top_k == 1 else {},
+            notes=self._notes(),
         )
         return replace(result, undefined=self._reasons(result))
+
+    def _chance(self) -> dict[str, float]:
+        """Under random scores the sweep is a straight line, from one in S seen pairs to one in U unseen ones."""
+        columns = self.columns
+        seen = int(columns.seen.sum())
+        unseen = self.candidates - seen
+        evaluated = int((columns.evaluated & ~columns.seen).sum())
+        listed = int((columns.seen | columns.evaluated | columns.listed).sum())
+        attributes, objects = (len(np.unique(labels)) for labels in columns.pairs.T)
+        choices = {"attribute_accuracy": attributes, "object_accuracy": objects, "best_seen": seen}
+        choices |= {f"calibrated.{name}": self.candidates for name in ("seen", "unseen", "hm")}
+        choices |= {"best_unseen": unseen, "auc": 2 * seen * unseen, "exact_auc": 2 * seen * unseen}
+        choices["best_hm"] = (seen**0.5 + unseen**0.5) ** 2 / 2
+        for protocol in "causal_protocol", "causal_protocol_balanced":
+            choices |= {f"{protocol}.{name}": listed for name in ("seen", "unseen", "harmonic")}
+            choices |= {f"{protocol}.closed": evaluated, f"{protocol}.ausuc": 2 * seen * evaluated}
+        return {name: 100 / count for name, count in choices.items() if count}
+
+    def _notes(self) -> list[str]:
+        unseen = int((~self.is_seen).sum())
+        if not self.has_both_kinds or unseen >= _FEW_UNSEEN_IMAGES:
+            return []
+        return [f"The AUC means little: it rests on {unseen} unseen image(s), where {_FEW_UNSEEN_IMAGES} are needed."]
 
     def _unseen_first(self) -> Indices:
         columns = np.hstack([self.unseen.columns, self.seen.columns])

@@ -140,6 +140,8 @@ class Evaluation:
         undefined: The reason for each figure that is None, by its dotted name.
         split_fingerprint: Identifies the labels and the split of the whole data set. None where only scores were
             given.
+        chance: What random scores would give, by each figure's dotted name. Empty if `top_k` is above 1.
+        notes: Reasons to read the figures with care.
     """
 
     split: str | None
@@ -167,6 +169,8 @@ class Evaluation:
     skipped: list[str] = field(default_factory=list)
     undefined: dict[str, str] = field(default_factory=dict)
     split_fingerprint: str | None = None
+    chance: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     fields: dict[str, dict[str, float | None]] = field(default_factory=dict)
     """For each label column, what `predict` gets right: `images`, and `accuracy`, or `f1` if it is multi-valued."""

@@ -18,7 +18,7 @@ from novelpair.experiments.plans import DEFAULTS, Plan, Row, make_plan
 from novelpair.experiments.plots import write_plots
 from novelpair.experiments.published import recognise
 from novelpair.experiments.results import Cell, Finished
-from novelpair.experiments.run_files import Record, find_run, save_run
+from novelpair.experiments.run_files import Record, find_run, model_folder_of, save_run
 from novelpair.experiments.runs import Run, Shared, tested
 from novelpair.experiments.summarising import summarise
 from novelpair.experiments.tables import Table
@@ -27,6 +27,8 @@ from novelpair.io.records import mark_folder, write_record
 from novelpair.methods.recipes import recipe_for
 from novelpair.methods.registry import method_named
 from novelpair.progress import log
+from novelpair.storage import model_folder
+from novelpair.storage.model_folder import StoredModel
 from novelpair.training.feature_choice import FeatureChoice
 
 _MARKER = "benchmark.json"
@@ -50,6 +52,7 @@ def benchmark(
     baseline: str | None = None,
     device: str = "auto",
     executor: str = "local",
+    keep_models: bool = False,
 ) -> Table:
     """Compare methods on test splits, and write the tables and plots to a folder.
 
@@ -72,6 +75,7 @@ def benchmark(
         baseline: The row that the others are compared with. By default, the first.
         device: "auto", "cpu" or "cuda".
         executor: "local" or "ray".
+        keep_models: Save each run's model in `out`/models, for `compare` and `report`.
 
     Returns:
         The table, with one line for each data set, split and row.
@@ -98,7 +102,7 @@ def benchmark(
     cells = []
     for dataset, short_name in zip(datasets, short_names, strict=True):
         name = dataset.source if short_names.count(short_name) > 1 else short_name
-        cells += _run_all(plan, dataset, name, choice, folder)
+        cells += _run_all(plan, dataset, name, choice, folder, keep_models)
 
     table = summarise(plan, cells)
     table.write(folder)
@@ -119,6 +123,7 @@ class _Job:
     """What decides the result, in each world."""
     stored: dict[str, Record]
     """The records that the folder held already, by world."""
+    model_folder: Path
 
 
 def _say_who_lacks_the_recipe(plan: Plan) -> None:
@@ -134,7 +139,9 @@ def _short_name(data: Dataset) -> str:
     return path.parent.name if path.stem == "labels" else path.stem
 
 
-def _run_all(plan: Plan, data: Dataset, name: str, choice: FeatureChoice, folder: Path) -> list[Cell]:
+def _run_all(
+    plan: Plan, data: Dataset, name: str, choice: FeatureChoice, folder: Path, keep_models: bool
+) -> list[Cell]:
     warnings = Warnings(data.source)
     warnings.show(*data.problems, *(() if plan.splits else label_problems(data)))
     backbones = {row.name: _backbone(plan, row, data, choice) for row in plan.rows}
@@ -148,7 +155,7 @@ def _run_all(plan: Plan, data: Dataset, name: str, choice: FeatureChoice, folder
 
     reused = 0
     for backbone in dict.fromkeys(backbones.values()):
-        shared = Shared(choice.embed(data, backbone), spec_of(backbone), choice.device, plan.worlds)
+        shared = Shared(choice.embed(data, backbone), spec_of(backbone), choice.device, plan.worlds, keep_models)
         warnings.show(*shared.images.data.problems)
         own_cells = [cell for cell in cells if backbones[cell.row] == backbone]
         jobs = _jobs(plan, own_cells, shared, folder)
@@ -161,7 +168,10 @@ def _run_all(plan: Plan, data: Dataset, name: str, choice: FeatureChoice, folder
                 records = job.stored
                 reused += 1
             else:
-                records = _save(job, outcome, folder)
+                results, head = outcome
+                if head:
+                    model_folder.save(StoredModel(head, backbone), job.model_folder)
+                records = _save(job, results, folder)
                 log.info("Finished %s.", job.label)
             job.cell.runs[job.draw, job.seed] = Finished(job.label, records)
     if reused:
@@ -198,6 +208,8 @@ def _jobs(plan: Plan, cells: list[Cell], shared: Shared, folder: Path) -> Iterat
             row = rows[cell.row]
             settings = plan.settings_of(row).model_dump()
             identity = {"method": row.method, "settings": settings, "seed": seed, **data_identity}
+            if settings.get("words", "random") != "random":
+                identity["word_vectors"] = 2  # Version 1 left most of their columns at zero.
             identities = {world: identity | {"world": world} for world in plan.worlds}
             needed = {metric for metric in plan.checkpoints.values() if metric != settings["select"]}
 
@@ -213,8 +225,10 @@ def _jobs(plan: Plan, cells: list[Cell], shared: Shared, folder: Path) -> Iterat
                     stored[world] = record
 
             place = f"{cell.data}, {split}, draw {draw}" if split else cell.data
-            job = _Job(cell, draw, seed, f"{place}, {row.name}, seed {seed}", identities, stored)
-            if len(stored) == len(plan.worlds):
+            label = f"{place}, {row.name}, seed {seed}"
+            job = _Job(cell, draw, seed, label, identities, stored, model_folder_of(folder, identity, label))
+            lacks_model = shared.keep_models and not (job.model_folder / "model.json").exists()
+            if len(stored) == len(plan.worlds) and not lacks_model:
                 yield job, None
             else:
                 yield job, Run(row.method, settings, seed, data, tuple(sorted(also_select)))

@@ -64,13 +64,17 @@ class Cell:
 
     def mean_and_error(self, column: Column) -> tuple[float | None, float | None]:
         """Over the runs in which the figure is defined."""
-        values = []
-        for run in self.runs.values():
-            value = flatten(run.measured(column)["evaluation"]).get(column.figure)
-            if value is not None:
-                values.append(value)
+        figures = [flatten(evaluation).get(column.figure) for evaluation in self.evaluations(column)]
+        values = [value for value in figures if value is not None]
         if not values:
             return None, None
         if len(values) == 1:
             return float(values[0]), None
         return float(np.mean(values)), float(np.std(values, ddof=1) / np.sqrt(len(values)))
+
+    def evaluations(self, column: Column) -> list[dict[str, Any]]:
+        return [run.measured(column)["evaluation"] for run in self.runs.values()]
+
+    def chance(self, column: Column) -> float | None:
+        values = [evaluation.get("chance", {}).get(column.figure) for evaluation in self.evaluations(column)]
+        return None if None in values or not values else float(np.mean(values))

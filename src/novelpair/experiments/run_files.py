@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
@@ -34,6 +35,12 @@ def find_run(folder: Path, identity: Record) -> Record | None:
     return None
 
 
+def model_folder_of(folder: Path, identity: Record, label: str) -> Path:
+    """Where --keep-models puts a run's model. The digest keeps runs with other settings apart."""
+    name = re.sub(r"[^\w+]+", "-", label)[-80:].strip("-")
+    return folder / "models" / f"{name}-{_path(folder, identity).stem[:8]}"
+
+
 def _path(folder: Path, identity: Record) -> Path:
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     return folder / "runs" / f"{digest[:16]}.json"
@@ -42,7 +49,7 @@ def _path(folder: Path, identity: Record) -> Path:
 def _equivalents(identity: Record) -> Iterator[Record]:
     """The identity, then the same run as earlier releases knew it, before they had some of the settings."""
     settings = identity["settings"]
-    before_added = method_named(identity["method"]).settings_type._before_added
+    before_added = method_named(identity["method"]).settings_type.before_added
     as_before = [name for name, value in before_added.items() if settings[name] == value]
     for count in range(len(as_before) + 1):
         for absent in combinations(as_before, count):

@@ -1,5 +1,6 @@
 """One training run as a task for an executor, and what identifies it."""
 
+import copy
 import hashlib
 import platform
 import time
@@ -14,6 +15,7 @@ from novelpair.compute.devices import device_for_methods
 from novelpair.datasets.dataset import Dataset
 from novelpair.datasets.fingerprint import fingerprint
 from novelpair.errors import NovelpairError
+from novelpair.inference.trained_head import TrainedHead
 from novelpair.methods.base import Method
 from novelpair.methods.registry import method_named
 from novelpair.methods.settings import Settings
@@ -35,6 +37,7 @@ class Shared:
     features: FeatureSpec | None
     device: str
     worlds: tuple[str, ...] = ("closed",)
+    keep_models: bool = False
 
     def identity(self, data: Dataset) -> dict[str, Any]:
         """Of these images under the split of `data`."""
@@ -81,8 +84,8 @@ def validation_figure(shared: Shared, run: Run) -> float | str:
     return validation.figure(fitted.method)
 
 
-def tested(shared: Shared, run: Run) -> dict[str, dict[str, Any]] | str:
-    """The run's results on the test split in each world, or why it failed."""
+def tested(shared: Shared, run: Run) -> tuple[dict[str, dict[str, Any]], TrainedHead | None] | str:
+    """The run's results on the test split in each world, and its head if that is to be kept. Or why it failed."""
     began = time.process_time()
     try:
         trained = train_head(*run.arguments(shared), also_select=run.also_select)
@@ -90,6 +93,7 @@ def tested(shared: Shared, run: Run) -> dict[str, dict[str, Any]] | str:
         return str(error)
 
     model = Model(StoredModel(trained.head, None), method=trained.method)
+    head = copy.deepcopy(trained.head) if shared.keep_models else None  # Other checkpoints overwrite the weights.
     images = run.images(shared)
     results: dict[str, dict[str, Any]] = {
         world: _measured(model, images, world) | {"checkpoints": {}} for world in shared.worlds
@@ -112,7 +116,7 @@ def tested(shared: Shared, run: Run) -> dict[str, dict[str, Any]] | str:
         "cpu_seconds": time.process_time() - began,
         "versions": versions,
     }
-    return {world: common | result for world, result in results.items()}
+    return {world: common | result for world, result in results.items()}, head
 
 
 def _measured(model: Model, images: EmbeddedDataset, world: str) -> dict[str, Any]:

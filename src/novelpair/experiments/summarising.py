@@ -25,7 +25,7 @@ def summarise(plan: Plan, cells: list[Cell]) -> Table:
                 quote, source = published[column.figure]
                 sources.append(source)
             mean, error = cell.mean_and_error(column)
-            figures[column.name] = Figure(mean, error, quote)
+            figures[column.name] = Figure(mean, error, quote, cell.chance(column))
         difference = _difference(cell, baselines[cell.data, cell.split], headline)
         line = Line(
             data=cell.data,
@@ -38,6 +38,7 @@ def summarise(plan: Plan, cells: list[Cell]) -> Table:
             recipe=cell.recipe,
             difference=None if isinstance(difference, str) else difference,
             why_no_difference=difference if isinstance(difference, str) else None,
+            notes=[note for evaluation in cell.evaluations(headline) for note in evaluation.get("notes", [])][:1],
         )
         lines.append(line)
     return Table(

@@ -22,6 +22,17 @@ _LATEX = {
     "*": "{*}",
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
 }
+_LATEX_TITLES = {
+    "auc": "AUC",
+    "exact_auc": "Exact AUC",
+    "ausuc": "AUSUC",
+    "best_seen": "Seen",
+    "best_unseen": "Unseen",
+    "best_hm": "HM",
+    "hm": "HM",
+    "attribute_accuracy_at_max_bias": "Attribute",
+    "object_accuracy_at_max_bias": "Object",
+}
 _LOWER_IS_BETTER = ("reliability.error", "pida.", "errors.unseen_as_")
 _NONE_IS_BETTER = ("calibrated.bias", "errors.attribute_right", "errors.object_right", "errors.neither_right")
 
@@ -34,11 +45,13 @@ class Figure:
         mean: Over all draws and seeds. None if no run defines it.
         standard_error: Of that mean. None for a single run.
         quoted: The published figure, where the data is a known public benchmark.
+        chance: What random scores would give.
     """
 
     mean: float | None
     standard_error: float | None
     quoted: float | None
+    chance: float | None = None
 
     def __str__(self) -> str:
         text = "n/a" if self.mean is None else f"{self.mean:.1f}"
@@ -79,6 +92,7 @@ class Line:
         recipe: The name or file of the row's recipe, or "defaults".
         difference: This row minus the table's baseline, on the table's headline figure.
         why_no_difference: The reason, where a difference could not be computed.
+        notes: Reasons to read the figures with care.
     """
 
     data: str
@@ -91,6 +105,7 @@ class Line:
     recipe: str = DEFAULTS
     difference: Interval | None = None
     why_no_difference: str | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -123,42 +138,46 @@ class Table:
     def markdown(self) -> str:
         """The table in Markdown."""
         grid = [self._header()]
-        for line in self.lines:
-            figures = [str(figure) for figure in line.figures.values()]
-            grid.append(self._labels(line) + figures + self._difference(line))
+        for group in self._groups():
+            for line in group:
+                figures = [str(figure) for figure in line.figures.values()]
+                grid.append(self._labels(line) + figures + self._difference(line))
+            if any(chances := _chances(group[0])):
+                place = self._labels(group[0])[:-3]
+                grid.append([*place, "chance", "", "", *chances, *[""] * self._has_differences()])
         grid = [[_markdown_text(cell) for cell in cells] for cells in grid]
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         grid.insert(1, ["-" * width for width in widths])
         rows = ["| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in grid]
-        return "\n".join([f"## {self.title}", "", *rows, "", self._note("Quoted figures"), ""])
+        note = self._note("Quoted figures", self._titles(), self._has_differences())
+        return "\n".join([f"## {self.title}", "", *rows, "", note, ""])
 
     def latex(self) -> str:
         """For the booktabs package. The best of each column, within a data set and split, is in bold."""
-        header = self._header()
-        label_count = len(self._labels(self.lines[0]))
-        alignment = "l" * label_count + "c" * (len(header) - label_count)
-        note = self._note("Figures in parentheses are quoted, and")
+        titles = {name: _latex_title(title) for name, title in self._titles().items()}
+        note = self._note("Figures in parentheses are quoted, and", titles, with_differences=False)
+        label = "-".join(re.findall(r"[a-z0-9]+", f"{self.title.partition(':')[0]} {self.lines[0].data}".lower()))
+        groups = self._groups()
         rows = [
             r"% Needs \usepackage{booktabs}",
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{_latex_text(f'{self.title}. {note}')}}}",
-            rf"\begin{{tabular}}{{{alignment}}}",
+            rf"\label{{tab:{label}}}",
+            rf"\begin{{tabular}}{{l{'c' * len(titles)}}}",
             r"\toprule",
-            " & ".join(map(_latex_text, header)) + r" \\",
+            " & ".join(map(_latex_text, ["Method", *titles.values()])) + r" \\",
         ]
-        groups: dict[tuple[str, str], list[Line]] = {}
-        for line in self.lines:
-            groups.setdefault((line.data, line.split), []).append(line)
-        for group in groups.values():
+        for group in groups:
             rows.append(r"\midrule")
+            if len(groups) > 1:
+                place = _latex_text(", ".join(filter(None, [group[0].data, group[0].split])))
+                rows.append(rf"\multicolumn{{{len(titles) + 1}}}{{l}}{{\emph{{{place}}}}} \\")
             for line in group:
-                cells = [_latex_text(label) for label in self._labels(line)]
-                for name, figure in line.figures.items():
-                    cells.append(_latex_figure(figure, bold=_is_best(figure, name, group)))
-                for text in self._difference(line):
-                    cells.append(f"${text}$".replace(" ", r"\ ") if line.difference else text)
-                rows.append(" & ".join(cells) + r" \\")
+                cells = [_latex_figure(figure, _is_best(figure, name, group)) for name, figure in line.figures.items()]
+                rows.append(" & ".join([_latex_text(line.name), *cells]) + r" \\")
+            if any(chances := _chances(group[0])):
+                rows.append(" & ".join(["Chance", *chances]) + r" \\")
         return "\n".join([*rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
     def write(self, folder: Path) -> None:
@@ -170,7 +189,7 @@ class Table:
         write_whole(folder / "results.md", self.markdown())
         write_whole(folder / "results.tex", self.latex())
         header = ["data", "split", "method", "runs", "figure", "mean", "standard_error", "quoted", "recipe"]
-        header += ["baseline", "difference", "difference_low", "difference_high"]
+        header += ["baseline", "difference", "difference_low", "difference_high", "chance"]
         rows = []
         for line in self.lines:
             for name, figure in line.figures.items():
@@ -180,8 +199,15 @@ class Table:
                     row += [self.baseline, line.difference.mean, line.difference.low, line.difference.high]
                 else:
                     row += [None] * 4
-                rows.append(row)
+                rows.append([*row, figure.chance])
         write_table(folder / "results.csv", header, rows)
+
+    def _groups(self) -> list[list[Line]]:
+        """The lines of each data set and split."""
+        groups: dict[tuple[str, str], list[Line]] = {}
+        for line in self.lines:
+            groups.setdefault((line.data, line.split), []).append(line)
+        return list(groups.values())
 
     def _has_splits(self) -> bool:
         return any(line.split for line in self.lines)
@@ -220,16 +246,17 @@ class Table:
             return ["baseline"]
         return [str(line.difference or "n/a")]
 
-    def _note(self, quoted_figures: str) -> str:
-        sentences = ["Test split; mean ± standard error over runs."]
+    def _note(self, quoted_figures: str, titles: dict[str, str], with_differences: bool) -> str:
+        counts = sorted({line.runs for line in self.lines})
+        sentences = [f"Test split; mean ± standard error over {' or '.join(map(str, counts))} run(s)."]
+        sentences += dict.fromkeys(note for line in self.lines for note in line.notes)
         if self.world == "open":
             sentences.append("Every pair is a candidate (open world).")
         if self.world == "both":
             sentences.append("Columns marked open have every pair as a candidate; the others are closed world.")
         for name, metric in self.checkpoints.items():
-            title = self._titles()[name]
-            sentences.append(f"The column {title} is from the checkpoint with the best validation {metric}.")
-        if self._has_differences():
+            sentences.append(f"The column {titles[name]} is from the checkpoint with the best validation {metric}.")
+        if with_differences:
             sentences.append(f"Differences are from {self.baseline}, with a 95% paired bootstrap interval over pairs.")
             reasons = [line.why_no_difference for line in self.lines if line.name != self.baseline]
             for reason in dict.fromkeys(filter(None, reasons)):
@@ -244,6 +271,16 @@ class Table:
         if self.sources:
             sentences.append(f"{quoted_figures} were not measured here: {'; '.join(self.sources)}.")
         return " ".join(sentences)
+
+
+def _chances(line: Line) -> list[str]:
+    return ["" if figure.chance is None else f"{figure.chance:.2f}" for figure in line.figures.values()]
+
+
+def _latex_title(title: str) -> str:
+    name = title.removeprefix("open ")
+    words = _LATEX_TITLES.get(name, re.sub(r"[_.]", " ", name).capitalize())
+    return words if name == title else f"{words} (open)"
 
 
 def _markdown_text(text: str) -> str:

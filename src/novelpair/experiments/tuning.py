@@ -5,12 +5,14 @@ The study is one JSON file. Optuna proposes from the trials recorded there, so a
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from novelpair.backbones.preprocessing import feature_spec
-from novelpair.backbones.spec import spec_of
+from novelpair.backbones.choosing import in_int8
+from novelpair.backbones.preprocessing import feature_spec, papers_resize
+from novelpair.backbones.spec import Backbone, spec_of
 from novelpair.compute.devices import reserves_gpu
 from novelpair.compute.executors import run_tasks
 from novelpair.datasets.dataset import Dataset, part_or_all
@@ -110,10 +112,15 @@ def tune(
     added_since = []
     if stored:
         begun = stored["study"]["settings"]
-        base |= _earlier_values(kind, recipe, fixed, begun)
-        for name, old_value in kind.settings_type._before_added.items():
-            if name not in begun and base[name] == old_value:
-                added_since.append(name)
+        added_since = [name for name in kind.settings_type.before_added if name not in begun and name not in fixed]
+        # The study goes on with the settings that it began with. Only the user's own can make it another study.
+        own = {*fixed, *recipe_for(kind, recipe).settings} if recipe and is_file(recipe) else set(fixed)
+        if stored.get("recipe", recipe) == recipe:
+            earlier = kind.settings_type.before_added | begun
+            changed = {name: earlier[name] for name in base.keys() - own if earlier.get(name, base[name]) != base[name]}
+            if changed:
+                log.info("The study goes on with the settings that it began with: %s.", changed)
+            base |= changed
 
     ranges = kind.settings_type.ranges()
     ranges = {name: span for name, span in ranges.items() if name not in fixed and name not in added_since}
@@ -124,10 +131,7 @@ def tune(
     check_seed(seed)
 
     asked = FeatureChoice(backbone, features, precision, device, executor, input_size).under(recipe_for(kind, recipe))
-    choice = asked
-    if stored and stored["study"]["features"]:
-        choice = _at_earlier_size(choice, kind, stored["study"]["features"])
-    shared = _shared(as_dataset(data), choice, kind, seed)
+    shared = _shared(as_dataset(data), asked, kind, seed, stored and stored["study"]["features"])
     study = {
         "method": method,
         "settings": {name: value for name, value in base.items() if name not in added_since},
@@ -142,7 +146,8 @@ def tune(
         history = [Trial(**trial) for trial in stored["trials"]]
 
     def save() -> None:
-        write_record(file, _FORMAT, _VERSION, {"study": study, "trials": [asdict(trial) for trial in history]})
+        content = {"study": study, "recipe": recipe, "trials": [asdict(trial) for trial in history]}
+        write_record(file, _FORMAT, _VERSION, content)
 
     def complete(chosen: list[Trial], seeds: int) -> None:
         tasks = []
@@ -174,39 +179,24 @@ def tune(
     return Tuning(method, base["select"], best.mean_figure(), best_settings, str(folder / "best.toml"), history)
 
 
-def _earlier_values(
-    kind: type[Method], recipe: str | None, fixed: Mapping[str, Any], begun: Mapping[str, Any]
-) -> dict[str, Any]:
-    """What an earlier release gave a study that began with the settings `begun`. The user's own values stand."""
-    source = recipe_for(kind, recipe)
-    users_own = list(fixed)
-    if recipe and is_file(recipe):
-        users_own += source.settings
-
-    earlier = {}
-    for name, value in kind.settings_type._before_added.items():
-        if name not in begun:
-            earlier[name] = value
-    for name, value in kind.settings_type._former_defaults.items():
-        if name not in source.settings and begun.get(name) == value:
-            earlier[name] = value
-    for name, value in source.former.items():
-        if begun.get(name) == value:
-            earlier[name] = value
-    return {name: value for name, value in earlier.items() if name not in users_own}
+def _as_begun(backbone: Backbone, choice: FeatureChoice, data: Dataset, fingerprint: str) -> Backbone:
+    """A study that began with an earlier release's input size or preprocessing goes on with it."""
+    spec = backbone.spec
+    for size, version in product({spec.size, feature_spec(spec.backbone, spec.kind, choice.input_size).size}, (1, 2)):
+        changes = {"size": size, "resize": papers_resize(spec.kind, size), "version": version, "int8_graph": None}
+        earlier = Backbone(spec.model_copy(update=changes))
+        if spec.precision == "int8":
+            earlier = in_int8(earlier, part_or_all(data, "train").paths)
+        if earlier.spec.fingerprint == fingerprint:
+            return earlier
+    return backbone
 
 
-def _at_earlier_size(choice: FeatureChoice, kind: type[Method], fingerprint: str) -> FeatureChoice:
-    """A study that began when the default input size ignored the photos goes on at that size."""
-    earlier = feature_spec(choice.backbone or kind.default_backbone, choice.features or kind.default_features)
-    if choice.input_size is None and earlier.fingerprint == fingerprint:
-        return replace(choice, input_size=earlier.size)
-    return choice
-
-
-def _shared(data: Dataset, choice: FeatureChoice, kind: type[Method], seed: int) -> Shared:
+def _shared(data: Dataset, choice: FeatureChoice, kind: type[Method], seed: int, begun_with: str | None) -> Shared:
     Warnings(data.source).show(*data.problems, *label_problems(data))
     backbone = choice.resolve(data, kind)
+    if backbone and begun_with and begun_with != backbone.spec.fingerprint:
+        backbone = _as_begun(backbone, choice, data, begun_with)
     images = without_test(choice.embed(part_or_all(data, "train", "val"), backbone))
     if not is_judgeable(images.data):
         log.info("%s has no validation split with seen and unseen pairs, so one is made.", data.source)

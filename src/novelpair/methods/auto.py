@@ -70,7 +70,7 @@ class AutoSettings(DescentSettings):
     text: NonNegativeFloat | None = None
     """Weight of the similarity to a text prompt, if the backbone has a text tower. By default, chosen likewise."""
 
-    _before_added: ClassVar = {
+    before_added: ClassVar = {
         "noise": 0.0,
         "ridge": 0.01,
         "text": 0.0,
@@ -79,7 +79,6 @@ class AutoSettings(DescentSettings):
         "heads": 0.0,
         "kernel": False,
     }
-    _former_defaults: ClassVar = {"input_dropout": 0.2}
 
 
 class Auto(Method):
@@ -90,7 +89,7 @@ class Auto(Method):
     default_features = "layers"
     cross_validated = True
     many_fields = True
-    _choices_keep_codes = True
+    choices_keep_codes = True
     association: Tensor
 
     def __init__(self, task: Task, settings: AutoSettings) -> None:
@@ -185,7 +184,7 @@ class Auto(Method):
                 choices.append(choice)
         return choices
 
-    def _choice_rank(self, choice: dict[str, Any]) -> int:
+    def choice_rank(self, choice: dict[str, Any]) -> int:
         """The heads vary less than the composed scores from one set of unseen pairs to the next, so they come first."""
         heads = choice.get("heads"), choice.get("kernel")
         return _HEADS_CHOICES.index(heads) if heads in _HEADS_CHOICES else 0

@@ -153,8 +153,8 @@ class Method(nn.Module):
     cross_validated: ClassVar[bool] = False
     many_fields: ClassVar[bool] = False
     partial_labels: ClassVar[bool] = False
-    _learns_from_photos: ClassVar[bool] = True  # If not, `train` embeds only the held-out photos.
-    _choices_keep_codes: ClassVar[bool] = False  # Whether `encode_images` is the same for every scoring choice.
+    learns_from_photos: ClassVar[bool] = True  # If not, `train` embeds only the held-out photos.
+    choices_keep_codes: ClassVar[bool] = False  # Whether `encode_images` is the same for every scoring choice.
     values_per_score: int = 4
     seen: Tensor
     feature_mean: Tensor
@@ -241,7 +241,7 @@ class Method(nn.Module):
         """
         return []
 
-    def _choice_rank(self, choice: dict[str, Any]) -> int:
+    def choice_rank(self, choice: dict[str, Any]) -> int:
         """A choice of lower rank is taken even if it validates worse than the best, by up to one standard error."""
         return 0
 

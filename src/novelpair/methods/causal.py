@@ -1,6 +1,6 @@
 """Causal: which intervention on attribute and object most likely produced this image?"""
 
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -37,15 +37,6 @@ class CausalSettings(IndependenceSettings):
     batch_size: Annotated[int, Field(ge=2)] = 2048
     patience: PositiveInt = 800
     max_steps: PositiveInt = 2100
-
-    _former_defaults: ClassVar = {
-        "mu": 10.0,
-        "lambda_oh": 2.0,
-        "learning_rate": 1e-3,
-        "batch_size": 256,
-        "patience": 400,
-        "max_steps": 4000,
-    }
 
     @model_validator(mode="after")
     def _alternation_needs_a_fixed_space(self) -> Self:

@@ -43,7 +43,7 @@ class IVRSettings(WordSettings):
     same_start: bool = False
     """Start a label's two classifiers from the same weights, so that the mask reflects only what they learn."""
 
-    _before_added: ClassVar = {"similarity": "cosine", "same_start": False}
+    before_added: ClassVar = {"similarity": "cosine", "same_start": False}
 
     @model_validator(mode="after")
     def _something_is_learnt(self) -> Self:

@@ -23,8 +23,6 @@ class Recipe:
     """The method that a file was tuned for."""
     feature_choice: dict[str, str] = field(default_factory=dict)
     """Those of FEATURE_KEYS that a file was tuned with."""
-    former: dict[str, Any] = field(default_factory=dict)
-    """The values that an earlier release gave this recipe, where they differ."""
 
     def suits(self, kind: type[Method]) -> bool:
         return self.method is None or self.method in _lineage(kind)
@@ -55,7 +53,7 @@ def recipe_for(kind: type[Method], recipe: str | None) -> Recipe:
     if not known:
         raise NovelpairError(f"{kind.name} has no recipes. Leave --recipe out, or choose another method.")
     check_choice("recipe", recipe, known)
-    return Recipe(known[recipe]["settings"], former=known[recipe].get("former", {}))
+    return Recipe(known[recipe]["settings"])
 
 
 def settings_for(kind: type[Method], recipe: str | None, values: Mapping[str, Any] | None) -> Settings:

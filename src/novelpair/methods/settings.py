@@ -57,10 +57,8 @@ class Settings(BaseModel):
     select_balanced: bool = False
     """Average Causal's figures over pairs rather than images."""
 
-    _before_added: ClassVar[dict[str, Any]] = {}
+    before_added: ClassVar[dict[str, Any]] = {}
     """For each setting that came after a release, the value with which the method behaves as it did before."""
-    _former_defaults: ClassVar[dict[str, Any]] = {}
-    """The defaults that a later release changed. A study that began with one goes on with it."""
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

@@ -29,7 +29,7 @@ class TMNSettings(WordSettings):
     word_rate: Literal["main", "gater"] = "main"
     """Whose learning rate the word vectors take. The field's code gives them the main one."""
 
-    _before_added: ClassVar = {"word_rate": "gater"}
+    before_added: ClassVar = {"word_rate": "gater"}
 
 
 class ModuleLayer(nn.Module):

@@ -18,7 +18,7 @@ class ZeroShotSettings(NamedLabelSettings):
     most_prompts: Annotated[int, Field(ge=4)] = 100_000
     """With more pairs than this, only the labels are encoded, and a pair is the sum of its two. That is quicker."""
 
-    _before_added: ClassVar = {"most_prompts": 2000}
+    before_added: ClassVar = {"most_prompts": 2000}
 
 
 class ZeroShot(Method):
@@ -26,7 +26,7 @@ class ZeroShot(Method):
     paper = "Zhai et al. 2023, Sigmoid loss for language image pre-training"
     settings_type = ZeroShotSettings
     default_backbone = "siglip-base"
-    _learns_from_photos = False
+    learns_from_photos = False
     prompts: Tensor
 
     def __init__(self, task: Task, settings: ZeroShotSettings) -> None:

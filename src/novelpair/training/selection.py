@@ -44,7 +44,7 @@ def choose_scoring(fits: Sequence[tuple[Method, Validation]], by_accuracy: bool)
     best = int(np.argmax(figures))
     best_of_rank: dict[int, int] = {}
     for index in np.argsort(np.negative(figures), kind="stable").tolist():
-        best_of_rank.setdefault(first._choice_rank(choices[index]), index)
+        best_of_rank.setdefault(first.choice_rank(choices[index]), index)
     for _, index in sorted(best_of_rank.items()):
         if index == best or not _is_clearly_worse(rankings[index], rankings[best], validations, by_accuracy):
             break
@@ -57,7 +57,7 @@ def _rankings(method: Method, validation: Validation, choices: Sequence[dict[str
     scorer = None
     for choice in choices:
         method.settings = original.model_copy(update=choice)
-        if scorer is None or not method._choices_keep_codes:
+        if scorer is None or not method.choices_keep_codes:
             scorer = scorer_for(method, validation.vectors)
         yield validation.targets.rank(scorer)
     method.settings = original

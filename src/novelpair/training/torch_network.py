@@ -60,7 +60,7 @@ def restore_method(head: TrainedHead, features: FeatureSpec | None) -> Method:
             "or name that file in NOVELPAIR_PLUGINS."
         )
     kind = method_named(head.method)
-    settings = kind.settings_type.parse(kind.settings_type._before_added | head.settings)
+    settings = kind.settings_type.parse(kind.settings_type.before_added | head.settings)
     with torch.random.fork_rng(devices=[]):
         task = Task(head.vocabulary, torch.tensor(head.seen), head.feature_size, features, head.schema.others)
         method = kind(task, settings)

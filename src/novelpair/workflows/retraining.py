@@ -11,7 +11,6 @@ from novelpair.backbones.spec import spec_of
 from novelpair.datasets.dataset import Dataset, split_names
 from novelpair.inference.summary import Change
 from novelpair.methods.auto import Auto
-from novelpair.methods.registry import method_named
 from novelpair.model import Model
 from novelpair.progress import log
 from novelpair.training.before_after import Cells, field_changes, hold_out, right_cells, without_cells
@@ -28,10 +27,8 @@ def settings_of(model: Model) -> dict[str, Any]:
     head = model._head
     if head.lineage.settings is not None:
         return head.lineage.settings
-    kind = method_named(head.method).settings_type
     left_out = ("blend", "text") if head.method == Auto.name else ()
-    kept = {name: value for name, value in head.settings.items() if name not in left_out}
-    return {name: value for name, value in kept.items() if (name, value) not in kind._former_defaults.items()}
+    return {name: value for name, value in head.settings.items() if name not in left_out}
 
 
 def has_same_features(previous: Model, choice: FeatureChoice) -> bool:

@@ -129,7 +129,7 @@ def train(
     if not (kind.many_fields or kind.partial_labels):
         warnings.show(*blank_pair_problems(rows, f"{kind.name} needs both labels"))
         rows = rows.take(is_complete(rows.labels))
-    skips_photos = chosen_backbone is not None and not kind._learns_from_photos
+    skips_photos = chosen_backbone is not None and not kind.learns_from_photos
     images = with_digests_only(rows) if skips_photos else choice.embed(rows, chosen_backbone)
     warnings.show(*images.data.problems, *duplicate_problems(images.data, images.digests))
     warnings.show(*(problem for problem in label_problems(images.data) if problem.kind in FATAL))

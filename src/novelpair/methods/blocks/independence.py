@@ -33,7 +33,7 @@ class IndependenceSettings(TrainedSettings):
     object_learning_rate: PositiveFloat | None = None
     """For the second stage of alternating training; by default, learning_rate."""
 
-    _before_added: ClassVar = {"object_learning_rate": None, "attribute_independence": True}
+    before_added: ClassVar = {"object_learning_rate": None, "attribute_independence": True}
 
 
 class IndependentEncoders(Method):
