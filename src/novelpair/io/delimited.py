@@ -3,8 +3,11 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 from novelpair.errors import NovelpairError
 from novelpair.io.grids import Grid, Values
@@ -18,24 +21,48 @@ def delimited_grids(path: Path, text: str) -> list[Grid]:
     csv.field_size_limit(_LONGEST_CELL)
     declared = re.match(r'"?sep=([^"\r\n])', text, re.IGNORECASE)
     delimiters = declared[1] if declared else ",;\t|"
-    lines = list(io.StringIO(text, newline=""))
-    return [_Delimited(path, lines, delimiter) for delimiter in delimiters]
+    # Where rows end in a line feed, a lone carriage return is part of a cell.
+    first_end = re.search(r"\r\n?|\n", text)
+    lines = list(io.StringIO(text, newline="" if first_end and first_end[0] == "\r" else "\n"))
+    return [Delimited(path, lines, delimiter) for delimiter in delimiters]
 
 
-class _Delimited(Grid):
+class Delimited(Grid):
     """Quotation marks quote, except where that fails or would join what are plainly separate rows or cells."""
 
     delimiter: str
 
     def __init__(self, path: Path, lines: list[str], delimiter: str) -> None:
-        super().__init__(self._records())
+        super().__init__(self._records)
         self._path = path
         self._lines = lines
         self.delimiter = delimiter
-        self.suffix = path.suffix.lower()
-        self.line_end = "\r\n" if any(line.endswith("\r\n") for line in lines) else "\n"
+        self._line_spans: dict[int, tuple[int, int]] = {}
         mark = re.escape(delimiter)
-        self._cell = re.compile(rf' *"((?:[^"]++|"")*+)" *(?={mark}|$)|[^{mark}]*')
+        self._cell = re.compile(rf' *"((?:[^"]++|"")*+)" *(?={mark}|\Z)|[^{mark}]*')
+
+    def text(self, value: Any) -> str:
+        return super().text(value).replace("\0", "")
+
+    def source_of(self, number: int) -> tuple[int, list[str]]:
+        """Where a row starts in the text, and its cells as they are written there, quotation marks and all."""
+        start, stop = self._line_spans[number]
+        record = "".join(self._lines[start:stop]).rstrip("\r\n")
+        plain = record.split(self.delimiter)
+        cells = plain if len(plain) == len(self.rows[number]) else [found[0] for found in self._matches(record)]
+        return self._line_starts[start], cells
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return list(accumulate(map(len, self._lines), initial=0))
+
+    def _matches(self, record: str) -> Iterator[re.Match[str]]:
+        position = 0
+        while position <= len(record):
+            found = self._cell.match(record, position)
+            assert found is not None  # The pattern also matches an empty cell.
+            yield found
+            position = found.end() + 1
 
     def _records(self) -> Values:
         start = 0
@@ -43,6 +70,7 @@ class _Delimited(Grid):
         while start < len(self._lines):
             number += 1
             cells, line_count = self._record(start, number)
+            self._line_spans[number] = start, start + line_count
             yield number, cells
             start += line_count
 
@@ -80,14 +108,7 @@ class _Delimited(Grid):
         line = line.rstrip("\r\n")
         if self.delimiter not in ",;" and self._is_full(line):
             return line.split(self.delimiter)
-        cells = []
-        position = 0
-        while position <= len(line):
-            found = self._cell.match(line, position)
-            assert found is not None  # The pattern also matches an empty cell.
-            cells.append(found[0] if found[1] is None else found[1].replace('""', '"'))
-            position = found.end() + 1
-        return cells
+        return [found[0] if found[1] is None else found[1].replace('""', '"') for found in self._matches(line)]
 
     def _are_rows(self, lines: list[str]) -> bool:
         """Whether lines that two quotation marks join are rows of their own, rather than one cell's text."""

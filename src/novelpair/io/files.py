@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -59,6 +60,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
             yield temporary
             with open(temporary, "rb+") as file:
                 os.fsync(file.fileno())
+            if path.exists():
+                shutil.copymode(path, temporary)
             os.replace(temporary, path)
     except OSError as error:
         raise NovelpairError(
@@ -119,3 +122,10 @@ def write_whole(path: PathLike, content: str | bytes) -> None:
 def encodable(text: str) -> str:
     """Escape the bytes of a file name that are not UTF-8, so that the text can be written anywhere."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def relative_path(file: str, folder: str) -> str:
+    try:
+        return Path(os.path.relpath(file, folder)).as_posix()
+    except ValueError:  # another drive
+        return file

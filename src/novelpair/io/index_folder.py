@@ -7,7 +7,7 @@ from novelpair.io.records import is_marked
 
 MARKER = "index.json"
 FORMAT = "novelpair-index"
-VERSION = 1
+VERSION = 2
 DATABASE = "index.sqlite"
 
 

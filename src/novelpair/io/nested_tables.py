@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from novelpair.errors import NovelpairError, first_line
 from novelpair.io.cells import embedded
-from novelpair.io.grids import Grid, Values
+from novelpair.io.grids import Grid, Values, grid_of
 
 _Records = list[tuple[int, dict[str, Any]]]
 """Each with its row number."""
@@ -23,15 +25,15 @@ def json_grids(path: Path, text: str) -> Iterator[Grid]:
         opening = text.lstrip().partition("\n")[0].strip()
         if opening.startswith("[") or opening == "{":
             raise NovelpairError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
-        yield Grid(_values(_json_lines(path, text)))
+        yield grid_of(_values(_json_lines(path, text)))
         return
     if isinstance(document, list):
-        yield Grid(_values(_array(path, document)))
+        yield grid_of(_values(_array(path, document)))
         return
-    yield Grid(_values([(1, document)]))
+    yield grid_of(_values([(1, document)]))
     arrays = [key for key, value in document.items() if _is_list_of_records(value)]
     for key in arrays:
-        grid = Grid(_values(_array(path, document[key])))
+        grid = grid_of(_values(_array(path, document[key])))
         others = [f'"{other}"' for other in arrays if other != key]
         if others:
             grid.notes.append(f'Read the list "{key}", and passed over {", ".join(others)}.')
@@ -74,14 +76,30 @@ def parquet_grid(path: Path, content: bytes) -> Grid:
 
     try:
         frame = polars.read_parquet(io.BytesIO(content))
-        rows = frame.fill_nan(None).to_dicts()
     except (polars.exceptions.PolarsError, polars.exceptions.PanicException) as error:
         raise NovelpairError(f"{path} is not a readable Parquet file ({first_line(error)}).") from None
+    return frame_grid(frame)
+
+
+def is_frame(source: object) -> bool:
+    return hasattr(source, "columns") and (hasattr(source, "iloc") or hasattr(source, "to_dicts"))
+
+
+def frame_grid(frame: Any) -> Grid:
+    """Of a pandas or polars DataFrame. Its rows are numbered from 1."""
+    if len(set(frame.columns)) < len(frame.columns):
+        raise NovelpairError("The DataFrame has two columns with one name. Rename one of them.")
+    if hasattr(frame, "iloc"):
+        # pandas makes floats of whole numbers that have a blank among them.
+        plain = frame.convert_dtypes(convert_string=False).astype(object)
+        rows = plain.where(plain.notna(), None).to_dict("records")
+    else:
+        rows = frame.fill_nan(None).to_dicts()
     records = []
     for number, row in enumerate(rows, 1):
-        record = {column: _with_files(value, f"{column}-{number}") for column, value in row.items()}
+        record = {str(column): _with_files(value, f"{column}-{number}") for column, value in row.items()}
         records.append((number, record))
-    grid = Grid(_values(records, tuple(frame.columns)))
+    grid = grid_of(_values(records, tuple(map(str, frame.columns))))
     grid.frame = frame
     return grid
 
@@ -90,7 +108,7 @@ def _with_files(value: Any, name: str) -> Any:
     """A photo is stored as bytes, or as a record of bytes and path. Bytes without a zero among them are text."""
     if isinstance(value, bytes) and b"\0" in value:
         return embedded(name, value)
-    if isinstance(value, list):
+    if isinstance(value, list | tuple | np.ndarray):
         return [_with_files(item, f"{name}-{place}") for place, item in enumerate(value, 1)]
     if not isinstance(value, dict):
         return value

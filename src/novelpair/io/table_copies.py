@@ -1,80 +1,95 @@
-"""Writes a user's table again, in any format, with some cells set and some columns added."""
+"""Writes a user's table with some cells set and some columns added: by editing it, or else in another format."""
 
+import codecs
 import csv
 import datetime
+import io
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from novelpair.errors import NovelpairError
 from novelpair.io.cells import cell_text
+from novelpair.io.delimited import Delimited
+from novelpair.io.edits import Edits, as_text_cell
 from novelpair.io.files import replacing
 from novelpair.io.grids import Grid
-from novelpair.io.table_writing import inert, write_frame, write_workbook
-from novelpair.io.workbook_editing import write_edited_workbook
+from novelpair.io.table_writing import write_frame, write_workbook
+from novelpair.io.text_editing import edited_text
 from novelpair.progress import log
 
 if TYPE_CHECKING:
     import polars
 
-COPY_SUFFIXES = ".csv", ".tsv", ".xlsx", ".parquet"
+COPY_SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet"
 _EXACT_IN_EXCEL = 10**15
 
 
-@dataclass(frozen=True)
-class Edits:
-    """What to change in a table.
-
-    Attributes:
-        header_row: The number of the header's row.
-        width: How many columns the header has.
-        added: The headers of the new columns, whose indices start at `width`.
-        cells: The new values, by row number and column index.
-    """
-
-    header_row: int
-    width: int
-    added: list[str]
-    cells: dict[int, dict[int, Any]]
-
-    def with_header(self) -> dict[int, dict[int, Any]]:
-        return {self.header_row: dict(enumerate(self.added, self.width)), **self.cells}
-
-
-def write_copy(out: Path, original: Grid, edits: Edits) -> None:
+def write_copy(out: Path, source: Path, original: Grid, edits: Edits) -> None:
     suffix = out.suffix.lower()
+    is_workbook = hasattr(original, "part")
+    has_macros = is_workbook and source.suffix.lower() == ".xlsm"
+    if suffix in (".xlsx", ".xlsm") and has_macros != (suffix == ".xlsm"):
+        raise NovelpairError(
+            f"An .xlsm workbook is written as .xlsm, and no other table is. Give {out} another suffix."
+        )
+    fits_text = suffix in (source.suffix.lower(), ".txt", ".tsv" if original.delimiter == "\t" else ".csv")
     with replacing(out) as temporary:
-        if suffix == ".xlsx" and original.sheet is not None:
-            write_edited_workbook(temporary, original.content, original.sheet, edits.width, edits.with_header())
-        elif suffix == ".xlsx":
-            rows = ([_workbook_cell(cell) for cell in row] for _, row in _edited_rows(original, edits))
-            write_workbook(temporary, next(rows), rows)
-        elif suffix == ".parquet" and original.frame is not None:
-            write_frame(temporary, _edited_frame(original.frame, original.rows, edits))
-        elif suffix == ".parquet":
-            write_frame(temporary, _new_frame(original, edits))
+        if is_workbook and suffix in (".xlsx", ".xlsm"):
+            from novelpair.io.workbook_editing import write_edited_workbook
+
+            write_edited_workbook(temporary, original, edits)
+        elif isinstance(original, Delimited) and fits_text:
+            temporary.write_bytes(edited_text(source, original, edits))
+        elif suffix == ".parquet" and hasattr(original.frame, "to_dicts"):
+            write_frame(temporary, edited_frame(original, edits), _parquet_metadata(original.content))
         else:
-            _write_text(temporary, original, edits)
+            _convert(temporary, original, edits)
+            if original.delimiter is None and original.frame is None:
+                log.warning("%s has the cells' values only: no formulas, formatting, pictures or other sheets.", out)
+
+
+def _convert(path: Path, original: Grid, edits: Edits) -> None:
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        write_frame(path, _new_frame(original, edits))
+    elif suffix == ".xlsx":
+        typed = ([_workbook_cell(cell) for cell in row] for _, row in _edited_rows(original, edits))
+        write_workbook(path, next(typed), typed)
+    else:
+        # Excel needs the mark to read the copy as it read the original.
+        is_plain = original.encoding == "utf_8" and not original.content.startswith(codecs.BOM_UTF8)
+        with open(
+            path, "w", newline="", encoding="utf-8" if is_plain else "utf-8-sig", errors="backslashreplace"
+        ) as file:
+            writer = csv.writer(file, delimiter="," if suffix == ".csv" else "\t")
+            writer.writerows(map(original.text, row) for _, row in _edited_rows(original, edits, as_text=True))
+
+
+def _parquet_metadata(content: bytes) -> dict[str, str]:
+    import polars
+
+    found = polars.read_parquet_metadata(io.BytesIO(content)) if content else {}
+    return {key: value for key, value in found.items() if key != "ARROW:schema"}  # That one describes the old columns.
 
 
 def _edited_rows(original: Grid, edits: Edits, as_text: bool = False) -> Iterator[tuple[int, list[Any]]]:
     """Cells beyond the header move to the right of the new columns, so an over-long row can still be told."""
-    changes = edits.with_header()
-    header_length = len(original.rows[edits.header_row])
+    header_length = len(original.rows[original.header_row])
     for number, cells in original.rows.items():
         if _is_delimiter_line(original, number):
             continue
-        if number not in changes:
+        if number not in edits.cells:
             yield number, cells
             continue
         beyond = cells[edits.width :]
         if len(cells) <= header_length and not any(map(cell_text, beyond)):
             beyond = []
         row = cells[: edits.width]
-        row += [None] * (edits.width + len(edits.added) - len(row))
-        for index, value in changes[number].items():
-            row[index] = inert(value) if as_text else value
+        row += [None] * (edits.width + edits.added - len(row))
+        for index, value in edits.cells[number].items():
+            row[index] = as_text_cell(value) if as_text else value
         yield number, row + beyond
 
 
@@ -83,18 +98,6 @@ def _is_delimiter_line(original: Grid, number: int) -> bool:
     if original.delimiter is None or number != 1:
         return False
     return original.delimiter.join(original.rows[1]).lower().startswith("sep=")
-
-
-def _write_text(path: Path, original: Grid, edits: Edits) -> None:
-    delimiter = "\t" if path.suffix.lower() == ".tsv" else original.delimiter or ","
-    if delimiter == "\t" and path.suffix.lower() == ".csv" and original.suffix != ".csv":
-        delimiter = ","
-    with open(path, "w", newline="", encoding=original.encoding, errors="backslashreplace") as file:
-        if _is_delimiter_line(original, 1):
-            file.write(f"sep={delimiter}{original.line_end}")
-        writer = csv.writer(file, delimiter=delimiter, lineterminator=original.line_end)
-        for _, row in _edited_rows(original, edits, as_text=True):
-            writer.writerow(map(cell_text, row))
 
 
 def _workbook_cell(value: Any) -> Any:
@@ -108,20 +111,44 @@ def _workbook_cell(value: Any) -> Any:
     return str(cell_text(value)) or None
 
 
-def _edited_frame(frame: "polars.DataFrame", rows: dict[int, list[Any]], edits: Edits) -> "polars.DataFrame":
-    """A key inside a record, such as style.colour, becomes a column of that name if it is changed."""
-    import polars
+def edited_frame(original: Grid, edits: Edits) -> Any:
+    """Of the same library. A key inside a record, such as style.colour, becomes a column if it is changed."""
+    frame = original.frame
+    is_pandas = hasattr(frame, "iloc")
+    own_columns = list(frame.columns)
+    header = dict(enumerate(original.rows[0][: edits.width])) | edits.cells.get(0, {})
+    columns = {}
+    for index, name in header.items():
+        changes = {number - 1: row[index] for number, row in edits.cells.items() if number and index in row}
+        if changes and index < len(own_columns):
+            name = own_columns[index]
+            columns[name] = (_edited_pandas_series if is_pandas else _edited_series)(frame[name], changes)
+        elif changes or index >= edits.width:
+            kept = [original.rows[row + 1][index] if index < edits.width else None for row in range(len(frame))]
+            values = [changes.get(row, value) for row, value in enumerate(kept)]
+            columns[name] = values if is_pandas else _series(name, values)
+    if not is_pandas:
+        return frame.with_columns(list(columns.values()))
+    frame = frame.copy()
+    for name, column in columns.items():
+        frame[name] = getattr(column, "array", column)
+    return frame
 
-    columns = frame.get_columns()
-    for index, name in enumerate([*rows[0][: edits.width], *edits.added]):
-        changes = {number - 1: row[index] for number, row in edits.cells.items() if index in row}
-        if index >= edits.width:
-            columns.append(_series(name, [changes.get(row) for row in range(len(frame))]))
-        elif changes and index >= frame.width:
-            columns.append(_series(name, [changes.get(row, rows[row + 1][index]) for row in range(len(frame))]))
-        elif changes:
-            columns[index] = _edited_series(columns[index], changes)
-    return polars.DataFrame(columns)
+
+def _edited_pandas_series(column: Any, changes: dict[int, Any]) -> Any:
+    """The column keeps its type, unless that cannot hold the new values."""
+    column = column.copy()
+    if column.dtype == "category":
+        new = [
+            value
+            for value in dict.fromkeys(changes.values())
+            if value is not None and value not in column.cat.categories
+        ]
+        column = column.cat.add_categories(new)
+    elif column.dtype.kind in "biuf" and any(isinstance(value, str) for value in changes.values()):
+        column = column.astype(object)
+    column.iloc[list(changes)] = list(changes.values())
+    return column
 
 
 def _edited_series(column: "polars.Series", changes: dict[int, Any]) -> "polars.Series":
@@ -148,7 +175,7 @@ def _new_frame(original: Grid, edits: Edits) -> "polars.DataFrame":
 
     rows = []
     for number, row in _edited_rows(original, edits):
-        if number >= edits.header_row:
+        if number >= original.header_row:
             rows.append(row)
         elif any(row):
             log.warning("Row %d is above the header, and Parquet has no place for it.", number)

@@ -7,7 +7,6 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from novelpair.errors import NovelpairError, first_line
@@ -19,6 +18,8 @@ from novelpair.io.workbooks import sheet_grids
 SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson"})
 
 _LARGEST_UNPACKED = 2**30
+_MOST_GROWTH = 100  # Real tables unpack to 5 to 30 times their size.
+_ALWAYS_UNPACKED = 2**21
 _SAVE_AS = "Save it as CSV (UTF-8), xlsx, JSON or Parquet."
 _UNPACK = "Unpack it, and give the table or the folder inside."
 _WORKBOOK_STARTS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -36,41 +37,44 @@ _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", 
 _ENCODING_NAMES = {"cp1252": "Windows-1252", "cp1251": "Windows-1251", "cp932": "Shift-JIS", "gb18030": "GB18030"}
 
 
-@dataclass(frozen=True)
-class TableOptions:
-    """What the user said about a file: the encoding of its text, or which sheet of a workbook to read."""
-
-    encoding: str | None = None
-    sheet_name: str | None = None
-
-
-def readings(path: Path, options: TableOptions | None = None) -> Iterator[Grid]:
+def readings(path: Path, encoding: str | None = None, sheet_name: str | None = None) -> Iterator[Grid]:
     """Each way to read the file: one for each sheet, or for each delimiter. The header decides among them."""
-    options = options or TableOptions()
     content = _unpacked(path, path.read_bytes())
     if not content.strip():
         raise NovelpairError(f"{path} is empty.")
     _refuse_other_formats(path, content)
     if content.startswith(_WORKBOOK_STARTS):
-        yield from sheet_grids(path, content, options.sheet_name)
-    elif options.sheet_name is not None:
+        yield from sheet_grids(path, content, sheet_name)
+    elif sheet_name is not None:
         raise NovelpairError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet-name.")
     elif content.startswith(b"PAR1"):
-        yield parquet_grid(path, content)
+        grid = parquet_grid(path, content)
+        grid.content = content
+        yield grid
     else:
-        yield from _text_grids(path, content, options.encoding)
+        yield from _text_grids(path, content, encoding)
 
 
 def _unpacked(path: Path, content: bytes) -> bytes:
     if not content.startswith(b"\x1f\x8b"):
         return content
     try:
-        unpacked = gzip.GzipFile(fileobj=io.BytesIO(content)).read(_LARGEST_UNPACKED + 1)
+        unpacked = gzip.GzipFile(fileobj=io.BytesIO(content)).read(_room(content) + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise NovelpairError(f"{path} is a damaged gzip file ({first_line(error)}). Fetch it again.") from None
-    if len(unpacked) > _LARGEST_UNPACKED:
-        raise NovelpairError(f"{path} holds more than the limit of 1 GiB for a gzipped table. Unpack it first.")
+    _check_unpacked_size(path, content, len(unpacked))
     return unpacked
+
+
+def _room(packed: bytes) -> int:
+    return min(_LARGEST_UNPACKED, max(_ALWAYS_UNPACKED, _MOST_GROWTH * len(packed)))
+
+
+def _check_unpacked_size(path: Path, packed: bytes, size: int) -> None:
+    if size > _room(packed):
+        raise NovelpairError(
+            f"{path} unpacks to more than the limit of 1 GiB, or of {_MOST_GROWTH} times its size. Give a plain CSV."
+        )
 
 
 def _refuse_other_formats(path: Path, content: bytes) -> None:
@@ -80,13 +84,14 @@ def _refuse_other_formats(path: Path, content: bytes) -> None:
     if not content.startswith(b"PK"):
         return
     try:
-        names = zipfile.ZipFile(io.BytesIO(content)).namelist()
+        sizes = {part.filename: part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()}
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
         return
-    if "Index/Document.iwa" in names:
+    if "Index/Document.iwa" in sizes:
         raise NovelpairError(f"{path} is an Apple Numbers document. Export it as xlsx or CSV.")
-    if "content.xml" not in names and not any(name.lower().startswith(("xl/", "xl\\")) for name in names):
+    if "content.xml" not in sizes and not any(name.lower().startswith(("xl/", "xl\\")) for name in sizes):
         raise NovelpairError(f"{path} is a zip archive. {_UNPACK}")
+    _check_unpacked_size(path, content, sum(size for name, size in sizes.items() if name.endswith(".xml")))
 
 
 def _refuse_markup(path: Path, text: str) -> None:
@@ -105,9 +110,9 @@ def _text_grids(path: Path, content: bytes, encoding: str | None) -> Iterator[Gr
     text, taken = _decoded(path, content, encoding)
     _refuse_markup(path, text)
     is_json = re.match(r'\s*(\{\s*["}]|\[\s*([{\]]|\[\s*"))', text)
-    for grid in json_grids(path, text) if is_json else delimited_grids(path, text):
-        if taken != "utf_8" or content.startswith(codecs.BOM_UTF8):
-            grid.encoding = "utf-8-sig"  # Excel needs the mark to read a copy as it read the original.
+    for grid in json_grids(path, text.replace("\0", "")) if is_json else delimited_grids(path, text):
+        grid.content = content
+        grid.encoding = taken
         if encoding is None and taken in _ENCODING_NAMES:
             note = (
                 f"The text is not UTF-8, and was read as {_ENCODING_NAMES[taken]} ({taken}). "
@@ -119,7 +124,7 @@ def _text_grids(path: Path, content: bytes, encoding: str | None) -> Iterator[Gr
 
 
 def decode_text(path: Path, content: bytes) -> str:
-    return _decoded(path, content, None)[0]
+    return _decoded(path, content, None)[0].replace("\0", "")
 
 
 def _decoded(path: Path, content: bytes, encoding: str | None) -> tuple[str, str]:
@@ -135,8 +140,7 @@ def _decoded(path: Path, content: bytes, encoding: str | None) -> tuple[str, str
         raise NovelpairError(f"{path} is not {encoding} text. Give another --encoding, or leave it out.") from None
     if _has_many_zeros(text.encode(errors="replace")):
         raise NovelpairError(f"{path} is not a table in a known format, or is not {encoding} text. {_SAVE_AS}")
-    text = text.replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
-    return text, codecs.lookup(encoding).name.replace("-", "_")
+    return text.lstrip("\ufeff").rstrip("\x1a"), codecs.lookup(encoding).name.replace("-", "_")
 
 
 def _has_many_zeros(content: bytes) -> bool:
@@ -145,8 +149,15 @@ def _has_many_zeros(content: bytes) -> bool:
 
 
 def _encoding_of(path: Path, content: bytes) -> str:
-    if not _has_many_zeros(content) and content.decode(errors="ignore").encode() == content:
+    text = content.decode(errors="surrogateescape")
+    broken = [found.start() for found in re.finditer("[\udc80-\udcff]", text)]
+    if not _has_many_zeros(content) and not broken:
         return "utf-8"
+    if broken and len(re.findall("[^\0-\x7f]", text)) > 2 * len(broken):  # Most of it is UTF-8.
+        line = text.count("\n", 0, broken[0]) + 1
+        raise NovelpairError(
+            f"{path}, row {line}: a byte is not UTF-8, as the rest is. Retype that cell, or see --encoding."
+        )
     import charset_normalizer
 
     # A table is no prose, so no candidate is dropped for looking untidy.

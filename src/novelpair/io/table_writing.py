@@ -56,10 +56,10 @@ def _write_parquet(path: Path, header: Sequence[str], rows: Rows) -> None:
     write_frame(path, polars.DataFrame(cells, schema=list(header), orient="row", infer_schema_length=None))
 
 
-def write_frame(path: Path, frame: "polars.DataFrame") -> None:
+def write_frame(path: Path, frame: "polars.DataFrame", metadata: dict[str, str] | None = None) -> None:
     """As Parquet. Python writes the bytes, so that a full disk raises OSError."""
     content = io.BytesIO()
-    frame.write_parquet(content)
+    frame.write_parquet(content, metadata=metadata)
     path.write_bytes(content.getbuffer())
 
 

@@ -1,87 +1,137 @@
-"""Sets some cells in a copy of a workbook, which keeps its formatting, formulas and other sheets."""
+"""Sets some cells of a workbook. Only the parts that must change are touched, and the others are copied."""
 
-import datetime
 import io
+import posixpath
 import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
 
-from novelpair.errors import NovelpairError, first_line
+from lxml import etree
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
+from openpyxl.utils.cell import column_index_from_string, get_column_letter, range_boundaries
+
+from novelpair.errors import NovelpairError
+from novelpair.io.edits import Edits
+from novelpair.io.stale_formulas import drop_stale_results
 
 _MOST_COLUMNS = 16_384
-_FORMULA_CELL = re.compile(r'<c r="(\w+)"([^>]*)>(<f[^>]*/>|<f[^>]*>[^<]*</f>)<v\s*(?:/>|></v>)')
+_AFTER_CALCULATION = ("oleSize", "customWorkbookViews", "pivotCaches", "smartTagPr", "webPublishing", "extLst")
+
+Element = Any
 
 
-def write_edited_workbook(
-    path: Path, content: bytes, sheet_name: str, width: int, changes: Mapping[int, Mapping[int, Any]]
-) -> None:
-    """`changes` are by row number and column index. Columns from `width` on go to the right of the table."""
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+def write_edited_workbook(path: Path, sheet: Any, edits: Edits) -> None:
+    """`sheet` is an `XlsxSheet`. New columns go to the right of all that it has."""
+    shift = max(sheet.last_column, edits.width) - edits.width
+    if edits.added and edits.width + shift + edits.added > _MOST_COLUMNS:
+        raise NovelpairError(f'The sheet "{sheet.sheet}" has no room on its right. Clear its last columns.')
+    changes = {
+        number: {index + 1 + shift * (index >= edits.width): value for index, value in row.items()}
+        for number, row in edits.cells.items()
+    }
+    with zipfile.ZipFile(io.BytesIO(sheet.content)) as source, zipfile.ZipFile(path, "w") as target:
+        changed = {sheet.part: _parsed(source, sheet.part)}
+        _set_cells(changed[sheet.part], changes)
+        if edits.added:
+            names = changes[sheet.header_row]
+            changed |= _widened_tables(source, sheet.part, sheet.header_row, names)
 
-    from novelpair.io.xlsx_sheets import WIDEST_GAP, last_column
-
-    workbook = _open(content, values_only=False)
-    sheet = workbook[sheet_name]
-    # `iter_rows` would make every empty cell up to the farthest one.
-    used = [column for (_, column), cell in sheet._cells.items() if cell.value is not None]
-    merged = [cells.max_col for cells in sheet.merged_cells.ranges]
-    added = max(max(row, default=0) for row in changes.values()) + 1 - width
-    shift = last_column(sorted({*used, *merged}), width, WIDEST_GAP + max(added, 0)) - width
-    for number, row in changes.items():
-        for index, value in row.items():
-            column = index + 1 + (shift if index >= width else 0)
-            if column > _MOST_COLUMNS:
-                raise NovelpairError(f'The sheet "{sheet_name}" has no room on its right. Clear its last columns.')
-            cell = sheet.cell(number, column)
-            if isinstance(value, str):
-                cell.value = ILLEGAL_CHARACTERS_RE.sub(" ", value)
-                cell.data_type = "s"  # Text, even if it starts with "=".
+        with_formulas = {}
+        for other in sheet.workbook.worksheets:
+            part = other._worksheet_path
+            if re.search(rb"<(\w+:)?f[ >]", source.read(part)):
+                with_formulas[other.title] = part, changed[part] if part in changed else _parsed(source, part)
+        written = {(number, column) for number, row in changes.items() for column in row}
+        stale = drop_stale_results({title: root for title, (_, root) in with_formulas.items()}, sheet.sheet, written)
+        if stale:
+            changed |= dict(with_formulas[title] for title in stale)
+            changed["xl/workbook.xml"] = _recalculating(_parsed(source, "xl/workbook.xml"))
+        for part in source.infolist():
+            if part.filename in changed:
+                target.writestr(part, etree.tostring(changed[part.filename], encoding="UTF-8", standalone=True))
             else:
-                cell.value = value
-    saved = io.BytesIO()
-    workbook.save(saved)
-
-    results = _open(content, values_only=True)
-    sheet_of_part = {sheet.path.lstrip("/"): results[sheet.title] for sheet in workbook.worksheets}
-    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as target:
-        for name in source.namelist():
-            part = source.read(name)
-            if name in sheet_of_part:
-                part = _with_results(part.decode(), sheet_of_part[name]).encode()
-            target.writestr(name, part)
+                target.writestr(part, source.read(part.filename))
 
 
-def _open(content: bytes, *, values_only: bool) -> Any:
-    """With `values_only`, a formula's cell holds its last result."""
-    import openpyxl
-
-    try:
-        return openpyxl.load_workbook(io.BytesIO(content), data_only=values_only, rich_text=not values_only)
-    except Exception as error:  # openpyxl has no error class of its own for a damaged file.
-        raise NovelpairError(
-            f"The workbook cannot be copied ({first_line(error)}). Write a .csv file instead."
-        ) from None
+def _parsed(archive: zipfile.ZipFile, part: str) -> Element:
+    return etree.fromstring(archive.read(part), etree.XMLParser(resolve_entities=False))
 
 
-def _with_results(xml: str, results: Any) -> str:
-    """openpyxl saves a formula without its last result, so a program that does not calculate would read a blank."""
-    from openpyxl.utils.datetime import to_excel
+def _child(parent: Element, name: str, **attributes: str) -> Element:
+    return etree.SubElement(parent, f"{{{etree.QName(parent).namespace}}}{name}", attributes)
 
-    def restored(found: re.Match[str]) -> str:
-        place, attributes, formula = found.groups()
-        cell = results[place]
-        value = cell.value
-        if value is None:
-            return found[0]
-        kind = {"s": "str", "d": "n"}.get(cell.data_type, cell.data_type)
-        if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-            value = to_excel(value, results.parent.epoch)
-        if isinstance(value, bool):
-            value = int(value)
-        attributes = re.sub(r' t="\w+"', "", attributes)
-        return f'<c r="{place}"{attributes} t="{kind}">{formula}<v>{escape(str(value))}</v>'
 
-    return _FORMULA_CELL.sub(restored, xml)
+def _set_cells(root: Element, changes: dict[int, dict[int, Any]]) -> None:
+    """Rows and cells need not state their places, in which case they follow on."""
+    number = 0
+    for row in root.iterfind("{*}sheetData/{*}row"):
+        number = int(row.get("r", number + 1))
+        if not changes.get(number):
+            continue
+        row.attrib.pop("spans", None)
+        cells = {}
+        column = 0
+        for cell in row.iterfind("{*}c"):
+            column = column_index_from_string(cell.get("r").rstrip("0123456789")) if cell.get("r") else column + 1
+            cells[column] = cell
+        for column, value in changes[number].items():
+            if column not in cells:
+                cells[column] = _child(row, "c")
+            _set_value(cells[column], value)
+        for place, column in enumerate(sorted(cells)):
+            cells[column].set("r", f"{get_column_letter(column)}{number}")
+            row.insert(place, cells[column])
+    for dimension in root.iterfind("{*}dimension"):
+        dimension.set("ref", _reaching(dimension.get("ref"), (column for row in changes.values() for column in row)))
+
+
+def _set_value(cell: Element, value: Any) -> None:
+    """The cell keeps its style. Text stays text, even if it starts with "="."""
+    cell[:] = []
+    cell.attrib.pop("t", None)
+    if isinstance(value, bool):
+        cell.set("t", "b")
+    if isinstance(value, int | float):
+        _child(cell, "v").text = repr(+value)
+    elif value is not None:
+        cell.set("t", "inlineStr")
+        text = _child(_child(cell, "is"), "t")
+        text.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
+        text.text = re.sub(r"_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", ILLEGAL_CHARACTERS_RE.sub(" ", str(value)))
+
+
+def _reaching(area: str, columns: Iterable[int]) -> str:
+    left, top, right, bottom = range_boundaries(area)
+    return f"{get_column_letter(left or 1)}{top}:{get_column_letter(max(right or 1, *columns, 1))}{bottom}"
+
+
+def _widened_tables(archive: zipfile.ZipFile, part: str, header_row: int, names: dict[int, str]) -> dict[str, Element]:
+    """New columns join the Excel Table that they adjoin, so that sorting keeps them with their rows."""
+    tables = {}
+    relations = get_dependents(archive, get_rels_path(part)) if get_rels_path(part) in archive.namelist() else []
+    for target in (relation.Target for relation in relations if posixpath.basename(relation.Type) == "table"):
+        table = _parsed(archive, target)
+        _, top, right, _ = range_boundaries(table.get("ref"))
+        if (top, right) == (header_row, min(names) - 1):
+            for element in table, *table.iterfind("{*}autoFilter"), *table.iterfind(".//{*}sortState"):
+                element.set("ref", _reaching(element.get("ref"), names))
+            columns = table.find("{*}tableColumns")
+            for name in names.values():
+                _child(columns, "tableColumn", id=str(max(int(column.get("id")) for column in columns) + 1)).set(
+                    "name", name
+                )
+            columns.set("count", str(len(columns)))
+            tables[target] = table
+    return tables
+
+
+def _recalculating(workbook: Element) -> Element:
+    settings = workbook.find("{*}calcPr")
+    if settings is None:
+        settings = _child(workbook, "calcPr")
+        workbook.extend([element for element in workbook if etree.QName(element).localname in _AFTER_CALCULATION])
+    settings.set("fullCalcOnLoad", "1")
+    return workbook

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from novelpair.errors import NovelpairError, first_line, some, suggestion
-from novelpair.io.grids import Grid
+from novelpair.io.grids import Grid, grid_of
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ def sheet_grids(path: Path, content: bytes, sheet_name: str | None) -> list[Grid
     for sheet in visible:
         others = [other for other in used if other is not sheet]
         if others:
+            sheet.grid.other_sheets = True
             sheet.grid.notes.append(
                 f"Read the sheet {sheet}, and passed over {some(others)}. Choose a sheet with --sheet-name."
             )
@@ -74,7 +75,7 @@ def _other_sheets(path: Path, content: bytes) -> list[_Sheet]:
         for name in workbook.sheet_names:
             source = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
             frame = source.to_polars()
-            grid = Grid(enumerate(map(list, frame.iter_rows()), 1))
+            grid = grid_of(enumerate(map(list, frame.iter_rows()), 1))
             sheets.append(_Sheet(name, source.visible != "visible", frame.is_empty(), grid))
     except fastexcel.FastExcelError as error:
         raise NovelpairError(f"{path} is not a readable workbook ({first_line(error)}).") from None

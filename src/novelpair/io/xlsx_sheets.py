@@ -4,10 +4,12 @@ openpyxl's public readers make every empty cell up to the farthest one, or leave
 uses the parser beneath them.
 """
 
+import datetime
 import re
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ from novelpair.errors import NovelpairError, first_line, some
 from novelpair.io.cells import cell_text, linked
 from novelpair.io.grids import Grid, Values
 
-WIDEST_GAP = 100
+_WIDEST_GAP = 100
 """More empty columns than this end the table. What lies beyond them is stray."""
 
 _PART = r'"[^"]*"|\$?[A-Z]{1,3}\$?\d+'
@@ -47,9 +49,12 @@ class XlsxSheet(Grid):
     """`source` is a sheet of a workbook that openpyxl opened read-only."""
 
     def __init__(self, path: Path, content: bytes, source: Any) -> None:
-        super().__init__(self._rows())
+        super().__init__(self._rows)
         self.sheet = source.title
+        self.workbook = source.parent
+        self.part: str = source._worksheet_path
         self.content = content
+        self.last_column = 0
         self._path = path
         self._source = source
         self._cells: dict[int, dict[int, Any]] = {}  # By row and column, counted from 1.
@@ -69,6 +74,8 @@ class XlsxSheet(Grid):
             return str(value).lower()
         if isinstance(value, float):
             return f"{value:.9f}".rstrip("0").rstrip(".")
+        if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+            return str(value.date())
         return cell_text(value)
 
     def found_header(self, number: int, width: int) -> None:
@@ -85,15 +92,16 @@ class XlsxSheet(Grid):
                         self.occupied.add((row, column - 1))
 
     def _rows(self) -> Values:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                self._load()
-        except Exception as error:  # openpyxl has no error class of its own for a damaged file.
-            raise NovelpairError(f"{self._path} is not a readable workbook ({first_line(error)}).") from None
-        self._drop_strays()
+        if not self._numbers:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    self._load()
+            except Exception as error:  # openpyxl has no error class of its own for a damaged file.
+                raise NovelpairError(f"{self._path} is not a readable workbook ({first_line(error)}).") from None
+            self._drop_strays()
         previous = 0
         for number in self._numbers:
-            if number - previous <= WIDEST_GAP:
+            if number - previous <= _WIDEST_GAP:
                 for blank in range(previous + 1, number):
                     yield blank, []
             cells = self._cells[number]
@@ -158,7 +166,7 @@ class XlsxSheet(Grid):
         outward = [hyperlink for hyperlink in hyperlinks if hyperlink.id]
         if not outward:
             return
-        relations = get_dependents(self._source.parent._archive, get_rels_path(self._source._worksheet_path))
+        relations = get_dependents(self._source.parent._archive, get_rels_path(self.part))
         targets = {relation.id: relation.Target for relation in relations}
         for hyperlink in outward:
             area = CellRange(hyperlink.ref)
@@ -176,7 +184,9 @@ class XlsxSheet(Grid):
 
     def _drop_strays(self) -> None:
         used = sorted({column for cells in self._cells.values() for column in cells})
-        last = last_column(used, min(used, default=0))
+        last = _last_column(used)
+        reaches = [area.max_col for area in self._merged] + [column + 1 for _, column in self.occupied]
+        self.last_column = _last_column(sorted({*used, *reaches}))
         strays = []
         for number, cells in self._cells.items():
             for column in [column for column in cells if column > last]:
@@ -186,14 +196,12 @@ class XlsxSheet(Grid):
             self.notes.append(f"Passed over the cell(s) {some(strays)}, far to the right of the table.")
 
 
-def last_column(used: list[int], start: int, gap: int = WIDEST_GAP) -> int:
-    """The last of the sorted `used` columns that can be reached from `start` without crossing a wider gap."""
-    last = start
-    for column in used:
-        if column - last > gap:
-            break
-        last = max(last, column)
-    return last
+def _last_column(used: list[int]) -> int:
+    """The last of the sorted columns that can be reached from the first without crossing a wide gap."""
+    for column, following in pairwise(used):
+        if following - column > _WIDEST_GAP:
+            return column
+    return max(used, default=0)
 
 
 def _stored_cells(parser: _Parser) -> Iterator[Any]:

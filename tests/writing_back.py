@@ -1,0 +1,21 @@
+"""Fills a table without a model."""
+
+from novelpair.datasets.fill_table import Outcome, edits_for
+from novelpair.datasets.readers.options import Reading
+from novelpair.datasets.readers.rows import read_rows
+from novelpair.io.table_copies import write_copy
+from novelpair.labels.schema import Schema
+
+
+def fill_blanks(path, out, value="new", notes=False, **options):
+    """Every blank attribute and object becomes `value`. Returns the rows that were read."""
+    schema = Schema(fields=Schema().fields[::-1])
+    rows = read_rows(path, Reading(schema=schema, needs_labels=False, **options))
+
+    def outcome(row, name):
+        is_taken = name in row.labels or (row.number, rows.columns.get(name)) in rows.table.grid.occupied
+        return Outcome("given") if is_taken else Outcome("filled", value, 0.5)
+
+    outcomes = {row.number: {field.name: outcome(row, field.name) for field in schema.fields} for row in rows.rows}
+    write_copy(out, path, rows.table.grid, edits_for(rows, outcomes, notes)[0])
+    return rows
