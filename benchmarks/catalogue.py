@@ -39,7 +39,7 @@ def pair_figures(name, pairs, train, test):
 
 
 def predicted_pairs(predictions):
-    return [(prediction.best_attribute.label, prediction.best_object.label) for prediction in predictions]
+    return [(prediction.fields["attribute"].value, prediction.fields["object"].value) for prediction in predictions]
 
 
 def control_figures(train, test, seed):

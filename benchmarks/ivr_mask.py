@@ -40,7 +40,7 @@ attributes, objects = train.data.labels.T
 for same_start in False, True:
     settings = {"same_start": same_start}
     model = novelpair.train(data, method="ivr", backbone=arguments.backbone, recipe=arguments.recipe, settings=settings)
-    method = model._method()
+    method = model.engine.torch_method()
     dropped = dropped_channels(method)
     channels, _ = TorchNetwork(method).apply(method.representations, train.vectors)
     shares = np.stack(

@@ -73,7 +73,7 @@ class Synthetic:
 def add(index, count):
     """The seconds that it takes, without those of making the vectors."""
     before = synthetic.seconds
-    seconds = cpu_seconds(lambda: Indexer(index._scores, None).add(synthetic.photos(count)))
+    seconds = cpu_seconds(lambda: Indexer(index.scores, None).add(synthetic.photos(count)))
     return seconds - (synthetic.seconds - before)
 
 
@@ -95,10 +95,10 @@ def exact_best(index, searches):
     """Each search's best ten, by the exact score of every photo."""
     parts = [[] for _ in searches]
     requests = [index._understand(s.get("query"), None, None, s.get("where"), s.get("like"))[0] for s in searches]
-    with index._photos.database.transaction():
-        matchers = [Matcher(index._scores, request) for request in requests]
+    with index.photos.database.transaction():
+        matchers = [Matcher(index.scores, request) for request in requests]
         for start in range(0, len(index), ROWS // 4):
-            photos = Photos(index._scores, np.arange(start, min(start + ROWS // 4, len(index))))
+            photos = Photos(index.scores, np.arange(start, min(start + ROWS // 4, len(index))))
             for matcher, scores in zip(matchers, parts, strict=True):
                 scores.append(matcher.exact(photos))
     return [{index.path_of(int(id_)) for id_ in np.argsort(-np.concatenate(scores))[:10]} for scores in parts]
@@ -136,11 +136,11 @@ def server_megabytes(folder, searches):
 
 
 model = novelpair.load(arguments.model)
-embedded = embed_dataset(novelpair.read_dataset(arguments.data, schema=model.schema), model._embedder())
+embedded = embed_dataset(novelpair.read_dataset(arguments.data, schema=model.schema), model.engine.embedder())
 synthetic = Synthetic(embedded.vectors, embedded.data.labels[:, 1])
 if arguments.without_kernel:
-    weights = {name: array for name, array in model._head.weights.items() if not name.startswith("heads.kernel.")}
-    model = novelpair.Model(replace(model._stored, head=replace(model._head, weights=weights)))
+    weights = {name: array for name, array in model.head.weights.items() if not name.startswith("heads.kernel.")}
+    model = novelpair.Model(replace(model._stored, head=replace(model.head, weights=weights)))
 
 with scratch() as folder:
     model.save(folder / "model")

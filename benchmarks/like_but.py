@@ -26,10 +26,10 @@ model = novelpair.load(arguments.model)
 data = novelpair.read_dataset(arguments.data, schema=model.schema)
 if not arguments.whole:
     data = data.part(arguments.split)
-embedded = embed_dataset(data.take(np.flatnonzero((data.labels >= 0).all(axis=1))), model._embedder())
+embedded = embed_dataset(data.take(np.flatnonzero((data.labels >= 0).all(axis=1))), model.engine.embedder())
 pairs = embedded.data.vocabulary.decode(embedded.data.labels)
 index = model.index(embedded.vectors)
-looks = index._scores.likeness.looks(embedded.vectors)
+looks = index.scores.likeness.looks(embedded.vectors)
 stocked = [pair for pair, count in Counter(pairs).items() if count >= 3 and pair[0] in model.attributes]
 
 random = np.random.default_rng(0)

@@ -53,7 +53,7 @@ def child(kind, path):
         novelpair.evaluate_scores(np.load(path, mmap_mode="r"), truth, **options)
     else:
         model = novelpair.load(path)
-        model._method()  # Importing torch and building the network are no part of scoring.
+        model.engine.torch_method()  # Importing torch and building the network are no part of scoring.
         took = seconds(lambda: novelpair.evaluate(model, data, world="open"))
         print(
             f"{kind}: {took:.1f} s" + (f", {took / bare_product():.2f}x its bare product" if kind == "compcos" else ""),

@@ -14,7 +14,7 @@ from novelpair.methods.base import Stage
 from novelpair.methods.registry import method_named
 from novelpair.training.feature_choice import FeatureChoice
 from novelpair.training.loop import examples_for, optimizer_for, train_step
-from novelpair.training.pipeline import task_of
+from novelpair.training.photo_heads import task_of
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--auto", metavar="DATA", help="instead, time auto on this data set and on ten times its images")

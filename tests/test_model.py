@@ -46,7 +46,7 @@ def test_what_the_user_knows(model, data, notes):
     assert 'Unknown object "hat"' in notes.text
     known = model.predict([path] * 3, 99, objects=["Ring", None, "rng"])
     assert [{tag.object for tag in row.tags} for row in known] == [{"ring"}, {"bar", "disc", "ring"}]
-    assert known[0].best_object.confidence == 1 and 'Did you mean "ring"' in known.skipped[0].reason
+    assert known[0].fields["object"].confidence == 1 and 'Did you mean "ring"' in known.skipped[0].reason
     with pytest.raises(NovelpairError, match="no candidate"):
         model.predict(path, allowed=[best], forbidden=[best])
 
@@ -106,6 +106,6 @@ def test_an_int8_model_carries_its_arithmetic(photos, tiny, data, tmp_path, monk
         expected[0].tags[0].confidence
     )
     loaded.export(tmp_path / "m.onnx")
-    pixels = loaded._backbone.spec.pixels(Image.open(data.paths[0]))[None]
+    pixels = loaded.engine.stored.backbone.spec.pixels(Image.open(data.paths[0]))[None]
     (exported,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"pixels": pixels})
     assert np.sort(exported[0])[::-1] == pytest.approx([tag.confidence for tag in expected[0].tags], abs=1e-4)

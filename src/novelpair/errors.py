@@ -13,6 +13,7 @@ FULL_INSTALLATION_ONLY = {
     "onnx",
     "onnxscript",
     "scipy",
+    "sklearn",
     "timm",
     "torch",
     "transformers",

@@ -186,9 +186,9 @@ def test_broken_images_leave_every_other_row_its_own_vector(model, tmp_path):
     table = write_csv(
         tmp_path / "t.csv", [["path", "attribute", "object"], *([path, f"a{i}", "o"] for i, path in enumerate(paths))]
     )
-    images = embed_dataset(novelpair.read_dataset(table), model._embedder())
+    images = embed_dataset(novelpair.read_dataset(table), model.engine.embedder())
     assert [pair[0] for pair in images.data.vocabulary.decode(images.data.labels)] == ["a0", "a2", "a5"]
-    np.testing.assert_array_equal(images.vectors, vectors_of(model._backbone, PATHS[:3]))
+    np.testing.assert_array_equal(images.vectors, vectors_of(model.engine.stored.backbone, PATHS[:3]))
     assert sum(len(found.skipped) for found in images.data.problems) == 3
 
 

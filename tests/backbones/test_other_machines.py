@@ -180,7 +180,7 @@ def test_exporting_moves_no_method_that_is_in_use(model, tmp_path, monkeypatch):
     monkeypatch.setattr(export, "_probability_graph", convert)
     with pytest.raises(Converted) as stopped:
         model.export(tmp_path / "model.onnx")
-    assert stopped.value.args[0] is not model._method()
+    assert stopped.value.args[0] is not model.engine.torch_method()
 
 
 READ_AS_A_GUEST = """

@@ -97,7 +97,7 @@ def test_predict_and_embed_equal_local_though_workers_are_killed(
             yield item
 
     remote = novelpair.load(model_folder, executor="ray")
-    streamed = list(remote._embedder().stream(items()))
+    streamed = list(remote.engine.embedder().stream(items()))
     assert len(streamed) == 240 and novelpair.embed(photos, backbone=tiny, executor="ray").cached == 120
     expected = remote.predict(photos, top_k=3)
     monkeypatch.setenv("NOVELPAIR_CACHE", str(own_cache / "other"))

@@ -17,12 +17,12 @@ from samples import problem, rows_of, touch_images, write_csv
 from novelpair import NovelpairError, check, read_dataset, split_dataset, write_dataset
 from novelpair.cli.main import run
 from novelpair.datasets.collection import collect
-from novelpair.datasets.fill_table import FillTable
 from novelpair.datasets.label_problems import label_problems
-from novelpair.datasets.readers.photo_cells import TableReading
+from novelpair.datasets.readers.options import Reading
+from novelpair.datasets.readers.rows import read_rows
 from novelpair.datasets.warnings import Warnings
 from novelpair.io.records import mark_folder
-from novelpair.labels.schema import Schema, cell_values
+from novelpair.labels.schema import cell_values
 from novelpair.training.folds import photo_groups
 
 HEADER = ["path", "attribute", "object"]
@@ -254,9 +254,8 @@ def test_photos_inside_parquet(tmp_path):
 def test_fill_finds_photos_as_the_other_commands_do(tmp_path):
     touch_images(tmp_path / "media", "a.jpg", "b.jpg")
     table = write_csv(tmp_path / "shop.csv", [HEADER, ["/gone.jpg, /a.jpg, /b.jpg", "", "hat"]])
-    source = FillTable(table, Schema(), ["attribute"], reading=TableReading(images_root=tmp_path / "media"))
-    assert [Path(row.photo.path).name for row in source.rows] == ["a.jpg"]
-    assert [(row.number, Path(row.photo.path).name) for row in source.further_photos] == [(2, "b.jpg"), (2, "gone.jpg")]
+    (row,) = read_rows(table, Reading(images_root=tmp_path / "media")).rows
+    assert [Path(photo.path).name for photo in row.photos] == ["a.jpg", "b.jpg", "gone.jpg"]
 
 
 @pytest.mark.parametrize(
@@ -301,7 +300,7 @@ def test_lists_in_a_multi_valued_column(tmp_path, tags):
     record = {"path": ["a.jpg", "b.jpg"], "attribute": "new", "object": "hat", "tags": tags}
     (tmp_path / "shop.jsonl").write_text(json.dumps(record))
     data = read_dataset(tmp_path / "shop.jsonl", multi_valued="tags")
-    values = cell_values(data.schema.others[0], data.other_labels["tags"])
+    values = cell_values(data.schema.others[0], data.codes["tags"])
     assert list(map(list, values)) == [["red", "wool"]] * 2
 
 

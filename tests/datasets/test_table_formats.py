@@ -19,13 +19,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from samples import touch_images
+from writing_back import fill_blanks
 
 from novelpair import NovelpairError
-from novelpair.datasets.fill_table import FillTable
-from novelpair.datasets.readers.headers import read_table
-from novelpair.datasets.readers.photo_cells import TableReading
-from novelpair.io.items import Suggestion
-from novelpair.io.table_reading import TableOptions
+from novelpair.datasets.readers.headers import Role, read_table
+from novelpair.io.table_reading import readings
 from novelpair.io.table_writing import write_table
 from novelpair.labels.schema import Schema
 
@@ -33,7 +31,7 @@ HEADER = ["path", "attribute", "object"]
 
 
 def table_in(path, **options):
-    return read_table(path, HEADER, options=TableOptions(**options))
+    return read_table(path, dict.fromkeys(HEADER, Role(required=True)), readings(path, **options))
 
 
 @pytest.fixture
@@ -340,10 +338,7 @@ def test_what_is_written_is_read(read, tmp_path, labels, suffix, is_gzipped):
 def fill(path, out, **options):
     """Every blank becomes "new". Returns what the rows gave."""
     touch_images(path.parent, "a.jpg", "b.jpg")
-    table = FillTable(path, Schema(), ["attribute", "object"], reading=TableReading(TableOptions(**options)))
-    new = Suggestion("filled", "new", 0.5)
-    table.write(out, {row.number: dict.fromkeys(row.blanks, new) for row in table.rows})
-    return [row.given for row in table.rows]
+    return [row.labels for row in fill_blanks(path, out, notes=True, **options).rows]
 
 
 def test_fill_takes_the_named_sheet(two_sheets, tmp_path):

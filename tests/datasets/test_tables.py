@@ -13,7 +13,7 @@ from samples import problem, rows_of, touch_images, write_csv
 
 import novelpair
 from novelpair import NovelpairError, read_dataset
-from novelpair.datasets.readers.headers import read_table
+from novelpair.datasets.readers.headers import Role, read_table
 from novelpair.io.table_writing import write_table
 from novelpair.labels.vocabulary import fold
 
@@ -229,7 +229,7 @@ def test_parquet_bytes_are_text_and_a_list_is_no_label(folder):
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
 def test_a_file_name_that_is_not_utf8_is_written(folder, suffix):
     write_table(folder / f"out{suffix}", ["path"], [["caf\udce9.jpg"]])
-    assert read_table(folder / f"out{suffix}", ["path"]).rows[0][1] == ["caf\\udce9.jpg"]
+    assert read_table(folder / f"out{suffix}", {"path": Role()}).rows[0][1] == ["caf\\udce9.jpg"]
 
 
 def test_a_workbook_does_not_cut_a_long_cell(folder):

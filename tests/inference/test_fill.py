@@ -17,7 +17,6 @@ from samples import write_csv
 import novelpair
 from novelpair.backbones.embedder import Embedder
 from novelpair.cli.main import run
-from novelpair.datasets.fill_table import FillTable
 from novelpair.inference.tagging import Tagger
 
 FIELDS = ["shape", "colour", "mood", "tags"]

@@ -71,5 +71,5 @@ def test_evaluation_agrees_with_predict_beside_labels_that_were_never_trained(mo
     confidences = np.array([row.tags[0].confidence for row in rows])
     right = np.array([(row.tags[0].attribute, row.tags[0].object) for row in rows]) == np.array(truth)
     assert result.reliability.error == pytest.approx(reliability(confidences, right.all(axis=1)).error, abs=1e-4)
-    right = np.array([(row.best_attribute.label, row.best_object.label) for row in rows]) == np.array(truth)
+    right = np.array([(row.fields["attribute"].value, row.fields["object"].value) for row in rows]) == np.array(truth)
     assert result.row_accuracy == pytest.approx(100 * right.all(axis=1).mean())

@@ -67,8 +67,8 @@ def test_contract(name, vectors, tmp_path, monkeypatch, request):
     model.export(tmp_path / "bundle", bundle=True)
     bundle = novelpair.load(tmp_path / "bundle")
     if name != "auto":  # NumPy runs `auto` in both, and check_single_graph has compared it with torch.
-        assert isinstance(model._network(), TorchNetwork)
-        assert isinstance(bundle._network(), OnnxNetwork)
+        assert isinstance(model.engine.predictor().photo.network, TorchNetwork)
+        assert isinstance(bundle.engine.predictor().photo.network, OnnxNetwork)
     check_same_tags(bundle, model, inputs)
     check_same_search(bundle, model, inputs)
 
@@ -88,9 +88,9 @@ def check_accuracy(model, data):
 
 
 def check_tiles(model, test, monkeypatch):
-    method = model._method()
+    method = model.engine.torch_method()
     pairs = method.task.vocabulary.all_pairs()
-    features = embed_dataset(test, model._embedder()).vectors
+    features = embed_dataset(test, model.engine.embedder()).vectors
     whole = scorer_for(method, features).matrix(pairs)
     some = np.random.default_rng(0).permutation(len(pairs))[:11]
     with monkeypatch.context() as patch:
@@ -129,8 +129,8 @@ def check_same_search(bundle, model, inputs):
 def check_single_graph(model, inputs, predictions, tmp_path):
     model.export(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    if model._backbone:
-        inputs = np.stack([model._backbone.spec.pixels(read_file(path)) for path in inputs])
+    if model.engine.stored.backbone:
+        inputs = np.stack([model.engine.stored.backbone.spec.pixels(read_file(path)) for path in inputs])
     by_pair = [
         [tag.confidence for tag in sorted(row.tags, key=lambda tag: (tag.attribute, tag.object))] for row in predictions
     ]
@@ -157,7 +157,7 @@ def test_auto_adds_a_text_towers_centred_similarity(tmp_path, monkeypatch):
     """On the images and prompts of zero-shot's contract, so that they are embedded once."""
     data = novelpair.read_dataset(DEMO).take(np.arange(0, 600, 5))
     model = novelpair.train(data, backbone="siglip-base", settings={"epochs": 5, "blend": 0.1, "text": 30})
-    method, train = model._method(), embed_dataset(data.part("train"), model._embedder()).vectors
+    method, train = model.engine.torch_method(), embed_dataset(data.part("train"), model.engine.embedder()).vectors
     assert method.scoring_choices() == []
     pairs = method.task.vocabulary.all_pairs()[[3, 7]]
     texts = text_vectors("siglip-base", [f"a photo of {a} {o}." for a, o in method.task.vocabulary.decode(pairs)])
@@ -165,7 +165,7 @@ def test_auto_adds_a_text_towers_centred_similarity(tmp_path, monkeypatch):
     scores = scorer_for(method, train).matrix(pairs)
 
     model.save(tmp_path / "model")
-    write_single_graph(model._head, method, None, tmp_path / "head.onnx")
+    write_single_graph(model.head, method, None, tmp_path / "head.onnx")
     (exported,) = onnxruntime.InferenceSession(tmp_path / "head.onnx").run(None, {"features": train})
     monkeypatch.setattr(prompts, "weights_folder", None)
     predictions = novelpair.load(tmp_path / "model").predict(train)

@@ -16,7 +16,7 @@ from novelpair.methods.blocks.hsic import conditional_hsic, conditional_hsic_wit
 from novelpair.methods.examples import Batch, Partners
 from novelpair.methods.registry import method_named
 from novelpair.training.loop import examples_for, optimizer_for
-from novelpair.training.pipeline import task_of
+from novelpair.training.photo_heads import task_of
 
 
 @pytest.fixture(autouse=True)

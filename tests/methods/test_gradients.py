@@ -7,7 +7,7 @@ import torch
 from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.methods.registry import BUILT_IN, method_named
 from novelpair.training.loop import examples_for, optimizer_for, train_step
-from novelpair.training.pipeline import task_of
+from novelpair.training.photo_heads import task_of
 
 NEED_A_TEXT_TOWER = "zero-shot", "csp"  # test_prompts.py checks what csp learns.
 

@@ -14,7 +14,7 @@ from novelpair.methods.base import Task
 from novelpair.methods.cge import CGE, CGESettings
 from novelpair.methods.kgsp import KGSP, KGSPSettings
 from novelpair.training.loop import examples_for
-from novelpair.training.pipeline import task_of
+from novelpair.training.photo_heads import task_of
 
 SMALL = {"hidden_size": 12, "second_hidden_size": 10}
 GRAPH = SMALL | {"embedding_size": 8, "graph_size": 14}

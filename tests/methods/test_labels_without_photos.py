@@ -24,7 +24,7 @@ def test_kgsp_learns_a_label_that_only_stands_beside_a_blank(vectors):
     assert model.summary.images == in_training.sum()
     test = vectors.part("test")
     predictions = model.predict(test.features[test.labels[:, 0] == 0])
-    assert np.mean([row.best_attribute.label == "a0" for row in predictions]) > 0.7
+    assert np.mean([row.fields["attribute"].value == "a0" for row in predictions]) > 0.7
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_zero_shot_embeds_only_the_held_out_photos(has_splits, photos, siglip, e
     monkeypatch.setattr(ZeroShot, "learns_from_photos", True)
     from_every_photo = novelpair.train(data, method="zero-shot", backbone=siglip)
     assert model.summary == from_every_photo.summary and model.seen_pairs == from_every_photo.seen_pairs
-    assert model._head.calibration == from_every_photo._head.calibration
+    assert model.head.calibration == from_every_photo.head.calibration
     assert np.mean([row.unfamiliar for row in model.predict(data.paths.tolist())]) < 0.2
     assert model.predict(np.full((1, 32), 50.0))[0].unfamiliar
 
@@ -75,7 +75,7 @@ def test_zero_shot_scores_a_label_by_its_name(cli, photos, siglip, tmp_path):
     assert model.seen_pairs == data.vocabulary.decode(data.pairs("train"))
 
     vector = text_vectors(siglip, ["a photo of teal a star."])
-    scores = scorer_for(model._method(), vector).matrix(model._head.vocabulary.encode([("Teal", "a star")]))
+    scores = scorer_for(model.engine.torch_method(), vector).matrix(model.schema.vocabulary.encode([("Teal", "a star")]))
     assert scores[0, 0] == pytest.approx(1, abs=1e-5)
     assert len(model.predict(vector, top_k=99)[0].tags) == 5 * 4
     assert novelpair.train(photos, previous=model).objects == model.objects
@@ -84,9 +84,9 @@ def test_zero_shot_scores_a_label_by_its_name(cli, photos, siglip, tmp_path):
 def test_csp_leaves_a_label_without_photos_at_its_name(photos, siglip):
     model = novelpair.train(photos, method="csp", backbone=siglip, settings={"steps": 3, "new_objects": ["star"]})
     assert model.objects[-1] == "star"
-    moved = np.abs(model._head.weights["changes"]).max(axis=1) > 0
+    moved = np.abs(model.head.weights["changes"]).max(axis=1) > 0
     assert moved.tolist() == [True] * 7 + [False]
-    vectors = embed_dataset(novelpair.read_dataset(photos).part("test"), model._embedder()).vectors
+    vectors = embed_dataset(novelpair.read_dataset(photos).part("test"), model.engine.embedder()).vectors
     assert ("red", "star") in [(tag.attribute, tag.object) for tag in model.predict(vectors, top_k=99)[0].tags]
 
 

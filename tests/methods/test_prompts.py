@@ -109,7 +109,7 @@ def test_csp_tags_without_its_text_tower(siglip, photos, tmp_path):
     backbone = shutil.copytree(siglip, tmp_path / "backbone")
     model = novelpair.train(photos, method="csp", backbone=str(backbone), settings={"epochs": 2})
     model.save(tmp_path / "model")
-    assert set(model._head.weights) == {"feature_mean", "feature_scale", "names", "changes", "prompts", "is_encoded"}
+    assert set(model.head.weights) == {"feature_mean", "feature_scale", "names", "changes", "prompts", "is_encoded"}
     shutil.rmtree(backbone)
     vectors = np.random.default_rng(0).normal(size=(5, 32))
     assert novelpair.load(tmp_path / "model").predict(vectors, top_k=12) == model.predict(vectors, top_k=12)
@@ -120,7 +120,7 @@ def test_the_manuals_plugin_learns_its_prefix(siglip, photos, tmp_path, monkeypa
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/methods.md").read_text(), re.DOTALL)
     exec(next(code for code in examples if "SoftPrefix" in code), {"novelpair": novelpair, "torch": torch, "CSP": CSP})
     novelpair.train(photos, method="soft-prefix", backbone=siglip, settings={"steps": 2}).save(tmp_path / "model")
-    method = novelpair.load(tmp_path / "model")._method()
+    method = novelpair.load(tmp_path / "model").engine.torch_method()
     start = method.task.text_tower(CPU).embed(["a", "photo", "of"])
     assert (method.prefix != start).any(dim=1).all()
 

@@ -19,7 +19,7 @@ def test_the_report_leads_with_every_field(page, shop_model, shop_table, tmp_pat
     expect(page.locator("table").first.locator("tbody th")).to_have_text(["type", "colour", "tone", "marks (F1)"])
 
     test = novelpair.read_dataset(shop_table, schema=shop_model.schema).part("test")
-    tones = Counter(test.other_labels["tone"].tolist())
+    tones = Counter(test.codes["tone"].tolist())
     del tones[-1]
     figures = novelpair.evaluate(shop_model, shop_table).fields["tone"]
     shares = figures["accuracy"], shop_model.summary.expected.fields["tone"].accuracy

@@ -7,17 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from novelpair.reviewing.queue_answers import open_answers
 from samples import ROOT, touch_images, write_csv
 
 import novelpair
 from novelpair import NovelpairError
 from novelpair.datasets.dataset import labels_by_field
-from novelpair.datasets.readers.photo_cells import TableReading
 from novelpair.io.table_writing import write_table
 from novelpair.labels.schema import cell_values
 from novelpair.reviewing import queue as queue_module
 from novelpair.reviewing.queue import Conflict, open_queue
-from novelpair.reviewing.queue_answers import open_answers
 
 pytest_plugins = ["shop_fixtures"]
 

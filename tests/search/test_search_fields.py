@@ -37,9 +37,9 @@ def test_search_without_a_column_of_objects(shop_table, tiny):
 
 @pytest.mark.parametrize("phrase", ["red", "disc", "red disc"])
 def test_the_floor_does_not_flatten_scores(model, photos, phrase):
-    floored = Scaling(temperature=model._head.calibration.pair.temperature, floor=0.4)
-    calibration = model._head.calibration.model_copy(update=dict.fromkeys(("pair", "attribute", "object"), floored))
-    head = replace(model._head, prior=replace(model._head.prior, calibration=calibration))
+    floored = Scaling(temperature=model.head.calibration.pair.temperature, floor=0.4)
+    calibration = model.head.calibration.model_copy(update=dict.fromkeys(("pair", "attribute", "object"), floored))
+    head = replace(model.head, prior=replace(model.head.prior, calibration=calibration))
     index = novelpair.Model(replace(model._stored, head=head)).index(photos.parent / "images")
     scores = [match.score for match in index.search(phrase, top_k=120)]
     assert scores == sorted(scores, reverse=True)

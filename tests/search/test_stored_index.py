@@ -99,13 +99,13 @@ def test_only_the_latest_models_keep_their_scores(tmp_path):
     query = f"{models[0].attributes[0]} {models[0].objects[1]}"
     for model in models:
         assert_same(model.search(tmp_path, query), model.search(VECTORS, query))
-    assert first._photos._rows("SELECT count(DISTINCT model) FROM codes") == [(3,)]
+    assert first.photos._rows("SELECT count(DISTINCT model) FROM codes") == [(3,)]
     assert_same(first.search(query), models[0].search(VECTORS, query))
 
 
 def test_other_features_are_refused_with_the_remedy(model, folder, tmp_path):
     model.index(folder, out=tmp_path / "index")
-    backbone = replace(model._backbone, spec=model._backbone.spec.model_copy(update={"weights": "retrained"}))
+    backbone = replace(model.engine.stored.backbone, spec=model.engine.stored.backbone.spec.model_copy(update={"weights": "retrained"}))
     for other in novelpair.load(VECTOR_MODEL), novelpair.Model(replace(model._stored, backbone=backbone)):
         with pytest.raises(NovelpairError, match="again into a new folder"):
             other.index(tmp_path / "index")

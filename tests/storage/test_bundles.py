@@ -61,7 +61,7 @@ def test_an_ordinary_model_needs_torch_only_the_first_time(visprod_folder, photo
     for converted in own_cache.glob("v1/graphs/*.network"):
         converted.unlink()
     # Which of the two runs a backbone is decided by a race, and torch may win it on so small a network.
-    write_checked(own_cache / f"v1/graphs/{model._backbone.spec.fingerprint}.choice", b"onnx")
+    write_checked(own_cache / f"v1/graphs/{model.engine.stored.backbone.spec.fingerprint}.choice", b"onnx")
 
     first = in_a_fresh_process(visprod_folder, photos.parent / "images/000.png")
     assert "torch" in first["imported"]

@@ -134,16 +134,16 @@ def test_a_label_that_occurs_only_beside_blanks_is_learnt(shop):
     labels[lonely & (shop.splits == "train"), 0] = BLANK
     model = novelpair.train(replace(shop, labels=labels), settings=SMALL)
     predictions = model.predict(shop.features[lonely & (shop.splits == "test")])
-    assert np.mean([row.best_object.label == "o2" for row in predictions]) > 0.75
+    assert np.mean([row.fields["object"].value == "o2" for row in predictions]) > 0.75
 
 
 def test_known_cells_are_evidence_and_a_products_photos_are_pooled(shop, tagger):
     test = shop.part("test")
-    rows = np.flatnonzero((test.labels[:, 1] != BLANK) & (test.other_labels["gender"] != BLANK))
-    genders = np.array(test.schema.others[0].values)[test.other_labels["gender"][rows]]
+    rows = np.flatnonzero((test.labels[:, 1] != BLANK) & (test.codes["gender"] != BLANK))
+    genders = np.array(test.schema.others[0].values)[test.codes["gender"][rows]]
     objects = np.array(test.vocabulary.objects)[test.labels[rows, 1]]
     photos = [[EmbeddedImage(Item(""), vector=test.features[row])] for row in rows]
-    tag = Tagger(tagger._head, tagger._network()).tag_products
+    tag = Tagger(tagger.head, tagger.engine.predictor().photo.network).tag_products
 
     def right(name, truth, products, cells):
         return np.mean(
@@ -174,9 +174,9 @@ def test_unlike_photos_are_unfamiliar_and_get_nothing_accepted(shop, tagger):
 
 
 def test_numpy_scores_as_torch_does(shop, tagger):
-    pairs = tagger._head.candidates().pairs
-    in_numpy = Scorer.of(AutoNetwork(tagger._head), shop.features[:40])
-    in_torch = scorer_for(tagger._method(), shop.features[:40])
+    pairs = tagger.head.candidates().pairs
+    in_numpy = Scorer.of(AutoNetwork(tagger.head), shop.features[:40])
+    in_torch = scorer_for(tagger.engine.torch_method(), shop.features[:40])
     np.testing.assert_allclose(in_numpy.matrix(pairs), in_torch.matrix(pairs), atol=1e-3)
     np.testing.assert_allclose(in_numpy.images[-1], in_torch.images[-1], atol=1e-3)
 

@@ -37,7 +37,7 @@ def test_a_later_table_overrides_cell_by_cell(tmp_path):
         ("b.png", "teal", "Dress", "test"),
         ("c.png", "Red", "", "train"),
     ]
-    assert cell_values(data.schema.others[0], data.other_labels["marks"]) == [["z"], [], []]
+    assert cell_values(data.schema.others[0], data.codes["marks"]) == [["z"], [], []]
 
 
 def test_a_later_table_needs_some_label_column(tmp_path):
@@ -78,7 +78,7 @@ def test_an_update_learns_a_new_value_and_reports_the_tests_own_figures(week, tm
     model = novelpair.train(data, previous=tmp_path / "model")
 
     assert model.summary.updated
-    assert model._head.settings == earlier._head.settings
+    assert model.head.settings == earlier.head.settings
     tagged = model.predict(data.features[arrived & (data.splits == "test")])
     assert np.mean([prediction.fields["object"].value == "o5" for prediction in tagged]) > 0.6
     change = model.summary.change.fields["object"]
@@ -116,7 +116,7 @@ def test_a_large_change_is_measured_anew(week, notes):
     data, _, earlier = week
     model = novelpair.train(data.take(np.arange(len(data)) % 3 == 0), previous=earlier)
     assert not model.summary.updated
-    assert model._head.settings["hidden_size"] == 64
+    assert model.head.settings["hidden_size"] == 64
     assert "give the earlier table first" in notes.text
 
 
@@ -131,5 +131,5 @@ def test_the_command_takes_the_models_columns_and_backbone(cli, shop_table, shop
     assert "Before and after, on the val split" in out
     assert model.summary.images == shop_model.summary.images
     assert "pale" in model.fields[2].values
-    assert model._backbone == shop_model._backbone
+    assert model.engine.stored.backbone == shop_model.engine.stored.backbone
     cli("train", shop_table, answers, "--from", tmp_path / "new", "--out", tmp_path / "new")

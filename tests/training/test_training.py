@@ -4,13 +4,13 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
+from novelpair.inference.abstention import HeldOut, Outcomes, thresholds
 from samples import QUICK, arrays, contents
 
 import novelpair
 from novelpair import NovelpairError
 from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.inference import scoring
-from novelpair.inference.abstention import HeldOut, Outcomes, thresholds
 from novelpair.inference.probabilities import Calibration, Candidates, Evidence, Scaling, posterior
 from novelpair.inference.ranking import RULED_OUT
 from novelpair.methods.registry import method_named
@@ -103,7 +103,7 @@ def test_without_a_split_one_is_made_and_everything_is_refitted(shape):
     model = novelpair.train(data, settings={"epochs": 20})
     assert model.summary.refitted and "trained again" in model.summary.sentences()[-1]
     assert (model.summary.images, len(model.seen_pairs)) == (len(data), np.prod(shape))
-    unseen = model.summary.unseen
+    unseen = model.summary.expected.new
     assert unseen.pairs >= 4, "several splits are pooled, so that the figure never rests on a pair or two"
     assert 0 < unseen.low < unseen.accuracy <= unseen.high + 1e-9
     assert unseen.high - unseen.low > 100 / unseen.images, "even a flawless result on few images leaves doubt"
@@ -172,7 +172,7 @@ def test_an_interrupted_run_resumes_where_it_stopped(vectors, tmp_path, monkeypa
 
 def test_the_tiled_posterior_is_a_softmax(vectors, monkeypatch):
     monkeypatch.setattr(scoring, "PAIRS_AT_ONCE", 4)
-    method = novelpair.train(vectors, method="compcos", settings=QUICK)._method()
+    method = novelpair.train(vectors, method="compcos", settings=QUICK).engine.torch_method()
     scorer = scorer_for(method, vectors.features[:9])
     pairs = method.task.vocabulary.all_pairs()
     seen = np.arange(25) % 3 > 0

@@ -21,9 +21,11 @@ class EmbeddedDataset:
     vectors: Vector
     """[N, D]"""
     digests: list[bytes]
-    """Of each image, or of its vector where that came with the data."""
+    """Of each image, or else of the row's text, or of its vector where that came with the data."""
 
     def take(self, which: np.ndarray) -> "EmbeddedDataset":
+        if which.dtype == bool and which.all():  # The vectors are not copied.
+            return self
         rows = np.arange(len(self.data))[which]
         return EmbeddedDataset(self.data.take(rows), self.vectors[rows], [self.digests[row] for row in rows])
 
@@ -32,32 +34,39 @@ class EmbeddedDataset:
         return replace(self.take(rows), data=self.data.part(*splits))
 
     def split(self, **arguments: Any) -> "EmbeddedDataset":
-        """Under a new split, by `split_dataset`. The vectors spare it reading every file to find the identical."""
-        divided = split_dataset(replace(self.data, features=self.vectors), **arguments)
+        """Under a new split, by `split_dataset`. The digests spare it reading every file to find the identical."""
+        contents = np.frombuffer(b"".join(self.digests), np.uint8).reshape(len(self.digests), -1)
+        divided = split_dataset(replace(self.data, features=contents.astype(np.float32)), **arguments)
         return replace(self, data=replace(divided, features=None))
 
 
 def embed_dataset(data: Dataset, embedder: Embedder | None) -> EmbeddedDataset:
-    """With no embedder, the vectors that came with the data."""
-    if embedder is None:
-        if data.features is None:
-            raise NovelpairError(f"This model was trained on ready-made vectors, and {data.source} has none.")
+    """With no embedder, the vectors that came with the data. A row that has only its text gets a vector of zeros."""
+    if embedder is None and data.features is not None:
         return EmbeddedDataset(data, data.features, [digest(row.tobytes()) for row in data.features])
-    vectors, digests, faults = None, list[bytes](), {}
-    for row, entry in enumerate(embedder.stream(map(Item, data.paths), len(data))):
+    if embedder is None and not data.schema.text:
+        raise NovelpairError(f"This model was trained on ready-made vectors, and {data.source} has none.")
+    paths = data.paths.copy() if embedder else np.full(len(data), "", object)
+    rows = np.flatnonzero(paths != "").tolist()
+    vectors = np.zeros((len(data), 0), np.float32)
+    digests = [digest(ascii(text).encode()) for text in data.texts]
+    faults = {}
+    entries = embedder.stream(map(Item, paths[rows]), len(rows)) if embedder and rows else []
+    for row, entry in zip(rows, entries, strict=True):
         if entry.vector is None or entry.digest is None:
             faults[row] = entry.skipped.reason
+            paths[row] = ""
             continue
-        if vectors is None:
-            vectors = np.empty((len(data), len(entry.vector)), dtype=np.float32)
-        vectors[len(digests)] = entry.vector
-        digests.append(entry.digest)
-    data = without_unreadable(data, faults)
-    if vectors is None:
-        raise NovelpairError(
-            f"{data.source} has no usable images. {data.problems[-1].message if faults else ''}".strip()
-        )
-    return EmbeddedDataset(data, vectors[: len(data)], digests)
+        if not vectors.shape[1]:
+            vectors = np.zeros((len(data), len(entry.vector)), np.float32)
+        vectors[row] = entry.vector
+        digests[row] = entry.digest
+
+    problems = without_unreadable(data, faults).problems
+    usable = (paths != "") | np.array([bool(text) for text in data.texts], bool)
+    if len(data) and not usable.any():
+        raise NovelpairError(f"{data.source} has no usable images. {problems[-1].message if faults else ''}".strip())
+    return EmbeddedDataset(replace(data, paths=paths, problems=problems), vectors, digests).take(usable)
 
 
 def short_digests(images: EmbeddedDataset) -> np.ndarray:

@@ -138,7 +138,7 @@ def embed(
     backbone: options.Backbone = None,
     features: options.Features = None,
     input_size: options.InputSize = None,
-    precision: options.Precision = "fp32",
+    precision: options.Precision = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
     strict: options.Strict = False,

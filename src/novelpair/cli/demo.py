@@ -19,7 +19,7 @@ from novelpair.io.records import mark_folder
 
 if TYPE_CHECKING:
     from novelpair.datasets.dataset import Dataset
-    from novelpair.inference.filling import Filled
+    from novelpair.filling.results import Filled
     from novelpair.inference.results import Matches
     from novelpair.inference.summary import Change
     from novelpair.model import Model

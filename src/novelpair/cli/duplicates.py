@@ -4,40 +4,28 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from novelpair.cli import options
-from novelpair.cli.given_images import other_than
 from novelpair.cli.output import say, say_json
+from novelpair.cli.reading import given_images, other_than
 from novelpair.errors import NovelpairError
 from novelpair.progress import log
 
 
 def duplicates(
+    context: Context,
     images: options.Images,
     out: Annotated[Path | None, Option(help="A table to write, with the group and the path of every copy.")] = None,
-    path_column: options.PathColumn = None,
-    images_root: options.ImagesRoot = None,
-    encoding: options.Encoding = None,
-    sheet_name: options.SheetName = None,
-    download: options.Download = False,
     strict: options.Strict = False,
     json: options.Json = False,
 ) -> None:
     """Find copies of a photo: identical, resized, saved again or slightly cropped."""
-    from novelpair.datasets.collection import collect
     from novelpair.datasets.duplicates import duplicates as find_duplicates
     from novelpair.datasets.outputs import check_suffix
     from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
 
-    items = collect(
-        images,
-        path_column=path_column,
-        images_root=images_root,
-        encoding=encoding,
-        sheet_name=sheet_name,
-        download=download,
-    )
+    items = given_images(context, images, None, no_text=True)
     if out:
         check_suffix(out, WRITABLE_SUFFIXES)
         items = other_than(out, items)

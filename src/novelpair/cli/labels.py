@@ -25,10 +25,12 @@ def review(
     split: Annotated[str | None, Option(help="Look only at train, val or test.")] = None,
     sheet: Annotated[Path | None, Option(help="Instead, write an HTML sheet on which people rate the labels.")] = None,
     answers: Annotated[list[Path] | None, Option(help="Instead, score a rater's answers. May be repeated.")] = None,
-    model: Annotated[Path | None, Option(help="A model whose columns and backbone to use.")] = None,
+    model: Annotated[
+        Path | None, Option(help="A model whose columns to use. It judges rows that it never saw.")
+    ] = None,
     seed: options.Seed = 0,
     backbone: options.Backbone = None,
-    precision: options.Precision = "fp32",
+    precision: options.Precision = None,
     device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
@@ -38,19 +40,11 @@ def review(
     from novelpair.report.sheets import write_rating_sheet
     from novelpair.report.suspects import SUFFIXES, write_suspects
     from novelpair.reviewing.rating import questions, score_answers
-    from novelpair.storage import model_folder
 
     if sum(map(bool, (out, sheet, answers))) > 1:
         raise NovelpairError("--out, --sheet and --answers are three different jobs. Give one of them.")
-    schema = None
-    if model:
-        stored = model_folder.load(model)
-        schema = stored.head.schema
-        if stored.backbone and not backbone:
-            backbone = stored.backbone.spec.backbone
-            if precision == "fp32":
-                precision = stored.backbone.spec.precision
-    dataset = read_data(context, data, schema)
+    loaded = novelpair.load(model, device=device) if model else None
+    dataset = read_data(context, data, schema=loaded and loaded.schema)
     if out:
         check_output(out, SUFFIXES, dataset)
     if sheet:
@@ -66,7 +60,14 @@ def review(
             say(f"Wrote {sheet} with {len(asked)} questions. Score the file that a rater saves with --answers.")
     else:
         result = novelpair.review(
-            dataset, split=split, top_k=top_k, seed=seed, backbone=backbone, precision=precision, device=device
+            dataset,
+            model=loaded,
+            split=split,
+            top_k=top_k,
+            seed=seed,
+            backbone=backbone,
+            precision=precision,
+            device=device,
         )
         if out:
             write_suspects(result, dataset, out)

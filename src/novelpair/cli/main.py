@@ -25,7 +25,7 @@ from novelpair.cli import (
 )
 from novelpair.cli.guards import GuardedCommands
 from novelpair.cli.output import printable
-from novelpair.cli.reading import DataCommand
+from novelpair.cli.reading import DataCommand, TableCommand
 from novelpair.errors import NovelpairError, needs_full_installation
 from novelpair.progress import log
 
@@ -42,14 +42,14 @@ app.command(cls=DataCommand)(data.embed)
 app.command(cls=DataCommand)(training.train)
 app.command(cls=DataCommand)(models.evaluate)
 app.command(cls=DataCommand)(models.compare)
-app.command()(predicting.predict)
-app.command()(filling.fill)
-app.command()(searching.index)
-app.command()(searching.search)
-app.command()(duplicates.duplicates)
+app.command(cls=TableCommand)(predicting.predict)
+app.command(cls=TableCommand)(filling.fill)
+app.command(cls=TableCommand)(searching.index)
+app.command(cls=TableCommand)(searching.search)
+app.command(cls=TableCommand)(duplicates.duplicates)
 app.command(cls=DataCommand)(models.report)
 app.command(cls=DataCommand)(labels.review)
-app.command()(serving.serve)
+app.command(cls=TableCommand)(serving.serve)
 app.command()(models.export)
 app.command(cls=DataCommand)(experiments.tune)
 app.command()(experiments.benchmark)
@@ -61,7 +61,7 @@ app.command()(experiments.methods)
 def _root(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
 ) -> None:
-    """Learn from photos labelled with an attribute and an object, and recognise pairs never seen together.
+    """Fill the blanks of a catalogue from its titles and photos, and recognise pairs never seen together.
 
     Start with: novelpair demo
     """

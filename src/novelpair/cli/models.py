@@ -12,6 +12,7 @@ from novelpair.cli.reading import read_data
 
 if TYPE_CHECKING:
     from novelpair.evaluation.comparison import Comparison, PairErrors
+    from novelpair.evaluation.paired import Difference
     from novelpair.evaluation.results import Evaluation
     from novelpair.model import Model
 
@@ -19,8 +20,9 @@ World = Annotated[str, Option(help="closed: the seen pairs and the split's. open
 _PAIRS_SHOWN = 3
 
 
-def has_pair(model: "Model") -> bool:
-    return bool(model.schema.attribute and model.schema.object)
+def is_benchmark(model: "Model") -> bool:
+    """A shop's terminal speaks of fields, and a researcher's of pairs."""
+    return model.schema.is_one_pair and model.summary.expected.new_share_source != "estimated"
 
 
 def evaluate(
@@ -39,18 +41,15 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Score a model on labelled images."""
-    from novelpair.workflows.score_export import evaluate_and_write_scores
-
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
-    dataset = read_data(context, data, loaded.schema)
+    dataset = read_data(context, data, schema=loaded.schema)
     if scores:
-        result = evaluate_and_write_scores(loaded, dataset, scores, split, world, top_k, strict)
-    else:
-        result = novelpair.evaluate(loaded, dataset, split, world, top_k, strict=strict)
+        novelpair.write_scores(loaded, dataset, scores, split=split, world=world)
+    result = novelpair.evaluate(loaded, dataset, split, world, top_k, strict=strict)
     if json:
         say_json(result)
         return
-    if has_pair(loaded):
+    if loaded.schema.is_one_pair and result.images:
         say_evaluation(result)
     _say_fields(result)
     if scores:
@@ -58,7 +57,7 @@ def evaluate(
 
 
 def _say_fields(result: "Evaluation") -> None:
-    rows: list[list[object]] = [["field", "images", "percent", ""]]
+    rows: list[list[object]] = [["field", "rows", "percent", ""]]
     for name, figures in result.fields.items():
         images = f"{figures['images']:,.0f}"
         if "f1" in figures:
@@ -123,15 +122,16 @@ def compare(
     """Say which of two models is better, how surely, and on which pairs."""
     from novelpair.datasets.outputs import check_output
     from novelpair.report.comparison import PAGE_SUFFIXES
+    from novelpair.workflows.compare import shared_schema
 
     a = novelpair.load(model_a, device=device)
     b = novelpair.load(model_b, device=device)
-    dataset = read_data(context, data, a.schema)
+    dataset = read_data(context, data, schema=shared_schema(a, b))
     if out:
         check_output(out, PAGE_SUFFIXES, dataset)
     result = novelpair.compare(a, b, dataset, split, world, strict=strict)
     if out:
-        novelpair.write_comparison(result, out)
+        novelpair.write_comparison(result, out, names=(str(model_a), str(model_b)))
     if json:
         say_json(result)
         return
@@ -144,24 +144,23 @@ def compare(
 def _say_comparison(result: "Comparison") -> None:
     from novelpair.evaluation.comparison import HEADLINES
 
-    say(
-        f"{result.images:,} {result.split or 'labelled'} images of {len(result.pairs):,} pairs "
-        f"({result.world} world). Split fingerprint {result.split_fingerprint}."
-    )
+    say(f"{result.images:,} {result.split or 'labelled'} rows. Split fingerprint {result.split_fingerprint}.")
+    figures: dict[str, Difference | None] = {**result.fields, "Rows right": result.rows}
+    figures |= {heading: result.figure(name) for name, heading in HEADLINES.items() if result.is_benchmark}
     rows: list[list[object]] = [["percent", "A", "B", "A − B", "95% interval", "excludes zero"]]
-    reasons = set()
-    for name, heading in HEADLINES.items():
-        found = result.figure(name)
+    for heading, found in figures.items():
         if found is None:
             rows.append([heading, None, None, "", "", ""])
-            reasons.add(f"n/a: {result.undefined[name]}.")
             continue
         interval = f"{found.low:+.1f} to {found.high:+.1f}"
         rows.append(
             [heading, found.a, found.b, f"{found.difference:+.1f}", interval, "yes" if found.excludes_zero else "no"]
         )
     say_table(rows)
-    say(*sorted(reasons), result.verdict())
+    say(result.verdict())
+    if not result.is_benchmark:
+        return
+    say(*sorted({f"n/a: {result.undefined[name]}." for name in HEADLINES if name in result.undefined}))
 
     wins = result.wins()
     losses = result.losses()
@@ -200,7 +199,7 @@ def report(
 ) -> None:
     """Write one self-contained page about a model."""
     loaded = novelpair.load(model, backbone=backbone, device=device, new_share=new_share)
-    dataset = read_data(context, data, loaded.schema)
+    dataset = read_data(context, data, schema=loaded.schema)
     novelpair.write_report(loaded, dataset, out, split=split)
     say_written(out, json)
 

@@ -10,7 +10,7 @@ from novelpair.errors import NovelpairError
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A table, a folder tree or a public benchmark.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder written by train, or a bundle.")]
-Images = Annotated[list[Path], Argument(metavar="IMAGES...", help="Files, folders, or tables with a path column.")]
+Images = Annotated[list[Path], Argument(metavar="IMAGES...", help="Files, folders, or tables of photos or text.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Strict = Annotated[bool, Option("--strict", help="Fail if any row or image is skipped.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
@@ -25,16 +25,11 @@ Features = Annotated[str | None, Option(help="pooled, layers, tokens or pixels. 
 InputSize = Annotated[
     int | None, Option(help="Pixels a side that the backbone sees. By default it follows the backbone and the photos.")
 ]
-Precision = Annotated[str, Option(help="fp32, or int8, which is faster on a CPU.")]
+Precision = Annotated[str | None, Option(help="fp32 (the default), or int8, which is faster on a CPU.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 Executor = Annotated[str, Option(help="local, or ray: the cluster at RAY_ADDRESS, else one on this machine.")]
 Group = Annotated[str | None, Option(help="A column, such as a product id, whose rows must stay in one split.")]
 Split = Annotated[str, Option(help="train, val or test.")]
-PathColumn = Annotated[str | None, Option(help="A table's column of image paths or ids.")]
-ImagesRoot = Annotated[Path | None, Option(help="Where a table's paths start. By default, beside the table.")]
-Encoding = Annotated[str | None, Option(help="A table's text encoding, such as cp1251. By default it is detected.")]
-SheetName = Annotated[str | None, Option(help="The sheet of a workbook to read.")]
-Download = Annotated[bool, Option("--download", help="Fetch the photos that a table gives as web addresses.")]
 NewShare = Annotated[
     str,
     Option(metavar="auto|balanced|F", help="The share of photos expected to show a pair that training lacks."),
@@ -43,16 +38,17 @@ MinPrecision = Annotated[
     list[str] | None,
     Option(
         metavar="P|COLUMN=P",
-        help="Such as 0.9, or colour=0.8: accept only what is that sure, and leave the rest for review. "
-        "May be repeated.",
+        help="How sure a cell must be, by default 0.9. Or colour=0.8, which may be repeated. 0 takes every guess.",
     ),
 ]
+Allowed = Annotated[Path | None, Option(help="A table of the only combinations of some fields that exist.")]
+Forbidden = Annotated[Path | None, Option(help="A table of combinations of some fields that do not exist.")]
 
 
 def parse_precisions(entries: Sequence[str] | None) -> dict[str, float] | None:
-    from novelpair.inference import abstention  # It imports NumPy, which --help must not wait for.
+    from novelpair.inference import deciding  # It imports NumPy, which --help must not wait for.
 
-    return abstention.parse_precisions(entries)
+    return deciding.parse_precisions(entries)
 
 
 def parse_settings(entries: Sequence[str] | None) -> dict[str, str]:

@@ -3,15 +3,16 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Context, Option
 
 import novelpair
 from novelpair.cli import options
-from novelpair.cli.given_images import given_images, other_than
 from novelpair.cli.output import say_json
+from novelpair.cli.reading import given_images, other_than
 from novelpair.cli.tags import say_predictions, stream_json, write_predictions
 from novelpair.errors import NovelpairError
 from novelpair.progress import log
@@ -22,31 +23,27 @@ if TYPE_CHECKING:
 
 
 def predict(
+    context: Context,
     model: options.ModelFolder,
     images: options.Images,
     top_k: Annotated[int, Option(help="Tags for each image.")] = 1,
     out: Annotated[Path | None, Option(help="A .csv, .tsv, .xlsx, .parquet, .jsonl or .json file to write.")] = None,
     min_precision: options.MinPrecision = None,
-    allowed: Annotated[Path | None, Option(help="A table of the only pairs that exist.")] = None,
-    forbidden: Annotated[Path | None, Option(help="A table of pairs that do not exist.")] = None,
+    allowed: options.Allowed = None,
+    forbidden: options.Forbidden = None,
     object_column: Annotated[str | None, Option(help="A table's column of objects that are already known.")] = None,
     new_share: options.NewShare = "auto",
-    path_column: options.PathColumn = None,
-    images_root: options.ImagesRoot = None,
-    encoding: options.Encoding = None,
-    sheet_name: options.SheetName = None,
-    download: options.Download = False,
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
     strict: options.Strict = False,
     json: options.Json = False,
 ) -> None:
-    """Tag images."""
+    """Tag images, or the rows of a table."""
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
-    items = given_images(loaded, images, path_column, images_root, encoding, sheet_name, download, object_column)
-    if out:
-        items = other_than(out, items)
+    items = other_than(
+        out, given_images(context, images, replace(loaded.schema, fields=()), object_column=object_column)
+    )
     skipped: list[Skipped] = []
     statuses: Counter[str | None] = Counter()
     precisions = options.parse_precisions(min_precision)
@@ -57,7 +54,7 @@ def predict(
     elif json:
         stream_json(sys.stdout, predictions, skipped)
     else:
-        say_predictions(predictions, loaded, abstaining=bool(precisions))
+        say_predictions(predictions, loaded)
     outcomes = "".join(f", {count:,} {status}" for status, count in statuses.items() if status)
     log.info(
         "%s image(s)%s; %d skipped.%s", f"{statuses.total():,}", outcomes, len(skipped), f" Wrote {out}." if out else ""

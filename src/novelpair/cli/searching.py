@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import novelpair
 from novelpair.cli import options
-from novelpair.cli.given_images import given_images, other_than
 from novelpair.cli.output import say, say_json, say_table
+from novelpair.cli.reading import given_images, other_than
 from novelpair.io.files import check_not_among
 from novelpair.progress import log
 
@@ -18,16 +18,12 @@ Collection = Annotated[
 
 
 def index(
+    context: Context,
     model: options.ModelFolder,
     images: Collection,
     out: Annotated[Path, Option(metavar="INDEX", help="A new or empty folder, or an index to add to.")],
     prune: Annotated[bool, Option("--prune", help="Also drop from the index what is not in IMAGES.")] = False,
     new_share: options.NewShare = "auto",
-    path_column: options.PathColumn = None,
-    images_root: options.ImagesRoot = None,
-    encoding: options.Encoding = None,
-    sheet_name: options.SheetName = None,
-    download: options.Download = False,
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
@@ -37,7 +33,7 @@ def index(
     from novelpair.datasets.warnings import warn_skipped
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
-    items = given_images(loaded, images, path_column, images_root, encoding, sheet_name, download)
+    items = given_images(context, images, loaded.schema)
     stored = loaded.index(items, out=out, prune=prune)
     warn_skipped(stored.skipped)
     counts = {"added": stored.added, "changed": stored.changed, "removed": stored.removed}
@@ -49,6 +45,7 @@ def index(
 
 
 def search(
+    context: Context,
     model: options.ModelFolder,
     images: Collection,
     attribute: Annotated[str | None, Option(help="The attribute to look for.")] = None,
@@ -65,11 +62,6 @@ def search(
     offset: Annotated[int, Option(help="How many of the best to pass over first.")] = 0,
     sheet: Annotated[Path | None, Option(help="An HTML contact sheet to write.")] = None,
     new_share: options.NewShare = "auto",
-    path_column: options.PathColumn = None,
-    images_root: options.ImagesRoot = None,
-    encoding: options.Encoding = None,
-    sheet_name: options.SheetName = None,
-    download: options.Download = False,
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
@@ -82,11 +74,9 @@ def search(
     from novelpair.report.sheets import write_contact_sheet
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
-    items = given_images(loaded, images, path_column, images_root, encoding, sheet_name, download)
-    if sheet:
-        items = other_than(sheet, items)
+    items = given_images(context, images, loaded.schema)
     found = loaded.search(
-        items,
+        other_than(sheet, items),
         query,
         attribute=attribute,
         object=object,
@@ -99,6 +89,8 @@ def search(
     warn_skipped(found.skipped, strict)
     if found.understood and not json:
         log.info("Understood as %s.", "; ".join(map(str, found.understood)))
+    if found.nothing_fits:
+        log.warning("Nothing fits. These are only the nearest.")
     if sheet:
         check_not_among(sheet, [match.path for match in found])
         write_contact_sheet(found, sheet, like, offset)

@@ -4,15 +4,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 import novelpair
 from novelpair.cli import options
-from novelpair.cli.given_images import given_images
+from novelpair.cli.reading import given_images
 from novelpair.errors import NovelpairError
 
 
 def serve(
+    context: Context,
     model: options.ModelFolder,
     images: Annotated[
         list[Path] | None, Option(help="Images to search: a folder, a table or an index. Repeatable.")
@@ -27,17 +28,10 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     token: Annotated[str | None, Option(envvar="NOVELPAIR_TOKEN", help="Require this bearer token.")] = None,
     new_share: options.NewShare = "auto",
-    path_column: options.PathColumn = None,
-    images_root: options.ImagesRoot = None,
-    encoding: options.Encoding = None,
-    sheet_name: options.SheetName = None,
-    download: options.Download = False,
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
 ) -> None:
     """Serve a web page and an HTTP API, and perhaps a review queue."""
-    from novelpair.datasets.readers.photo_cells import TableReading
-    from novelpair.io.table_reading import TableOptions
     from novelpair.reviewing.queue import open_queue
     from novelpair.server.running import serve
 
@@ -46,10 +40,9 @@ def serve(
             "--queue and --answers go together. Give both, as in --queue filled.csv --answers new.csv."
         )
     loaded = novelpair.load(model, backbone=backbone, device=device, new_share=new_share)
-    items = given_images(loaded, images, path_column, images_root, encoding, sheet_name, download) if images else None
+    items = given_images(context, images, loaded.schema) if images else None
     with ExitStack() as stack:
         review_queue = None
         if queue and answers:
-            reading = TableReading(TableOptions(encoding, sheet_name), images_root, download)
-            review_queue = stack.enter_context(open_queue(loaded, queue, answers, path_column, reading))
+            review_queue = stack.enter_context(open_queue(loaded, queue, answers, **context.obj))
         serve(loaded, items, host, port, token, review_queue)

@@ -27,8 +27,7 @@ def write_predictions(
         header = ["path", "rank", "attribute", "object", "confidence", "seen"]
         header += ["status", "suggested_attribute", "suggested_object"] if abstaining else []
         for name in _fields_shown(model):
-            header += [f"{name}_value", f"{name}_confidence"]
-            header += [f"{name}_accepted"] if abstaining else []
+            header += [f"{name}_value", f"{name}_confidence", f"{name}_accepted"]
         write_table(out, [*header, "unfamiliar"], _rows(predictions, model, abstaining))
 
 
@@ -44,9 +43,7 @@ def stream_json(file: TextIO, predictions: Iterator["Prediction"], skipped: list
 
 def _fields_shown(model: "Model") -> list[str]:
     """None for a model of one pair, whose tags say it all."""
-    from novelpair.labels.schema import is_one_pair
-
-    return [] if is_one_pair(model.schema) else [field.name for field in model.fields]
+    return [] if model.schema.is_one_pair else [field.name for field in model.fields]
 
 
 def _value_text(guess: "FieldGuess", model: "Model") -> str:
@@ -59,8 +56,7 @@ def _rows(predictions: Iterable["Prediction"], model: "Model", abstaining: bool)
         rest = _status_cells(prediction) if abstaining else []
         for name in names:
             guess = prediction.fields[name]
-            rest += [_value_text(guess, model), round(guess.confidence, 4)]
-            rest += [guess.accepted] if abstaining else []
+            rest += [_value_text(guess, model), round(guess.confidence, 4), guess.accepted]
         rest.append(prediction.unfamiliar)
         if not prediction.tags:
             yield [prediction.path, 1, None, None, None, None, *rest]
@@ -76,7 +72,7 @@ def _status_cells(prediction: "Prediction") -> list[object]:
     return [prediction.status, best.attribute, best.object]
 
 
-def say_predictions(predictions: Iterable["Prediction"], model: "Model", abstaining: bool = False) -> None:
+def say_predictions(predictions: Iterable["Prediction"], model: "Model") -> None:
     names = _fields_shown(model)
     for prediction in predictions:
         parts = [prediction.path]
@@ -84,8 +80,9 @@ def say_predictions(predictions: Iterable["Prediction"], model: "Model", abstain
             parts.append(_tags_text(prediction, model))
         for name in names:
             guess = prediction.fields[name]
-            doubt = " (review)" if abstaining and not guess.accepted else ""
-            parts.append(f"{name}: {_value_text(guess, model) or 'none'} {guess.confidence:.0%}{doubt}")
+            doubt = " (review)" if not guess.accepted else ""
+            said = f"{_value_text(guess, model)} {guess.confidence:.0%}{doubt}" if guess.applies else "does not apply"
+            parts.append(f"{name}: {said}")
         if prediction.unfamiliar:
             parts.append("unfamiliar photo")
         say("\t".join(parts))

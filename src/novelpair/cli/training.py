@@ -8,7 +8,7 @@ from typer import Argument, Context, Option
 
 import novelpair
 from novelpair.cli import options
-from novelpair.cli.models import has_pair
+from novelpair.cli.models import is_benchmark
 from novelpair.cli.output import say, say_json, say_table
 from novelpair.cli.reading import data_words, read_data
 
@@ -28,18 +28,16 @@ def train(
         Path | None,
         Option("--from", metavar="MODEL", help="Take this model's columns and settings, and compare with it."),
     ] = None,
-    method: options.Method = "auto",
+    method: Annotated[str | None, Option(help="By default auto. See novelpair methods.")] = None,
     recipe: options.Recipe = None,
     settings: options.Set = None,
     seed: options.Seed = 0,
     group: options.Group = None,
-    new_share: options.NewShare = "auto",
+    new_share: options.NewShare = "",
     backbone: options.Backbone = None,
     features: options.Features = None,
-    precision: options.Precision = "fp32",
+    precision: options.Precision = None,
     input_size: options.InputSize = None,
-    adapt: Annotated[bool, Option("--adapt", help="Also train the backbone. It takes several times as long.")] = False,
-    adapt_epochs: Annotated[int | None, Option(help="How often --adapt shows each photo. By default 3 to 8.")] = None,
     device: options.Device = "auto",
     executor: options.Executor = "local",
     strict: options.Strict = False,
@@ -51,9 +49,10 @@ def train(
     """Train a model, and say what to expect of it."""
     from novelpair.datasets.outputs import check_output
     from novelpair.storage.model_folder import claim
+    from novelpair.workflows.train import remembered_reading
 
     earlier = novelpair.load(previous, device=device, executor=executor) if previous else None
-    dataset = read_data(context, data, earlier.schema if earlier else None)
+    dataset = read_data(context, data, **remembered_reading(earlier) if earlier else {})
     if history:
         from novelpair.experiments.history import PICTURE_SUFFIXES, write_history
         from novelpair.io.table_writing import WRITABLE_SUFFIXES
@@ -73,49 +72,57 @@ def train(
         device=device,
         executor=executor,
         strict=strict,
-        new_share=new_share,
+        new_share=new_share or None,
         previous=earlier,
         input_size=input_size,
-        adapt=adapt,
-        adapt_epochs=adapt_epochs,
     )
     model.save(out)
     if history:
         write_history({model.method: model.history}, history)
     if json:
+        inputs = {"photo": model.reads_photos, "text": model.schema.text}
         epochs = [epoch.model_dump() for epoch in model.history]
-        say_json({"model": str(out), "method": model.method, **model.summary.model_dump(), "history": epochs})
+        say_json(
+            {
+                "model": str(out),
+                "method": model.method,
+                "inputs": inputs,
+                **model.summary.model_dump(),
+                "history": epochs,
+            }
+        )
         return
-    pairs = f" of {len(model.seen_pairs):,} pairs" if has_pair(model) else ""
-    say(f"Trained {model.method} on {model.summary.images:,} images{pairs}. Saved in {out}.")
-    if model.summary.adaptation and not model.summary.updated:
-        say(model.summary.adaptation.sentence())
+
+    evidence = ["photos"] * model.reads_photos + [f'"{name}"' for name in model.schema.text]
+    say(f"Trained {model.method} on {model.summary.images:,} rows, from {' and '.join(evidence)}. Saved in {out}.")
     _say_expected(model)
     if earlier:
         _say_change(model.summary.change)
-        return
     held_out = [split for split in ("test", "val") if dataset.splits is not None and split in dataset.splits]
     if held_out:
         words = ["report", str(out), *data_words(context, data[0]), "--split", held_out[0], "--out", "report.html"]
         say(f"For a report: novelpair {shlex.join(words)}")
-    else:
-        words = ["split", *data_words(context, data[0]), *(["--group", group] if group else []), "--out", "split.csv"]
-        say(f"A fair report needs photos that were not trained on. For one, start with: novelpair {shlex.join(words)}")
+    elif data[0].is_file():
+        root = ["--images-root", str(context.obj["images_root"])] if "images_root" in context.obj else []
+        words = ["fill", str(out), str(data[0]), *root, "--out", "filled.csv"]
+        say(f"To fill the blanks: novelpair {shlex.join(words)}")
 
 
 def _say_expected(model: "Model") -> None:
-    """The fields as a table, in place of their sentences, which come first. Then the other sentences."""
-    fields = model.summary.expected.fields if model.summary.expected else {}
-    rows: list[list[object]] = [["percent", "accuracy", "95% interval", "commonest value", "accepted at 0.9"]]
-    for name, estimate in fields.items():
+    summary = model.summary
+    rows: list[list[object]] = [["percent", "accuracy", "95% interval", "commonest value", "filled at 0.9"]]
+    for name, estimate in summary.expected.fields.items():
         if estimate is None:
-            rows.append([name, None, "", "", ""])
+            rows.append([name, None, "", "", "none, until answers measure it"])
             continue
         interval = f"{estimate.low:.1f} to {estimate.high:.1f}"
         rows.append([name, estimate.accuracy, interval, estimate.commonest, estimate.accepted])
     say_table(rows)
-    sentences = model.summary.sentences()[len(fields) :]
-    say(*(sentences if has_pair(model) else sentences[-1:]))  # The last says how the figures were measured.
+    say(*summary.rules)
+    if is_benchmark(model):
+        say(*summary.sentences())
+    if not summary.refitted:
+        say("These figures are from the validation split, which also tuned the model, so they lean high.")
 
 
 def _say_change(change: "Change | None") -> None:
@@ -124,7 +131,7 @@ def _say_change(change: "Change | None") -> None:
         return
     cells = "a quarter of the new cells" if change.source == "new" else f"the {change.source} split"
     say(f"Before and after, on {cells}, which neither model had learnt:")
-    rows: list[list[object]] = [["percent", "photos", "before", "after", "95% interval of the change"]]
+    rows: list[list[object]] = [["percent", "rows", "before", "after", "95% interval of the change"]]
     for name, field in change.fields.items():
         rows.append([name, f"{field.images:,}", field.before, field.after, f"{field.low:+.1f} to {field.high:+.1f}"])
     say_table(rows)

@@ -1,6 +1,8 @@
 """Which processor torch uses, and how many cores there are."""
 
 import os
+import shutil
+import sys
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -59,10 +61,16 @@ def check_device(name: str) -> None:
     check_choice("device", kind if kind == "cuda" and number.isdigit() else name, ("auto", "cpu", "cuda", "mps"))
 
 
+def _may_have_gpu() -> bool:
+    """Asking torch takes seconds and 500 MB, unless it is loaded already. A GPU's driver leaves signs that are free."""
+    has_driver = any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg"))) or shutil.which("nvidia-smi")
+    return bool("torch" in sys.modules or sys.platform == "darwin" or has_driver)
+
+
 def choose_device(name: str) -> str:
     """The choice "auto" is CUDA where there is one, then Apple's MPS, then the CPU."""
     check_device(name)
-    if name == "cpu" or (name == "auto" and not find_spec("torch")):
+    if name == "cpu" or (name == "auto" and not (find_spec("torch") and _may_have_gpu())):
         return "cpu"
     import torch
 

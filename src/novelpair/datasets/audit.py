@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from novelpair.datasets.copies.sketches import read_sketches
 from novelpair.datasets.dataset import SPLITS, Dataset, Problem, labels_by_field
 from novelpair.datasets.file_problems import duplicate_problems, near_duplicate_problems, without_unreadable
@@ -52,9 +54,11 @@ def check(data: Dataset | PathLike) -> Audit:
     data = as_dataset(data)
     copies = []
     if data.features is None:
-        sketches, faults = read_sketches([Item(path) for path in data.paths])
-        data = without_unreadable(data, faults)
-        copies = [*duplicate_problems(data, sketches.digests), *near_duplicate_problems(data, sketches)]
+        rows = np.flatnonzero(data.paths != "")
+        sketches, faults = read_sketches([Item(path) for path in data.paths[rows]])
+        data = without_unreadable(data, {int(rows[place]): reason for place, reason in faults.items()})
+        photos = data.take(data.paths != "")
+        copies = [*duplicate_problems(photos, sketches.digests), *near_duplicate_problems(photos, sketches)]
     problems = [*data.problems, *copies, *label_problems(data)]
     fields = {}
     for column, labels in labels_by_field(data).items():

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from novelpair.errors import NovelpairError, check_choice, some
-from novelpair.labels.schema import Field, Schema, fields_of
-from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT, Codes, Vocabulary, distinct_pairs
+from novelpair.io.texts import row_text
+from novelpair.labels.schema import Field, Labels, Schema, pair_labels, translate_labels
+from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT, Codes, Vocabulary, distinct_pairs, translate
 
 SPLITS = ("train", "val", "test")
 FEW_IMAGES = 3
@@ -61,46 +63,61 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Labelled images, one row for each. `read_dataset` and `from_arrays` make it.
+    """Labelled rows: one for each photo, or for each text without a photo. `read_dataset` and `from_arrays` make it.
 
     Attributes:
         source: Where it was read from, for messages.
-        vocabulary: The names of the attributes and objects.
-        paths: [N] absolute paths as strings. They are only names where `features` stands in for the files.
-        labels: [N, 2] each row's attribute and object, as indices into the vocabulary. An empty cell is -1.
+        schema: The fields with their values, and the other columns that were read.
+        codes: For each field, [N] indices of values with -1 for an empty cell, or a mask [N, V] if it is multi-valued.
+        paths: [N] absolute paths as strings, or "" for a row without a photo. They are only names where `features`
+            stands in for the files.
         rows: [N] row numbers as the user's editor shows them, for messages.
         splits: [N] "train", "val" or "test", or None where the source has no split.
         listed_pairs: A benchmark's own pair list for each split. It may name pairs that have no image.
         columns: A table's columns that are not labels, as text.
         features: [N, D] vectors that came with the data, used in place of a backbone's.
         problems: What was noticed while reading.
-        schema: The headers of the label columns, and the fields besides the pair.
-        other_labels: For each of those fields, [N] indices of values with -1 for an empty cell, or a mask [N, V] if the
-            field is multi-valued.
         tables: The tables that were read. With each comes what was added to its row numbers, so that no two tables
             share one. For the first, that is 0.
+        text_was_named: Whether the user chose the text columns. Only `auto` reads them otherwise.
+        listed_values: The values that each listed field may take.
     """
 
     source: str
-    vocabulary: Vocabulary
+    schema: Schema
+    codes: Labels
     paths: NDArray[np.object_]
-    labels: Codes
     rows: NDArray[np.int64]
     splits: NDArray[np.str_] | None = None
     listed_pairs: Mapping[str, Codes] = field(default_factory=dict)
     columns: Mapping[str, NDArray[np.object_]] = field(default_factory=dict)
     features: NDArray[np.float32] | None = None
     problems: tuple[Problem, ...] = ()
-    schema: Schema = field(default_factory=Schema)
-    other_labels: Mapping[str, np.ndarray] = field(default_factory=dict)
     tables: Mapping[str, int] = field(default_factory=dict)
+    text_was_named: bool = False
+    listed_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.paths)
 
     def __repr__(self) -> str:
-        attributes, objects = self.vocabulary.shape
-        return f"Dataset({self.source!r}: {len(self)} images, {attributes} attributes, {objects} objects)"
+        return f"Dataset({self.source!r}: {len(self)} rows of {', '.join(self.codes)})"
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The names of the attributes and objects."""
+        return self.schema.vocabulary
+
+    @cached_property
+    def labels(self) -> Codes:
+        """[N, 2] each row's attribute and object, as indices into the vocabulary. An empty cell is -1."""
+        return pair_labels(self.schema, self.codes)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """Each row's text, with a line for each text column."""
+        columns = [self.columns[name] for name in self.schema.text]
+        return [row_text(cells) for cells in zip(*columns, strict=True)] if columns else [""] * len(self)
 
     def take(self, which: NDArray[Any] | Sequence[int]) -> "Dataset":
         """Some of the rows, with the same vocabulary.
@@ -111,12 +128,11 @@ class Dataset:
         return replace(
             self,
             paths=self.paths[which],
-            labels=self.labels[which],
+            codes={name: labels[which] for name, labels in self.codes.items()},
             rows=self.rows[which],
             splits=None if self.splits is None else self.splits[which],
             columns={name: values[which] for name, values in self.columns.items()},
             features=None if self.features is None else self.features[which],
-            other_labels={name: labels[which] for name, labels in self.other_labels.items()},
         )
 
     def part(self, *splits: str) -> "Dataset":
@@ -152,13 +168,40 @@ class Dataset:
 
 
 def labels_by_field(data: Dataset) -> dict[Field, np.ndarray]:
-    """Every field, the pair's two included, with its labels."""
-    labels = dict(data.other_labels)
-    if data.schema.object:
-        labels[data.schema.object] = data.labels[:, OBJECT]
-    if data.schema.attribute:
-        labels[data.schema.attribute] = data.labels[:, ATTRIBUTE]
-    return {column: labels[column.name] for column in fields_of(data.schema, data.vocabulary)}
+    return {column: data.codes[column.name] for column in data.schema.fields}
+
+
+def labels_for(schema: Schema, data: Dataset, known_only: bool = False) -> Labels:
+    """The labels as another schema codes them. A field that the data lacks is blank."""
+    own = {column.name: column for column in data.schema.fields}
+    labels = {}
+    for column in schema.fields:
+        blank = np.zeros((len(data), 0), bool) if column.multi_valued else np.full(len(data), BLANK)
+        source = own.get(column.name, Field(column.name))
+        labels[column.name] = translate_labels(data.codes.get(column.name, blank), source, column, known_only)
+    return labels
+
+
+def recoded(data: Dataset, schema: Schema) -> Dataset:
+    """With another schema's fields and values. A value that it lacks becomes a blank."""
+    listed = {}
+    if (schema.attribute, schema.object) == (data.schema.attribute, data.schema.object):
+        for split, pairs in data.listed_pairs.items():
+            translated = translate(pairs, data.vocabulary, schema.vocabulary)
+            listed[split] = distinct_pairs(translated[schema.vocabulary.holds(translated)])
+    return replace(data, schema=schema, codes=labels_for(schema, data, known_only=True), listed_pairs=listed)
+
+
+def without_text(data: Dataset) -> Dataset:
+    """For work on photos alone. The rows that have none are left out, and named."""
+    places = tuple(f"row {number}" for number in data.rows[data.paths == ""])
+    if len(places) == len(data):
+        raise NovelpairError(f"{data.source} has no usable images, and its text is not read here. See --path-column.")
+    data = replace(data, schema=replace(data.schema, text=()))
+    if not places:
+        return data
+    message = f"{len(places)} skipped, the path is empty or names no photo (fill it in): {some(places)}."
+    return replace(data.take(data.paths != ""), problems=(*data.problems, Problem("empty_cell", message, True, places)))
 
 
 def findings_in(data: Dataset, which: NDArray[Any] | Sequence[int], kind: str, message: str) -> tuple[Finding, ...]:

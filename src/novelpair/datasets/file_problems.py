@@ -35,7 +35,8 @@ def duplicate_problems(data: Dataset, digests: Sequence[bytes]) -> Iterator[Prob
     """Of files that are identical, byte for byte."""
     copies = defaultdict(list)
     for index, content in enumerate(digests):
-        copies[content].append(index)
+        if data.paths[index]:
+            copies[content].append(index)
     groups = [indices for indices in copies.values() if len(indices) > 1]
     for kind, found in _groups_by_kind(data, groups).items():
         yield _problem(data, found, kind, "identical files", _REMEDIES[kind], serious=kind != "duplicate")

@@ -6,6 +6,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,7 +19,11 @@ from novelpair.io.images import digest
 class Origin(BaseModel, frozen=True):
     table: Path
     images_root: Path | None
-    path_column: str
+    path_column: str | None
+    header: list[str]
+    """The filled table's. Another table may since have taken its name."""
+    options: dict[str, Any]
+    """The arguments of `fill`, with which the queue makes the final table."""
 
 
 def remember_origin(filled: PathLike, origin: Origin) -> None:
@@ -35,6 +40,4 @@ def origin_of(filled: PathLike) -> Origin | None:
 
 
 def _note(filled: PathLike) -> Path:
-    """The suffix is left out, because a spreadsheet may save the table in another format."""
-    stem = Path(filled).expanduser().resolve().with_suffix("")
-    return cache_folder("origins") / f"{digest(os.fsencode(stem)).hex()}.json"
+    return cache_folder("origins") / f"{digest(os.fsencode(Path(filled).expanduser().resolve())).hex()}.json"

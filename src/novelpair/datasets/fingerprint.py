@@ -14,5 +14,7 @@ def fingerprint(data: Dataset, in_order: bool = False) -> str:
     listed = {split: data.vocabulary.decode(data.pairs(split)) for split in SPLITS}
     identity: tuple[object, ...] = rows, listed
     for field in data.schema.others:
-        identity += field.name, sorted(zip(names, cell_values(field, data.other_labels[field.name]), strict=True))
+        identity += field.name, sorted(zip(names, cell_values(field, data.codes[field.name]), strict=True))
+    if data.schema.text:
+        identity += (sorted(zip(names, data.texts, strict=True)),)
     return hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]

@@ -20,7 +20,7 @@ from novelpair.datasets.dataset import (
 )
 from novelpair.datasets.value_problems import value_problems
 from novelpair.errors import some
-from novelpair.labels.schema import has_label
+from novelpair.labels.schema import has_label, value_counts
 from novelpair.labels.vocabulary import (
     ATTRIBUTE,
     BLANK,
@@ -34,11 +34,12 @@ from novelpair.labels.vocabulary import (
 )
 
 _MOST_NAMED = 10
+_LIKELY_TYPO = 0.85  # "Capris" and "Caps" have 0.8.
 
 
 def label_problems(data: Dataset) -> Iterator[Problem]:
     train = part_or_all(data, "train")
-    if not len(train):
+    if not len(train) and not data.listed_values:
         yield Problem("no_training_images", "No usable image is in the train split. Run novelpair split.", True)
         return
     yield from value_problems(data)
@@ -46,8 +47,9 @@ def label_problems(data: Dataset) -> Iterator[Problem]:
     yield from _blanks(data)
     yield from _untrained_labels(data, train)
     yield from _doubtful_labels(train)
+
     train = train.take(is_complete(train.labels))
-    if not len(train):
+    if not len(train) or not data.schema.is_one_pair or data.schema.text:  # The rest concerns benchmarks.
         return
     pairs = distinct_pairs(train.labels)
     yield from _unconnected(train, pairs)
@@ -64,13 +66,9 @@ def _names(data: Dataset, pairs: Codes) -> str:
 
 def _too_few_labels(train: Dataset) -> Iterator[Problem]:
     schema = train.schema
-    if not is_complete(train.labels).any():
-        message = f"No training row has both its {schema.object} and its {schema.attribute}. Fill in some that do."
-        yield Problem("too_few_labels", message, serious=True)
-        return
     for column, kind, header in (ATTRIBUTE, "attribute", schema.attribute), (OBJECT, "object", schema.object):
         labels = train.labels[:, column]
-        if header and len(np.unique(labels[labels != BLANK])) < 2:
+        if header and header not in train.listed_values and len(np.unique(labels[labels != BLANK])) < 2:
             yield Problem("too_few_labels", f"Training has only one {kind}. Add images of a second one.", serious=True)
 
 
@@ -94,12 +92,13 @@ def _untrained_labels(data: Dataset, train: Dataset) -> Iterator[Problem]:
     vocabulary = data.vocabulary
     for column, kind, names in (ATTRIBUTE, "attribute", vocabulary.attributes), (OBJECT, "object", vocabulary.objects):
         missing = [names[index] for index in np.setdiff1d(np.arange(len(names)), train.labels[:, column])]
-        if not missing:
+        header = data.schema.attribute if column == ATTRIBUTE else data.schema.object
+        if not missing or not header or header in data.listed_values:
             continue
         rows = data.rows[~trained[:, column]].tolist()
         message = f"{len(missing)} {kind}(s) have no training image: {some(missing)}"
         message += f" (rows {some(rows)})." if rows else "."
-        if ceilings:
+        if ceilings and data.schema.is_one_pair:
             message += f" Short of luck, the ceiling on unseen accuracy is {' and '.join(ceilings)}."
         findings: list[Finding] = []
         for index in np.setdiff1d(np.arange(len(names)), train.labels[:, column]):
@@ -115,18 +114,15 @@ def _doubtful_labels(train: Dataset) -> Iterator[Problem]:
     doubts: list[str] = []
     findings: list[Finding] = []
     for field, labels in labels_by_field(train).items():
-        if field.multi_valued:
-            counts = labels.sum(axis=0)
-        else:
-            counts = np.bincount(labels[labels != BLANK], minlength=len(field.values))
+        counts = value_counts(labels, len(field.values))
         commoner: dict[str, str] = {}
         for index in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
             value = field.values[index]
-            letters = re.sub(r"[\s_'’.-](?!\d)", "", fold(value))
+            letters = re.sub(r"[\s_'’.-](?!\d)", "", fold(value)).replace("gray", "grey").replace("our", "or")
             if letters not in commoner and counts[index] >= FEW_IMAGES:
                 commoner[letters] = value
                 continue
-            near = difflib.get_close_matches(letters, commoner, 1, 0.8) if len(doubts) < _MOST_NAMED else []
+            near = difflib.get_close_matches(letters, commoner, 1, _LIKELY_TYPO) if len(doubts) < _MOST_NAMED else []
             hint = f'; did you mean "{commoner[near[0]]}"?' if near else ""
             has_it = labels[:, index] if field.multi_valued else labels == index
             doubts.append(f'"{value}" (rows {some(train.rows[has_it].tolist(), 3)}{hint})')

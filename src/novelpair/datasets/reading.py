@@ -1,35 +1,38 @@
 """Entry points for labelled data: detect the layout, and hand over to its reader."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from novelpair.datasets.alignment import with_pair_of
-from novelpair.datasets.dataset import SPLIT_WORDS, Dataset, Problem
+from novelpair.datasets.dataset import SPLIT_WORDS, Dataset, Problem, without_text
 from novelpair.datasets.merging import merge_datasets
-from novelpair.datasets.readers.assembly import Assembly, Row
+from novelpair.datasets.readers.assembly import Assembly
 from novelpair.datasets.readers.benchmarks import read_benchmark
 from novelpair.datasets.readers.folder_tables import find_tables, relative_names
 from novelpair.datasets.readers.folders import is_label_name, read_folders
-from novelpair.datasets.readers.headers import read_table
-from novelpair.datasets.readers.label_table import ColumnChoice, TableFile, read_labels
-from novelpair.datasets.readers.photo_cells import TableReading
+from novelpair.datasets.readers.headers import named, read_table
+from novelpair.datasets.readers.label_table import TableFile, read_labels
+from novelpair.datasets.readers.options import Reading, as_list
+from novelpair.datasets.readers.rows import TableSource
 from novelpair.errors import NovelpairError
-from novelpair.io.cells import Nested
 from novelpair.io.files import PathLike, existing_path
-from novelpair.io.table_reading import TableOptions
+from novelpair.io.nested_tables import frame_grid, is_frame
 from novelpair.labels.schema import Field, Schema
-from novelpair.labels.vocabulary import Pair
+
+Values = PathLike | Mapping[str, Sequence[str]]
 
 _SETS = list, tuple, set
 
 
 def read_dataset(
-    source: PathLike | Sequence[PathLike],
+    source: TableSource | Sequence[TableSource],
     *,
     path_column: str | None = None,
     attribute_column: str | Sequence[str] | None = None,
@@ -43,21 +46,25 @@ def read_dataset(
     encoding: str | None = None,
     sheet_name: str | None = None,
     download: bool = False,
+    text_column: str | Sequence[str] | None = None,
+    no_text: bool = False,
+    values: Values | None = None,
+    blank_word: str | Sequence[str] | None = None,
 ) -> Dataset:
-    """Read a table, a folder tree or a public benchmark.
+    """Read a table, a DataFrame, a folder tree or a public benchmark.
 
     An empty label cell is unknown, and the row's other labels are kept. Rows that cannot be used are left out, and
     named in the result's `problems`.
 
     Args:
-        source: The file or folder, or a list of several. A later row about a photo overrides an earlier one, except
-            in its blank cells. The options for columns, encoding and sheet describe the first, and the later ones may
-            lack some of its label columns.
+        source: The file, folder or pandas or polars DataFrame, or a list of several. A later row about a product
+            overrides an earlier one, except in its blank cells. The options for columns, encoding and sheet describe
+            the first, and the later ones may lack some of its label columns.
         path_column: A table's column of image paths or ids, if its header is not a usual one.
         attribute_column: A table's column of attributes, or a list of several.
         object_column: A table's column of objects. With two or more attribute columns it may be left out.
         split_column: A table's column of train, val and test.
-        images_root: Where a table's paths start. By default, beside the table.
+        images_root: Where a table's paths start. By default, beside the table, or for a DataFrame here.
         attributes: The attributes in folder names that can be cut in more than one way, such as navy_blue_t_shirt.
         multi_valued: The attribute columns whose cells hold a set of values.
         value_separator: What stands between the values of such a cell. By default a semicolon.
@@ -65,63 +72,77 @@ def read_dataset(
         encoding: The encoding of a table's text, such as cp1251. By default it is detected.
         sheet_name: The sheet of a workbook to read. By default the first visible one that has the columns.
         download: Fetch the photos that a table gives as web addresses, and keep them in the cache.
+        text_column: The columns of titles and descriptions. By default, those with a usual header.
+        no_text: Read no text.
+        values: The values that each listed field may take: a dict, or a table with the columns `field` and `value`.
+            It may name values, and whole fields, that no row has yet.
+        blank_word: Words that count as a blank in a label cell.
 
     Returns:
-        A row for each usable photo.
+        A row for each usable photo, and for each text that has none.
 
     Example:
         >>> data = novelpair.read_dataset("shop.csv", object_column="type", attribute_column=["colour", "pattern"])
     """
-    sources = [source] if isinstance(source, str | os.PathLike) else source
-    paths = [existing_path(each) for each in sources]
-    choice = ColumnChoice(
-        path=path_column,
-        split=split_column,
-        object=object_column,
-        attributes=_as_list(attribute_column),
-        multi_valued=_as_list(multi_valued),
-        separator=value_separator,
-        remembered=schema,
+    reading = Reading(
+        path_column=path_column,
+        attribute_column=attribute_column,
+        object_column=object_column,
+        split_column=split_column,
+        multi_valued=multi_valued,
+        value_separator=value_separator,
+        text_column=text_column,
+        no_text=no_text,
+        blank_word=blank_word,
+        values=read_values(values),
+        images_root=images_root,
+        encoding=encoding,
+        sheet_name=sheet_name,
+        download=download,
+        attributes=attributes,
+        schema=schema,
     )
-    reading = TableReading(TableOptions(encoding, sheet_name), images_root, download)
-    parts = [_read_source(path, choice, reading, attributes) for path in paths[:1]]
-    for path in paths[1:]:
-        parts.append(_read_later(path, parts[0].schema, replace(reading, options=TableOptions()), attributes))
+    parts: list[Dataset] = []
+    for each in source if isinstance(source, list | tuple) else [source]:
+        if parts:
+            reading = Reading(
+                schema=parts[0].schema,
+                needs_labels=False,
+                images_root=images_root,
+                download=download,
+                attributes=attributes,
+            )
+        parts.append(each if isinstance(each, Dataset) else _read_source(each, reading))
     return merge_datasets(parts)
 
 
-def _read_later(path: Path, first: Schema, reading: TableReading, attributes: Sequence[str] = ()) -> Dataset:
-    choice = ColumnChoice(remembered=first, partial=True)
-    if path.is_dir():
-        return _read_source(path, choice, reading, attributes)
-    return read_labels(path, [TableFile(path, photo_folders=[path.parent])], choice, reading)
-
-
-def _read_source(path: Path, choice: ColumnChoice, reading: TableReading, attributes: Sequence[str]) -> Dataset:
-    benchmark = None if choice.is_given and path.is_dir() else read_benchmark(path)
-    if benchmark is not None and choice.is_given:
+def _read_source(source: TableSource, reading: Reading) -> Dataset:
+    if not isinstance(source, str | os.PathLike):
+        return read_labels([TableFile(source)], reading)
+    path = existing_path(source)
+    benchmark = None if reading.names_columns and path.is_dir() else read_benchmark(path)
+    if benchmark is not None and reading.names_columns:
         raise _no_columns(path)
     if benchmark is not None:
         return benchmark
     if path.is_dir():
-        return _read_folder(path, choice, reading, attributes)
-    return read_labels(path, [TableFile(path)], choice, reading)
+        return _read_folder(path, reading)
+    return read_labels([TableFile(path, photo_folders=[] if reading.needs_labels else [path.parent])], reading)
 
 
 def _no_columns(path: Path) -> NovelpairError:
     return NovelpairError(f"{path} has no table, so it has no columns. Give a table, or leave out the column options.")
 
 
-def _read_folder(root: Path, choice: ColumnChoice, reading: TableReading, attributes: Sequence[str]) -> Dataset:
+def _read_folder(root: Path, reading: Reading) -> Dataset:
     """Its tables or else its folder names, with a note of whatever else could have been read."""
-    tables = find_tables(root, choice, reading.options)
-    chosen = [file.path for file in tables.chosen]
+    tables = find_tables(root, reading)
+    chosen = [Path(file.path) for file in tables.chosen]
     passed_over = [table for table in tables.seen if table not in chosen]
     notes = []
     if chosen:
-        source = chosen[0] if len(chosen) == 1 else root
         try:
-            data = read_labels(source, tables.chosen, choice, reading)
+            data = read_labels(tables.chosen, reading, root if len(chosen) > 1 else None)
         except NovelpairError as error:
             others = f" The folder's tables are {relative_names(root, tables.seen)}." if len(tables.seen) > 1 else ""
             raise NovelpairError(f"{error}{others}") from None
@@ -130,7 +151,7 @@ def _read_folder(root: Path, choice: ColumnChoice, reading: TableReading, attrib
             unread.append("the folder names")
         if unread:
             notes.append(f"Read {relative_names(root, chosen)}, and passed over {' and '.join(unread)}.")
-    elif choice.is_given:
+    elif reading.names_columns:
         raise _no_columns(root)
     else:
         unread_tables = (
@@ -138,7 +159,7 @@ def _read_folder(root: Path, choice: ColumnChoice, reading: TableReading, attrib
             "To read a table, give its file, or name its columns with --path-column and the like."
         )
         try:
-            data = read_folders(root, attributes)
+            data = read_folders(root, reading.attributes)
         except NovelpairError as error:
             raise NovelpairError(f"{error} {unread_tables}" if passed_over else str(error)) from None
         if passed_over:
@@ -161,27 +182,17 @@ def _has_label_folders(data: Dataset, root: Path) -> bool:
     return len(names) > 1
 
 
-def _as_list(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names or ()))
-
-
-def as_dataset(data: Dataset | PathLike, schema: Schema | None = None) -> Dataset:
-    """With a model's `schema`, the data's pair is the model's."""
+def as_dataset(data: Dataset | TableSource, schema: Schema | None = None) -> Dataset:
+    """With a model's `schema`, the data's pair is the model's, and it has text only if the model reads text."""
     if not isinstance(data, Dataset):
         data = read_dataset(data, schema=schema)
     return data if schema is None else with_pair_of(schema, data)
 
 
-def as_one_dataset(data: Dataset | PathLike | Sequence[Dataset | PathLike], schema: Schema | None = None) -> Dataset:
-    """Like `as_dataset`, and it joins a list."""
-    if isinstance(data, Dataset | str | os.PathLike):
-        return as_dataset(data, schema)
-    parts = [as_dataset(first, schema) for first in data[:1]]
-    for later in data[1:]:
-        if not isinstance(later, Dataset):
-            later = _read_later(existing_path(later), parts[0].schema, TableReading())
-        parts.append(later)
-    return merge_datasets(parts)
+def research_data(data: Dataset | TableSource) -> Dataset:
+    """Methods are compared on photos, unless the text was named."""
+    data = as_dataset(data)
+    return data if data.text_was_named else without_text(data)
 
 
 def from_arrays(
@@ -209,13 +220,16 @@ def from_arrays(
     if {"attribute", "object"} & fields.keys():
         raise NovelpairError('The names "attribute" and "object" are those of the pair. Give the field another.')
     others = [Field(name, (), any(isinstance(cell, _SETS) for cell in cells)) for name, cells in fields.items()]
-    assembly = Assembly("arrays", Schema(others=tuple(others)))
-    for row, cells in enumerate(zip(attributes, objects, *fields.values(), strict=True)):
+    schema = Schema((*Schema().fields, *others))
+    assembly = Assembly("arrays", schema)
+    for row, cells in enumerate(zip(objects, attributes, *fields.values(), strict=True)):
         split = None if splits is None else SPLIT_WORDS.get(str(splits[row]).lower())
         if splits is not None and split is None:
             raise NovelpairError(f'Row {row}: split is "{splits[row]}". Use train, val or test.')
-        attribute, object_, *other_labels = (_cell_text(cell, assembly.schema.separator) for cell in cells)
-        assembly.rows.append(Row(row, str(row), attribute, object_, split, other_labels=other_labels))
+        labels = {
+            field.name: _cell_text(cell, schema.separator) for field, cell in zip(schema.fields, cells, strict=True)
+        }
+        assembly.add(row, str(row), labels, split)
     return replace(assembly.dataset(), features=vectors)
 
 
@@ -235,14 +249,17 @@ def as_vectors(features: ArrayLike) -> NDArray[np.float32]:
     return vectors
 
 
-def read_pairs(source: PathLike) -> list[Pair]:
-    """A table with an attribute and an object column."""
-    path = Path(existing_path(source))
-    table = read_table(path, ("attribute", "object"))
-    pairs = {number: (cells[table.roles["attribute"]], cells[table.roles["object"]]) for number, cells in table.rows}
-    for number, pair in pairs.items():
-        if any(isinstance(cell, Nested) for cell in pair):
-            raise NovelpairError(f"{path}, row {number}: a label is a list or a record. Give one plain value.")
-    if bad := table.overlong + [number for number, pair in pairs.items() if not all(pair)]:
-        raise NovelpairError(f"{path}, row {bad[0]}: give exactly one attribute and one object.")
-    return list(pairs.values())
+def read_values(source: Values | Any) -> dict[str, list[str]]:
+    """Each field's values, from a dict or from a table with the columns `field` and `value`."""
+    if source is None or isinstance(source, Mapping):
+        return {name: as_list(values) for name, values in (source or {}).items()}
+    path = Path("values") if is_frame(source) else existing_path(source)
+    grids = [frame_grid(source)] if is_frame(source) else None
+    table = read_table(path, {"field": named("field"), "value": named("value")}, grids)
+    entries = {number: (cells[table.roles["field"]], cells[table.roles["value"]]) for number, cells in table.rows}
+    if bad := table.overlong + [number for number, entry in entries.items() if not all(entry)]:
+        raise NovelpairError(f"{path}, row {bad[0]}: give exactly one field and one value.")
+    values = defaultdict(list)
+    for name, value in entries.values():
+        values[str(name)].append(str(value))
+    return dict(values)

@@ -206,7 +206,7 @@ def _identity(data: Dataset, row: int) -> bytes:
     try:
         return digest(read_file(data.paths[row]))
     except UnreadableImage:
-        return digest(ascii(data.paths[row]).encode())
+        return digest(ascii(data.paths[row] or data.texts[row]).encode())
 
 
 def _assign(pair_of: Indices, homes: Indices, group_of: Indices, random: np.random.Generator) -> NDArray[np.str_]:

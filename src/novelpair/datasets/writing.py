@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from novelpair.datasets.dataset import Dataset, labels_by_field, split_names
-from novelpair.io.files import PathLike
+from novelpair.io.files import PathLike, relative_path
 from novelpair.io.table_writing import write_table
-from novelpair.labels.schema import cell_values, is_one_pair
+from novelpair.labels.schema import cell_values
 
 
 def write_dataset(data: Dataset, path: PathLike) -> None:
@@ -19,8 +19,8 @@ def write_dataset(data: Dataset, path: PathLike) -> None:
         path: A .csv, .tsv, .xlsx, .parquet or .jsonl file.
     """
     folder = os.path.realpath(Path(path).parent)
-    columns = {"path": [_relative(file, folder) for file in data.paths]}
-    if is_one_pair(data.schema):
+    columns = {"path": [file and relative_path(file, folder) for file in data.paths]}
+    if data.schema.is_one_pair:
         pairs = data.vocabulary.decode(data.labels)
         columns["attribute"] = [pair[0] for pair in pairs]
         columns["object"] = [pair[1] for pair in pairs]
@@ -32,10 +32,3 @@ def write_dataset(data: Dataset, path: PathLike) -> None:
         # Another column with one of our headers would be taken for ours.
         columns[f"original {name}" if name in columns else name] = cells.tolist()
     write_table(path, list(columns), zip(*columns.values(), strict=True))
-
-
-def _relative(file: str, folder: str) -> str:
-    try:
-        return Path(os.path.relpath(file, folder)).as_posix()
-    except ValueError:  # another drive
-        return file

@@ -39,7 +39,7 @@ class Mistake:
 
 @dataclass(frozen=True)
 class PairErrors:
-    """One model's mistakes on the images of one pair, at the model's own bias.
+    """One model's mistakes on the images of one pair, as `predict` tags them.
 
     Attributes:
         seen: Whether the model was trained on the pair.
@@ -102,6 +102,10 @@ class Comparison:
     The figures are those of `Evaluation`. Each is None where either model's is undefined.
 
     Attributes:
+        fields: The accuracy of each field that both models have.
+        rows: The share of rows in which all those fields are right.
+        is_benchmark: Whether the labels are one pair, and both models saw the same pairs. Then the AUC decides.
+        source: The data that they were compared on.
         auc: The area under the sweep's curve.
         best_hm: The best harmonic mean of seen and unseen accuracy.
         best_seen: The best accuracy on seen pairs.
@@ -125,14 +129,18 @@ class Comparison:
         undefined: The reason for each figure that is None, by its dotted name.
     """
 
+    fields: dict[str, Difference]
+    rows: Difference
+    is_benchmark: bool
+    source: str
     auc: Difference | None
     best_hm: Difference | None
     best_seen: Difference | None
     best_unseen: Difference | None
-    attribute_accuracy: Difference
-    object_accuracy: Difference
-    attribute_accuracy_at_max_bias: Difference
-    object_accuracy_at_max_bias: Difference
+    attribute_accuracy: Difference | None
+    object_accuracy: Difference | None
+    attribute_accuracy_at_max_bias: Difference | None
+    object_accuracy_at_max_bias: Difference | None
     calibrated: dict[str, Difference | None]
     causal_protocol: dict[str, Difference | None]
     causal_protocol_balanced: dict[str, Difference | None]
@@ -165,16 +173,12 @@ class Comparison:
         return [pair for pair in reversed(self.pairs) if pair.lead < 0]
 
     def verdict(self) -> str:
-        """A sentence on the AUC, or on the one accuracy that the images allow."""
-        for name in "auc", "best_unseen", "best_seen":
-            found = self.figure(name)
-            if found is None:
-                continue
-            interval = f"the 95% interval of A − B, {found.low:+.1f} to {found.high:+.1f},"
-            if not found.excludes_zero:
-                return f"{HEADLINES[name]}: {interval} includes zero, so these images do not show which is better."
-            return f"{HEADLINES[name]}: {interval} excludes zero, so {'A' if found.low > 0 else 'B'} is better."
-        return "One model saw all of these pairs and the other none, so their seen and unseen figures do not compare."
+        """A sentence on the AUC for a benchmark, and otherwise on the share of rows that are right."""
+        title, found = ("AUC", self.auc) if self.is_benchmark and self.auc else ("Rows right", self.rows)
+        interval = f"the 95% interval of A − B, {found.low:+.1f} to {found.high:+.1f},"
+        if not found.excludes_zero:
+            return f"{title}: {interval} includes zero, so these images do not show which is better."
+        return f"{title}: {interval} excludes zero, so {'A' if found.low > 0 else 'B'} is better."
 
     def to_dict(self) -> dict[str, Any]:
         """The comparison as nested dicts, ready for JSON."""

@@ -1,38 +1,71 @@
-"""How often `predict` gets each field right. Blank cells are left out."""
+"""What `predict` makes of each field of some rows, and how often that is right. Blank cells are left out."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
-from novelpair.datasets.dataset import Dataset, labels_by_field
-from novelpair.inference.fields import field_scores, is_right, micro_f1
-from novelpair.inference.guessing import decide, logits_given_objects
-from novelpair.inference.probabilities import Candidates, Posterior
+from novelpair.inference.deciding import USUAL_BAR, decide
+from novelpair.inference.fields import is_right, micro_f1
+from novelpair.inference.predictor import Predicted, Predictor
+from novelpair.inference.probabilities import Calibration
 from novelpair.inference.scoring import Scorer
-from novelpair.inference.trained_head import TrainedHead
-from novelpair.labels.schema import has_label, translate_labels
+from novelpair.labels.schema import Labels, has_label, pair_labels
+from novelpair.labels.vocabulary import Codes, Mask
 
 
-def field_accuracies(
-    head: TrainedHead, scorer: Scorer, data: Dataset, candidates: Candidates, result: Posterior
-) -> tuple[dict[str, dict[str, float | None]], float]:
-    """Each field's figures, and the percent of rows whose every cell is right. `data` has the model's field names."""
-    others = field_scores(head.schema.others, head.associations, scorer.images[-1])
-    guessed = decide(result, logits_given_objects(others, result), head.calibration, candidates, head.schema, {})
-    columns = {column.name: (column, labels) for column, labels in labels_by_field(data).items()}
-    row_is_right = np.ones(len(data), bool)
+@dataclass(frozen=True)
+class FieldOutcomes:
+    labels: Labels
+    sureness: dict[str, np.ndarray]
+    """The confidences, or 0 where a cell is accepted at no bar."""
+    pairs: Codes
+    """Each row's best tag."""
+    unfamiliar: Mask
+    scorer: Scorer
+    calibration: Calibration
+    """Of the rows against any pairs."""
+
+
+def field_outcomes(predictor: Predictor, batches: Iterable[Predicted]) -> FieldOutcomes:
+    labels = defaultdict(list)
+    sureness = defaultdict(list)
+    pairs = []
+    unfamiliar = []
+    codes = []
+    for predicted in batches:
+        usual = decide(predictor, predicted, dict.fromkeys(predicted.fields, USUAL_BAR))
+        for name, decision in usual.items():
+            labels[name].append(decision.labels)
+            sureness[name].append(decision.confidences * decision.eligible)
+        if predictor.parts.scores_pairs_jointly and predicted.photos:
+            pairs.append(predicted.photos.guessed.pairs)
+        else:
+            pairs.append(pair_labels(predictor.schema, {name: usual[name].labels for name in usual}))
+        unfamiliar.append(predicted.unfamiliar)
+        scorer, calibration = predictor.pair_scores(predicted)
+        codes.append(scorer.images)
+    return FieldOutcomes(
+        {name: np.concatenate(parts) for name, parts in labels.items()},
+        {name: np.concatenate(parts) for name, parts in sureness.items()},
+        np.concatenate(pairs),
+        np.concatenate(unfamiliar),
+        Scorer(scorer.network, tuple(map(np.concatenate, zip(*codes, strict=True)))),
+        calibration,
+    )
+
+
+def field_accuracies(predicted: Labels, truth: Labels) -> tuple[dict[str, dict[str, float | None]], float]:
+    """Each field's figures, and the percent of rows whose every cell is right."""
+    is_wrong = []
     figures: dict[str, dict[str, float | None]] = {}
-    for field in head.fields:
-        figure = "f1" if field.multi_valued else "accuracy"
-        figures[field.name] = {"images": 0, figure: None}
-        if field.name not in columns:
-            continue
-        column, labels = columns[field.name]
+    for name, labels in truth.items():
         known = has_label(labels)
-        if not known.any():
-            continue
-        truth = translate_labels(labels, column, field)[known]
-        predicted = guessed.labels[field.name][known]
-        right = is_right(predicted, truth)
-        row_is_right[known] &= right
-        value = micro_f1(predicted, truth) if field.multi_valued else 100 * float(right.mean())
-        figures[field.name] = {"images": int(known.sum()), figure: value}
-    return figures, 100 * float(row_is_right.mean())
+        right = is_right(predicted[name], labels)
+        is_wrong.append(known & ~right)
+        figure, value = "f1" if labels.ndim == 2 else "accuracy", None
+        if known.any():
+            value = micro_f1(predicted[name][known], labels[known]) if labels.ndim == 2 else 100 * right[known].mean()
+        figures[name] = {"images": int(known.sum()), figure: None if value is None else float(value)}
+    return figures, 100 * float(1 - np.any(is_wrong, axis=0).mean())

@@ -106,6 +106,10 @@ class Pida:
     object: float
 
 
+_UNDEFINED_AT_BIAS = Calibrated(0.0, None, None, None)
+_UNDEFINED_PROTOCOL = CausalProtocol(None, None, None, None, None)
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """The figures of one evaluation. Accuracies and areas are percentages, and None means undefined.
@@ -116,7 +120,7 @@ class Evaluation:
         split: The split that was evaluated, if any.
         world: "closed" or "open".
         top_k: An image counted as right if its pair was among this many best.
-        images: The number of images.
+        images: The number of rows that have both labels of the pair.
         candidates: The number of pairs that they were ranked against.
         auc: The area under the sweep's curve, at the 20 or so biases that the papers use.
         best_hm: The best harmonic mean of seen and unseen accuracy at those biases.
@@ -149,20 +153,20 @@ class Evaluation:
     top_k: int
     images: int
     candidates: int
-    auc: float | None
-    best_hm: float | None
-    best_seen: float | None
-    best_unseen: float | None
-    attribute_accuracy: float
-    object_accuracy: float
-    attribute_accuracy_at_max_bias: float
-    object_accuracy_at_max_bias: float
-    exact_auc: float | None
-    calibrated: Calibrated
-    causal_protocol: CausalProtocol
-    causal_protocol_balanced: CausalProtocol
-    errors: ErrorAnalysis | None
-    curve: list[tuple[float, float]] = field(repr=False)
+    auc: float | None = None
+    best_hm: float | None = None
+    best_seen: float | None = None
+    best_unseen: float | None = None
+    attribute_accuracy: float | None = None
+    object_accuracy: float | None = None
+    attribute_accuracy_at_max_bias: float | None = None
+    object_accuracy_at_max_bias: float | None = None
+    exact_auc: float | None = None
+    calibrated: Calibrated = _UNDEFINED_AT_BIAS
+    causal_protocol: CausalProtocol = _UNDEFINED_PROTOCOL
+    causal_protocol_balanced: CausalProtocol = _UNDEFINED_PROTOCOL
+    errors: ErrorAnalysis | None = None
+    curve: list[tuple[float, float]] = field(default_factory=list, repr=False)
     retrieval: Retrieval | None = None
     reliability: Reliability | None = None
     pida: Pida | None = None

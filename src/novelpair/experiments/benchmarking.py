@@ -11,7 +11,7 @@ from novelpair.compute.devices import reserves_gpu
 from novelpair.compute.executors import run_tasks
 from novelpair.datasets.dataset import Dataset
 from novelpair.datasets.label_problems import label_problems
-from novelpair.datasets.reading import as_dataset
+from novelpair.datasets.reading import research_data
 from novelpair.datasets.warnings import Warnings
 from novelpair.errors import NovelpairError
 from novelpair.experiments.plans import DEFAULTS, Plan, Row, make_plan
@@ -28,7 +28,6 @@ from novelpair.methods.recipes import recipe_for
 from novelpair.methods.registry import method_named
 from novelpair.progress import log
 from novelpair.storage import model_folder
-from novelpair.storage.model_folder import StoredModel
 from novelpair.training.feature_choice import FeatureChoice
 
 _MARKER = "benchmark.json"
@@ -91,7 +90,7 @@ def benchmark(
         "baseline": baseline,
     }
     plan = make_plan(config, methods, splits, overrides)
-    datasets = [as_dataset(source) for source in data or plan.data]
+    datasets = [research_data(source) for source in data or plan.data]
     if not datasets:
         raise NovelpairError("Give at least one data set.")
     folder, _ = mark_folder(out, _MARKER, _FORMAT, _VERSION)
@@ -168,9 +167,9 @@ def _run_all(
                 records = job.stored
                 reused += 1
             else:
-                results, head = outcome
-                if head:
-                    model_folder.save(StoredModel(head, backbone), job.model_folder)
+                results, model = outcome
+                if model:
+                    model_folder.save(replace(model, backbone=backbone), job.model_folder)
                 records = _save(job, results, folder)
                 log.info("Finished %s.", job.label)
             job.cell.runs[job.draw, job.seed] = Finished(job.label, records)
@@ -184,8 +183,6 @@ def _backbone(plan: Plan, row: Row, data: Dataset, choice: FeatureChoice) -> Bac
     kind = method_named(row.method)
     own = replace(choice, backbone=row.backbone or choice.backbone, features=row.features or choice.features)
     own = replace(own, input_size=row.input_size).under(recipe_for(kind, plan.recipe_of(row)))
-    if "precision" in plan.model_fields_set:
-        own = replace(own, precision=plan.precision)
     return own.resolve(data, kind)
 
 

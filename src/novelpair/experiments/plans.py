@@ -55,7 +55,7 @@ class Plan(BaseModel, extra="forbid"):
     """For every row whose method has the setting."""
     backbone: str | None = None
     features: str | None = None
-    precision: str = "fp32"
+    precision: str | None = None
     world: Literal["closed", "open", "both"] = "closed"
     figures: list[str] = ["best_seen", "best_unseen", "best_hm", "auc"]
     """The table's columns: keys of an evaluation, with dots between levels."""
@@ -141,16 +141,8 @@ def _read(config: PathLike) -> dict[str, Any]:
     rows = values.get("rows")
     for table in [values, *rows] if isinstance(rows, list) else [values]:
         if isinstance(table, dict) and is_file(str(table.get("recipe"))):
-            table["recipe"] = _recipe_path(str(table["recipe"]), path.parent)
+            table["recipe"] = str(path.parent / Path(str(table["recipe"])).expanduser())
     return values
-
-
-def _recipe_path(recipe: str, folder: Path) -> str:
-    """Relative to the plan's folder. Older plans named it from the working folder, which still works."""
-    beside = folder / Path(recipe).expanduser()
-    if not beside.exists() and Path(recipe).exists():
-        return recipe
-    return str(beside)
 
 
 def _check_figures(plan: Plan) -> None:

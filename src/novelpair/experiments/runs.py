@@ -14,17 +14,17 @@ from novelpair.backbones.spec import FeatureSpec
 from novelpair.compute.devices import device_for_methods
 from novelpair.datasets.dataset import Dataset
 from novelpair.datasets.fingerprint import fingerprint
+from novelpair.engine import Engine
 from novelpair.errors import NovelpairError
-from novelpair.inference.trained_head import TrainedHead
-from novelpair.methods.base import Method
 from novelpair.methods.registry import method_named
-from novelpair.methods.settings import Settings
 from novelpair.model import Model
 from novelpair.storage.model_folder import StoredModel
 from novelpair.training.folds import redrawn
-from novelpair.training.pipeline import fit_folds, task_of, train_head, usable_rows
+from novelpair.training.photo_heads import fit_folds, task_of
+from novelpair.training.pipeline import learn, usable_rows
+from novelpair.training.request import Request
 from novelpair.training.selection import choose_scoring
-from novelpair.workflows.evaluate import evaluation_and_outcomes
+from novelpair.workflows.evaluate import evaluation_of, held_out_of
 
 _UNSEEN_PAIRS_TO_TUNE_ON = 100  # Stored studies were judged on as many.
 
@@ -61,22 +61,22 @@ class Run:
     def images(self, shared: Shared) -> EmbeddedDataset:
         return replace(shared.images, data=self.data or shared.images.data)
 
-    def arguments(self, shared: Shared) -> tuple[type[Method], Settings, EmbeddedDataset, FeatureSpec | None, int, str]:
-        """Of `train_head`."""
+    def request(self, shared: Shared) -> Request:
         kind = method_named(self.method)
         settings = kind.settings_type.parse(self.settings)
-        return kind, settings, self.images(shared), shared.features, self.seed, device_for_methods(shared.device)
+        device = device_for_methods(shared.device)
+        return Request(kind, settings, shared.features, self.seed, device, also_select=self.also_select)
 
 
 def validation_figure(shared: Shared, run: Run) -> float | str:
     """The figure that the run selects by, or why it failed."""
-    kind, settings, images, features, seed, device = run.arguments(shared)
+    request = run.request(shared)
     try:
-        images = usable_rows(kind, images)
+        images = usable_rows(request.kind, run.images(shared))
         splits = [images.data]
-        if kind.cross_validated:
-            splits += redrawn(images.data, seed, _UNSEEN_PAIRS_TO_TUNE_ON)
-        fits = fit_folds(kind, settings, task_of(images.part("train"), features), images, splits, seed, device)
+        if request.kind.cross_validated:
+            splits += redrawn(images.data, run.seed, _UNSEEN_PAIRS_TO_TUNE_ON)
+        fits = fit_folds(request, task_of(images.part("train"), shared.features), images, splits)
         choose_scoring([(fitted.method, validation) for fitted, validation in fits], by_accuracy=False)
     except NovelpairError as error:
         return str(error)
@@ -84,16 +84,18 @@ def validation_figure(shared: Shared, run: Run) -> float | str:
     return validation.figure(fitted.method)
 
 
-def tested(shared: Shared, run: Run) -> tuple[dict[str, dict[str, Any]], TrainedHead | None] | str:
-    """The run's results on the test split in each world, and its head if that is to be kept. Or why it failed."""
+def tested(shared: Shared, run: Run) -> tuple[dict[str, dict[str, Any]], StoredModel | None] | str:
+    """The run's results on the test split in each world, and its model if that is to be kept. Or why it failed."""
     began = time.process_time()
     try:
-        trained = train_head(*run.arguments(shared), also_select=run.also_select)
+        trained = learn(run.request(shared), run.images(shared))
     except NovelpairError as error:
         return str(error)
 
-    model = Model(StoredModel(trained.head, None), method=trained.method)
-    head = copy.deepcopy(trained.head) if shared.keep_models else None  # Other checkpoints overwrite the weights.
+    assert trained.method is not None
+    stored = StoredModel(trained.parts, trained.lineage, None)
+    model = Model(Engine(stored, method=trained.method))
+    kept = copy.deepcopy(stored) if shared.keep_models else None  # Other checkpoints overwrite the weights.
     images = run.images(shared)
     results: dict[str, dict[str, Any]] = {
         world: _measured(model, images, world) | {"checkpoints": {}} for world in shared.worlds
@@ -116,10 +118,10 @@ def tested(shared: Shared, run: Run) -> tuple[dict[str, dict[str, Any]], Trained
         "cpu_seconds": time.process_time() - began,
         "versions": versions,
     }
-    return {world: common | result for world, result in results.items()}, head
+    return {world: common | result for world, result in results.items()}, kept
 
 
 def _measured(model: Model, images: EmbeddedDataset, world: str) -> dict[str, Any]:
-    evaluation, outcomes = evaluation_and_outcomes(model, images.part("test"), world, 1)
+    evaluation, outcomes = evaluation_of(model, held_out_of(model, images.part("test"), world), world, 1)
     evaluation = replace(evaluation, split_fingerprint=fingerprint(images.data))
-    return {"evaluation": evaluation.to_dict(), "outcomes": outcomes.model_dump(mode="json")}
+    return {"evaluation": evaluation.to_dict(), "outcomes": outcomes and outcomes.model_dump(mode="json")}

@@ -74,7 +74,7 @@ def _difference(cell: Cell, baseline: Cell, column: Column) -> Interval | str:
             continue
         if run.records[column.world]["split_fingerprint"] != other.records[column.world]["split_fingerprint"]:
             return "the rows were tested on different images"
-        if "outcomes" not in run.measured(column) or "outcomes" not in other.measured(column):
+        if not (run.measured(column).get("outcomes") and other.measured(column).get("outcomes")):
             return "an earlier release stored runs without each pair's outcomes; run them again into another --out"
         own_outcomes.append(PairOutcomes.model_validate(run.measured(column)["outcomes"]))
         baseline_outcomes.append(PairOutcomes.model_validate(other.measured(column)["outcomes"]))

@@ -15,7 +15,7 @@ from novelpair.backbones.preprocessing import feature_spec, papers_resize
 from novelpair.backbones.spec import Backbone, spec_of
 from novelpair.compute.devices import reserves_gpu
 from novelpair.compute.executors import run_tasks
-from novelpair.datasets.dataset import Dataset, part_or_all
+from novelpair.datasets.dataset import Dataset, part_or_all, without_text
 from novelpair.datasets.label_problems import label_problems
 from novelpair.datasets.reading import as_dataset
 from novelpair.datasets.warnings import Warnings
@@ -72,7 +72,7 @@ def tune(
     settings: Mapping[str, Any] | None = None,
     backbone: str | None = None,
     features: str | None = None,
-    precision: str = "fp32",
+    precision: str | None = None,
     seed: int = 0,
     device: str = "auto",
     executor: str = "local",
@@ -131,7 +131,7 @@ def tune(
     check_seed(seed)
 
     asked = FeatureChoice(backbone, features, precision, device, executor, input_size).under(recipe_for(kind, recipe))
-    shared = _shared(as_dataset(data), asked, kind, seed, stored and stored["study"]["features"])
+    shared = _shared(without_text(as_dataset(data)), asked, kind, seed, stored["study"]["features"] if stored else None)
     study = {
         "method": method,
         "settings": {name: value for name, value in base.items() if name not in added_since},
@@ -219,7 +219,7 @@ def _features_asked_for(choice: FeatureChoice, shared: Shared) -> dict[str, str]
         asked["backbone"] = shared.features.backbone
     if choice.features:
         asked["features"] = choice.features
-    if choice.precision != "fp32":
+    if choice.precision == "int8":
         asked["precision"] = choice.precision
     if choice.input_size:
         asked["input_size"] = str(choice.input_size)

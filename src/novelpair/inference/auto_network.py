@@ -1,111 +1,129 @@
-"""The default method's scores in NumPy, so that its models need no conversion to run without torch.
+"""The one place where the default method's parts are scored. `methods/auto.py` fits them.
 
-It reads the weights of `methods/auto.py`, and a test holds the two together.
+It uses only what NumPy and torch spell alike, so that torch can trace the same code into an ONNX graph.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from novelpair.inference.scoring import ImageCodes
-from novelpair.inference.trained_head import TrainedHead
-from novelpair.labels.vocabulary import Codes
+Array = Any
 
 USUAL_WEIGHTS = {"heads": 2.5, "blend": 0.06, "text": 20.0}
-"""Of each opinion in a pair's score, until held-out images have chosen."""
-NETWORK_WEIGHT = 0.5
-KERNEL_WEIGHT = 2.5
-"""Within the fields' heads. With these, their logits are about calibrated."""
+"""Of each part in a pair's score, until held-out images have chosen."""
+
 MOST_PROMPTS = 2000
 """Above this many pairs, a pair's prompt is the sum of its labels' prompts."""
+
+# Within the fields' heads. With these, their logits are about calibrated.
+_NETWORK_WEIGHT = 0.5
+_KERNEL_WEIGHT = 2.5
 _REFERENCES_AT_ONCE = 1024
 
 
-def score_weight(settings: Mapping[str, Any], name: str) -> float:
-    return USUAL_WEIGHTS[name] if settings.get(name) is None else settings[name]
-
-
 class AutoNetwork:
+    """A model has the parts whose weights it has."""
+
     name = "auto"
     values_per_score = 4
 
-    def __init__(self, head: TrainedHead) -> None:
-        self.feature_size = head.feature_size
-        self._weights = head.weights
-        self._settings = head.settings
-        self._shape = head.vocabulary.shape
-        self._has_text = "text.prompts" in head.weights
-        self._has_heads = "association" in head.weights
+    def __init__(
+        self, weights: Mapping[str, Array], settings: Mapping[str, Any], exp: Callable[[Array], Array] = np.exp
+    ) -> None:
+        self.feature_size = len(weights["feature_mean"])
+        self._weights = weights
+        self._settings = settings
+        self._exp = exp
+        self._shape = weights["gaussian.offsets"].shape
+        markers = {
+            "cosine": "labels.0",
+            "gaussian": "gaussian.directions",
+            "text": "text.prompts",
+            "network": "association",
+            "heads": "association",
+        }
+        self._parts = [part for part, marker in markers.items() if marker in weights]
 
-    def encode_images(self, vectors: np.ndarray) -> ImageCodes:
+    def encode_images(self, vectors: Array) -> tuple[Array, ...]:
+        """A code for each part. "network" is the heads' logits without their kernel regression."""
         weights = self._weights
         features = (vectors - weights["feature_mean"]) / weights["feature_scale"]
-        codes = [_unit(self._projector("image", features)), features @ weights["gaussian.directions"].T]
-        if self._has_text:
-            codes.append(_unit(vectors[:, -len(weights["text.centre"]) :]) - weights["text.centre"])
-        if self._has_heads:
-            codes += self._field_logits(features)
-        return tuple(codes)
+        codes = {"gaussian": features @ weights["gaussian.directions"].T}
+        if "cosine" in self._parts:
+            codes["cosine"] = _unit(self._projector("image", features))
+        if "text" in self._parts:
+            codes["text"] = _unit(vectors[:, -len(weights["text.centre"]) :]) - weights["text.centre"]
+        if "heads" in self._parts:
+            codes["heads"] = self._projector("heads.network", features)
+            codes["network"] = _NETWORK_WEIGHT * codes["heads"]
+        if "heads.kernel.references" in weights:
+            codes["heads"] = codes["network"] + _KERNEL_WEIGHT * self._kernel_votes(features)
+        return tuple(codes[part] for part in self._parts)
 
-    def encode_pairs(self, pairs: Codes) -> Codes:
+    def encode_pairs(self, pairs: Array) -> Array:
         return pairs
 
-    def score(self, images: ImageCodes, pairs: Codes) -> np.ndarray:
+    def score(self, images: tuple[Array, ...], pairs: Array) -> Array:
         weights = self._weights
-        attributes, objects = pairs.T
-        composed = _unit(weights["labels.0"][attributes] + weights["labels.1"][objects])
-        scores = images[0] @ (self._settings["scale"] * composed).T
+        codes = dict(zip(self._parts, images, strict=True))
+        attributes, objects = pairs[:, 0], pairs[:, 1]
+        labels = sum(self._shape)
 
         # The Gaussian and the heads are both sums of a term for each label, so they are added before they are spread.
-        label_count = sum(self._shape)
-        blend = score_weight(self._settings, "blend")
-        by_label = blend * images[1]
-        offsets = blend * weights["gaussian.offsets"][attributes, objects]
-        if self._has_heads:
-            heads = score_weight(self._settings, "heads")
-            with_kernel = self._settings["kernel"] is not False
-            by_label[:, :label_count] += heads * images[-1 if with_kernel else -2][:, :label_count]
-            if with_kernel:
-                offsets += heads * weights["association"][attributes, objects]
-        residuals = weights["gaussian.residual_of"][attributes, objects].astype(np.int64)
-        for columns in attributes, objects + self._shape[0], residuals + label_count:
-            scores += by_label.take(columns, axis=1)
-        scores += offsets
-        if self._has_text:
-            scores += images[2] @ (score_weight(self._settings, "text") * self._prompts(attributes, objects)).T
+        gaussian = self._weight("blend") * codes["gaussian"]
+        by_label = gaussian[:, :labels]
+        offsets = self._weight("blend") * weights["gaussian.offsets"][attributes, objects]
+        if "heads" in codes and self._settings["kernel"] is False:
+            by_label = by_label + self._weight("heads") * codes["network"][:, :labels]
+        elif "heads" in codes:
+            by_label = by_label + self._weight("heads") * codes["heads"][:, :labels]
+            offsets = offsets + self._weight("heads") * weights["association"][attributes, objects]
+        residuals = weights["gaussian.residual_of"][attributes, objects] + 0 * attributes  # This widens its type.
+        scores = _columns(by_label, attributes) + offsets
+        scores += _columns(by_label, objects + self._shape[0])
+        scores += _columns(gaussian, residuals + labels)
+
+        if "cosine" in codes:
+            composed = _unit(weights["labels.0"][attributes] + weights["labels.1"][objects])
+            scores += codes["cosine"] @ (self._settings["scale"] * composed).T
+        if "text" in codes:
+            scores += codes["text"] @ (self._weight("text") * self._prompts(attributes, objects)).T
         return scores
 
-    def _projector(self, name: str, features: np.ndarray) -> np.ndarray:
+    def _weight(self, name: str) -> float:
+        return USUAL_WEIGHTS[name] if self._settings.get(name) is None else self._settings[name]
+
+    def _projector(self, name: str, features: Array) -> Array:
         """Linear, layer norm, ReLU and linear. The numbers are the layers' places in the torch module."""
         weights = self._weights
         hidden = features @ weights[f"{name}.1.weight"].T + weights[f"{name}.1.bias"]
-        hidden = (hidden - hidden.mean(axis=1, keepdims=True)) / np.sqrt(hidden.var(axis=1, keepdims=True) + 1e-5)
-        hidden = np.maximum(hidden * weights[f"{name}.2.weight"] + weights[f"{name}.2.bias"], 0)
+        hidden = hidden - hidden.mean(1)[:, None]
+        hidden = hidden / ((hidden * hidden).mean(1)[:, None] + 1e-5) ** 0.5
+        hidden = (hidden * weights[f"{name}.2.weight"] + weights[f"{name}.2.bias"]).clip(0)
         return hidden @ weights[f"{name}.5.weight"].T + weights[f"{name}.5.bias"]
 
-    def _field_logits(self, features: np.ndarray) -> ImageCodes:
-        """The network's share of the logits, and the whole logits."""
+    def _kernel_votes(self, features: Array) -> Array:
         weights = self._weights
-        logits = self._projector("heads.network", features)
-        if "heads.kernel.references" not in weights:
-            return NETWORK_WEIGHT * logits, logits
         units = _unit(features)
-        votes = np.tile(weights["heads.kernel.means"], (len(features), 1))
+        votes = weights["heads.kernel.means"]
         for start in range(0, len(weights["heads.kernel.lengths"]), _REFERENCES_AT_ONCE):
             block = slice(start, start + _REFERENCES_AT_ONCE)
-            references = weights["heads.kernel.references"][block].astype(np.float32)
-            cosines = units @ references.T / weights["heads.kernel.lengths"][block]
-            votes += np.exp(cosines - 1) @ weights["heads.kernel.coefficients"][block]
-        votes = votes * weights["heads.kernel_gains"] + weights["heads.kernel_offsets"]
-        return NETWORK_WEIGHT * logits, NETWORK_WEIGHT * logits + KERNEL_WEIGHT * votes
+            references = weights["heads.kernel.references"][block] / weights["heads.kernel.lengths"][block, None]
+            votes = votes + self._exp(units @ references.T - 1) @ weights["heads.kernel.coefficients"][block]
+        return votes * weights["heads.kernel_gains"] + weights["heads.kernel_offsets"]
 
-    def _prompts(self, attributes: np.ndarray, objects: np.ndarray) -> np.ndarray:
+    def _prompts(self, attributes: Array, objects: Array) -> Array:
         prompts = self._weights["text.prompts"]
         if self._shape[0] * self._shape[1] > MOST_PROMPTS:
             return _unit(prompts[attributes] + prompts[self._shape[0] + objects])
         return prompts[attributes * self._shape[1] + objects]
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+def _columns(matrix: Array, places: Array) -> Array:
+    """NumPy's plain indexing would give them in column order, which is slow to go on with."""
+    return matrix.take(places, axis=1) if isinstance(matrix, np.ndarray) else matrix[:, places]
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors / (vectors * vectors).sum(1)[:, None].clip(1e-24) ** 0.5

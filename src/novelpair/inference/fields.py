@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from novelpair.inference.probabilities import Scaling, log_softmax
+from novelpair.inference.probabilities import log_softmax
 from novelpair.labels.schema import Field, has_label
 from novelpair.labels.vocabulary import BLANK, Mask
 
@@ -72,15 +72,6 @@ def field_scores(fields: tuple[Field, ...], tables: dict[str, np.ndarray], last_
     return scores
 
 
-def best_values(field: Field, logits: np.ndarray, scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:
-    """The likeliest labels, coded as a data set's are, and the probability [N] that each cell is exactly right."""
-    if field.multi_valued:
-        chosen = best_sets(logits)
-        return chosen, set_confidences(logits, chosen, scaling.temperature)
-    probabilities = scaling.floored(np.exp(log_softmax(logits / scaling.temperature)), len(field.values))
-    return logits.argmax(axis=1), probabilities.max(axis=1)
-
-
 def best_sets(logits: np.ndarray) -> Mask:
     """Every value that is more likely than not, and at least the likeliest: a filled cell is never empty."""
     chosen = logits > 0
@@ -109,3 +100,10 @@ def micro_f1(predicted: Mask, truth: Mask) -> float:
     """In percent, over all the values of these sets."""
     hits = (predicted & truth[:, : predicted.shape[1]]).sum()
     return float(200 * hits / (predicted.sum() + truth.sum()))
+
+
+def wilson_interval(share: float, count: float, z: float = 1.96) -> tuple[float, float]:
+    centre = share + z**2 / (2 * count)
+    half = z * np.sqrt(share * (1 - share) / count + z**2 / (4 * count**2))
+    divisor = 1 + z**2 / count
+    return float((centre - half) / divisor), float((centre + half) / divisor)

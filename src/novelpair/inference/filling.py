@@ -1,145 +1,144 @@
-"""A suggestion for each blank cell of a table, from its product's photos and the cells that are given."""
+"""A suggestion for each blank cell of a table, from its row's photos, text and given cells."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 
-from novelpair.errors import NovelpairError
-from novelpair.inference.results import FieldGuess
-from novelpair.inference.tagging import Tagger
-from novelpair.io.items import EmbeddedImage, Item, RowToFill, Suggestion
-from novelpair.labels.schema import Field, split_values
-from novelpair.labels.vocabulary import fold
+from novelpair.datasets.fill_table import Outcome
+from novelpair.datasets.readers.products import agreed_labels, agreement
+from novelpair.datasets.row import Row
+from novelpair.inference.deciding import decide
+from novelpair.inference.predictor import ROWS_AT_ONCE, Predictor
+from novelpair.inference.tagging import batch_of
+from novelpair.io.items import NO_PHOTO, EmbeddedImage, Item
+from novelpair.labels.schema import cell_values
 
-_PHOTOS_AT_ONCE = 512
-
-
-@dataclass(frozen=True)
-class SkippedRow:
-    """A row whose photo could not be used.
-
-    Attributes:
-        row: Its number, as an editor shows it.
-        path: Its photo, if it names one.
-        reason: What is wrong.
-    """
-
-    row: int
-    path: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Filled:
-    """What `Model.fill` did.
-
-    Attributes:
-        out: The file that it wrote.
-        rows: The number of rows that hold something.
-        fields: For each field, how many cells are `given`, `filled`, left for `review` and `skipped`.
-        skipped: The rows whose blanks stay because there is no usable photo.
-        unfamiliar: The numbers of the rows left for review because their photo is unlike every training photo.
-    """
-
-    out: str
-    rows: int
-    fields: dict[str, dict[str, int]]
-    skipped: list[SkippedRow]
-    unfamiliar: list[int]
+Embed = Callable[[Iterable[Item]], Iterator[EmbeddedImage]]
 
 
 @dataclass
-class _Product:
-    rows: list[RowToFill] = field(default_factory=list)
-    photos: list[EmbeddedImage] = field(default_factory=list)
-    """The readable ones."""
+class _View:
+    """Some of a row's evidence, and what the model makes of it."""
+
+    photos: list[EmbeddedImage]
+    text: str
+    cells: Mapping[str, str]
+    outcomes: dict[str, Outcome] | None = None
+    novelty: dict[str, float] | None = None
+    unfamiliar: bool = False
 
 
 class Filler:
-    """Gathers its findings as `suggest` goes through the rows."""
+    """Gathers its findings as `suggest` goes through the rows. They are by row number.
 
-    def __init__(self, tagger: Tagger, fields: Sequence[Field], separator: str) -> None:
-        self._tagger = tagger
-        self._fields = fields
-        self._separator = separator
-        self.suggestions: dict[int, dict[str, Suggestion]] = {}
-        self.skipped: list[SkippedRow] = []
+    Attributes:
+        outcomes: For every field of each row that could be read.
+        novelty: For each of those, the probability that the row's value is one that the model lacks.
+        faults: Why a row's photo could not be read, even if its text could.
+        unfamiliar: The rows whose photos are unlike the training photos.
+    """
+
+    def __init__(self, predictor: Predictor, bars: Mapping[str, float], groups: Sequence[Sequence[Row]]) -> None:
+        self._predictor = predictor
+        self._schema = predictor.schema
+        self._bars = bars
+        self._groups = groups
+        rows = [row for group in groups for row in group]
+        self._further: dict[int, list[Item]] = defaultdict(list)
+        sharing = defaultdict(list)
+        for row in rows:
+            if row.product:
+                self._further[row.product.number] += row.photos
+            elif row.paths:
+                sharing[row.paths[0]].append(row)
+        self._uses = Counter({path: len(own) for path, own in sharing.items()})
+        self._same_in_photo = agreement(self._schema, sharing.values())
+        self._same_in_group = agreement(self._schema, groups)
+        self.outcomes: dict[int, dict[str, Outcome]] = {}
+        self.novelty: dict[int, dict[str, float]] = {}
+        self.faults: dict[int, Item] = {}
         self.unfamiliar: list[int] = []
 
-    def suggest(self, rows: Sequence[RowToFill], embed: Callable[[Iterable[Item]], Iterator[EmbeddedImage]]) -> None:
-        """Only the photos of products that have a blank are embedded."""
-        groups = [group for group in _groups(rows) if any(row.blanks for row in group)]
-        if not groups:
-            return
-        images = embed(row.photo for group in groups for row in group)
-        batch: list[_Product] = []
-        photos = 0
+    def suggest(self, wanted: set[int], embed: Embed) -> None:
+        """Only the photos of groups with a wanted row are embedded."""
+        groups = [[row for row in group if not row.product] for group in self._groups]
+        groups = [group for group in groups if any(row.number in wanted for row in group)]
+        images = embed(photo for group in groups for row in group for photo in self._photos(row))
+        waiting = []
         for group in groups:
-            product = self._product(group, list(islice(images, len(group))))
-            if product.photos:
-                batch.append(product)
-                photos += len(product.photos)
-            if photos >= _PHOTOS_AT_ONCE:
-                self._tag(batch)
-                batch = []
-                photos = 0
+            photos = {row.number: list(islice(images, len(self._photos(row)))) for row in group}
+            waiting += [(row, self._views(row, group, photos)) for row in group if row.number in wanted]
+            if len(waiting) >= ROWS_AT_ONCE:
+                self._settle(waiting)
+                waiting = []
         next(images, None)  # Lets the stream close its cache and its progress bar.
-        self._tag(batch)
-        self.skipped.sort(key=lambda skipped: skipped.row)
-        self.unfamiliar.sort()
+        self._settle(waiting)
 
-    def check_some_photo_is_usable(self, rows: Sequence[RowToFill]) -> None:
-        """A photo that was found but not needed counts as usable."""
-        skipped = {entry.row for entry in self.skipped}
-        if skipped and all(row.number in skipped or row.photo.fault for row in rows):
-            first = self.skipped[0]
-            place = f"Row {first.row} ({first.path})" if first.path else f"Row {first.row}"
-            raise NovelpairError(
-                f"No photo could be read. {place}: {first.reason}. Check --path-column and --images-root."
-            )
+    def _photos(self, row: Row) -> list[Item]:
+        return row.photos + self._further.get(row.number, [])
 
-    def _product(self, rows: list[RowToFill], images: list[EmbeddedImage]) -> _Product:
-        photos = [image for image in images if image.vector is not None]
-        for row, image in zip(rows, images, strict=True):
-            if row.blanks and not photos:
-                self.suggestions[row.number] = dict.fromkeys(row.blanks, Suggestion("skipped"))
-                self.skipped.append(SkippedRow(row.number, row.photo.path, image.fault or ""))
-        return _Product(rows, photos)
+    def _views(self, row: Row, group: Sequence[Row], photos: Mapping[int, list[EmbeddedImage]]) -> dict[str, _View]:
+        own = photos[row.number]
+        if all(image.vector is None for image in own):
+            self.faults[row.number] = Item(own[0].item.path, fault=own[0].fault) if own else Item("", fault=NO_PHOTO)
+        views = {"own": _View(own, row.text, row.labels)}
+        if len(group) > 1:
+            shared = {
+                name: cell
+                for name, cell in agreed_labels(self._schema, group).items()
+                if self._same_in_group.get(name, True)
+            }
+            text = row.text or next((other.text for other in group if other.text), "")
+            views["group"] = _View([image for images in photos.values() for image in images], text, shared | row.labels)
+        if row.paths and self._uses[row.paths[0]] > 1 and not all(self._same_in_photo.values()):
+            views["text"] = _View([], row.text, row.labels)
+        return views
 
-    def _tag(self, products: list[_Product]) -> None:
-        evidence = [self._agreed_cells(product.rows) for product in products]
-        predictions = self._tagger.tag_products([product.photos for product in products], evidence)
-        for product, prediction in zip(products, predictions, strict=True):
-            suggestions = {}
-            for name, guess in prediction.fields.items():
-                suggestions[name] = self._suggestion(name, guess, prediction.unfamiliar)
-            for row in product.rows:
-                self.suggestions[row.number] = suggestions
-                if prediction.unfamiliar and row.blanks:
-                    self.unfamiliar.append(row.number)
+    def _settle(self, waiting: Sequence[tuple[Row, dict[str, _View]]]) -> None:
+        self._predict([view for _, views in waiting for view in views.values()])
+        for row, views in waiting:
+            whole = views.get("group", views["own"])
+            if whole.outcomes is None:
+                continue
+            self.outcomes[row.number] = {name: self._outcome(name, views) for name in whole.outcomes}
+            self.novelty[row.number] = whole.novelty or {}
+            if whole.unfamiliar:
+                self.unfamiliar.append(row.number)
 
-    def _agreed_cells(self, rows: list[RowToFill]) -> dict[str, str]:
-        """The given cells on which a product's rows do not conflict."""
-        agreed = {}
-        for column in self._fields:
-            cells = [row.given[column.name] for row in rows if column.name in row.given]
-            if len({self._meaning(column, cell) for cell in cells}) == 1:
-                agreed[column.name] = cells[0]
-        return agreed
+    def _outcome(self, name: str, views: dict[str, _View]) -> Outcome:
+        """A group or a shared photo counts only for a field in which the table's variants do not differ."""
+        own, of_group, of_text = (
+            view and view.outcomes and view.outcomes[name] for view in map(views.get, ("own", "group", "text"))
+        )
+        if "text" in views and not self._same_in_photo.get(name, True):
+            return of_text or Outcome("review")
+        if of_group and self._same_in_group.get(name, not own or own.value == of_group.value):
+            return of_group
+        return own or Outcome("review")
 
-    def _meaning(self, column: Field, cell: str) -> frozenset[str]:
-        values = split_values(cell, self._separator) if column.multi_valued else [cell]
-        return frozenset(map(fold, values))
-
-    def _suggestion(self, name: str, guess: FieldGuess, unfamiliar: bool) -> Suggestion:
-        value = guess.value if isinstance(guess.value, str) else self._separator.join(guess.value)
-        is_sure = guess.accepted if name in self._tagger.field_thresholds else not unfamiliar
-        status = "filled" if is_sure and value else "review"
-        return Suggestion(status, value or None, round(guess.confidence, 4))
-
-
-def _groups(rows: Sequence[RowToFill]) -> list[list[RowToFill]]:
-    groups: dict[str | int, list[RowToFill]] = {}
-    for row in rows:
-        groups.setdefault(row.group or row.number, []).append(row)
-    return list(groups.values())
+    def _predict(self, views: Sequence[_View]) -> None:
+        """A view without a readable photo or text gets no outcomes."""
+        views = [
+            view
+            for view in views
+            if (view.text and self._schema.text) or any(image.vector is not None for image in view.photos)
+        ]
+        if not views:
+            return
+        photos, texts, cells = zip(*((view.photos, view.text, view.cells) for view in views), strict=True)
+        predicted = self._predictor.predict(batch_of(self._predictor, photos, texts, cells))
+        decisions = decide(self._predictor, predicted, self._bars)
+        outcomes: list[dict[str, Outcome]] = [{} for _ in views]
+        for field in self._schema.fields:
+            decision = decisions[field.name]
+            for place, values in enumerate(cell_values(field, decision.labels)):
+                status = "filled" if decision.accepted[place] else "review"
+                outcome = Outcome(
+                    status, self._schema.separator.join(values), round(float(decision.confidences[place]), 4)
+                )
+                outcomes[place][field.name] = outcome if decision.applies[place] else Outcome("not_applicable")
+        for place, view in enumerate(views):
+            view.outcomes = outcomes[place]
+            view.novelty = {name: float(result.novelty[place]) for name, result in predicted.fields.items()}
+            view.unfamiliar = bool(predicted.unfamiliar[place])

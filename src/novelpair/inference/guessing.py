@@ -1,100 +1,73 @@
-"""Every field's likeliest value and its confidence, as arrays. Tagging, calibration and evaluation share this."""
+"""From a method's scores of pairs to the logits of every field. Tagging, calibration and search share this."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from novelpair.inference.fields import FieldScores, best_values, field_scores
-from novelpair.inference.probabilities import (
-    Calibration,
-    Candidates,
-    Evidence,
-    Guesses,
-    Posterior,
-    Scaling,
-    best_guesses,
-    posterior,
-)
+from novelpair.inference.batch import FieldResult
+from novelpair.inference.fields import FieldScores, best_sets, field_scores, set_confidences
+from novelpair.inference.probabilities import Candidates, KnownSides, Posterior, log_softmax, posterior, sigmoid
 from novelpair.inference.ranking import RULED_OUT
 from novelpair.inference.scoring import Scorer
-from novelpair.labels.schema import Schema, has_label
-from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT
-
-KnownLabels = Mapping[str, np.ndarray]
-"""The cells that the images already have, by field, coded as a data set's labels are."""
+from novelpair.inference.trained_head import TrainedHead
+from novelpair.labels.schema import Field, Labels, Schema, has_label
+from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT, Codes
 
 
 @dataclass(frozen=True)
 class Guessed:
     posterior: Posterior
-    pair: Guesses
-    other_logits: dict[str, np.ndarray]
-    """[N, V] for each field besides the pair, before calibration."""
-    labels: dict[str, np.ndarray]
-    confidences: dict[str, np.ndarray]
-    """Like `labels`, for every field. A known cell is repeated, with a confidence of 1."""
+    pairs: Codes
+    """[N, 2]: each row's likeliest."""
+    logits: dict[str, np.ndarray]
+    """[N, V] for each field, before calibration."""
 
 
 def guess(
-    scorer: Scorer,
-    calibration: Calibration,
-    candidates: Candidates,
-    schema: Schema,
-    associations: dict[str, np.ndarray],
-    top_k: int = 1,
-    known: KnownLabels | None = None,
+    head: TrainedHead, scorer: Scorer, known: Labels | None = None, candidates: Candidates | None = None, top_k: int = 1
 ) -> Guessed:
+    schema = head.schema
+    candidates = candidates or head.candidates()
     known = {name: labels for name, labels in (known or {}).items() if has_label(labels).any()}
-    others = field_scores(schema.others, associations, scorer.images[-1])
-    evidence = _evidence(len(scorer), candidates, schema, others, known) if known else None
-    result = posterior(scorer, calibration, candidates, top_k, evidence)
-    return decide(result, logits_given_objects(others, result), calibration, candidates, schema, known)
-
-
-def logits_given_objects(others: list[FieldScores], result: Posterior) -> dict[str, np.ndarray]:
-    return {scores.field.name: scores.given_objects(result.marginals[OBJECT]) for scores in others}
-
-
-def decide(
-    result: Posterior,
-    other_logits: dict[str, np.ndarray],
-    calibration: Calibration,
-    candidates: Candidates,
-    schema: Schema,
-    known: KnownLabels,
-) -> Guessed:
-    """The last step of `guess`, which calibration repeats once it has each field's temperature."""
-    pair = best_guesses(result, calibration, candidates)
-    labels = {}
-    confidences = {}
-    # These are views, so what is known reaches `pair` too.
+    others = field_scores(schema.others, head.associations, scorer.images[-1])
+    sides = _known_sides(len(scorer), schema, others, known) if known else None
+    result = posterior(scorer, head.calibration, candidates, top_k, sides)
+    logits = {scores.field.name: scores.given_objects(result.marginals[OBJECT]) for scores in others}
     for name, column in (schema.object, OBJECT), (schema.attribute, ATTRIBUTE):
         if name:
-            labels[name] = pair.labels[:, column]
-            confidences[name] = pair.label_confidences[:, column]
-    for field in schema.others:
-        scaling = calibration.others.get(field.name, Scaling())
-        labels[field.name], confidences[field.name] = best_values(field, other_logits[field.name], scaling)
-    for name, given in known.items():
-        rows = has_label(given)
-        labels[name][rows] = given[rows]
-        confidences[name][rows] = 1
-    return Guessed(result, pair, other_logits, labels, confidences)
+            logits[name] = np.log(np.maximum(result.marginals[column], 1e-30))
+    return Guessed(result, candidates.pairs[result.columns[:, 0]], logits)
 
 
-def _evidence(
-    images: int, candidates: Candidates, schema: Schema, others: list[FieldScores], known: KnownLabels
-) -> Evidence:
+def calibrated(head: TrainedHead, field: Field, guessed: Guessed) -> FieldResult:
+    logits = guessed.logits[field.name]
+    scaling = head.scaling_of(field)
+    measured = np.full(len(logits), len(field.values) > 1)
+    if field.multi_valued:
+        labels = best_sets(logits)
+        probabilities = sigmoid(logits / scaling.temperature)
+        confidences = set_confidences(logits, labels, scaling.temperature)
+        return FieldResult(probabilities, labels, confidences, measured, np.zeros(len(logits)))
+    labels = logits.argmax(axis=1)
+    probabilities = scaling.floored(np.exp(log_softmax(logits / scaling.temperature)), len(field.values))
+    confidences = probabilities.max(axis=1)
+    column = {head.schema.attribute: ATTRIBUTE, head.schema.object: OBJECT}.get(field.name)
+    if column is not None:  # A label is at least as likely as a pair that has it.
+        of_pair = guessed.posterior.confidences[:, 0] * (guessed.pairs[:, column] == labels)
+        confidences = np.maximum(confidences, of_pair)
+    return FieldResult(probabilities, labels, confidences, measured, np.zeros(len(logits)))
+
+
+def _known_sides(rows: int, schema: Schema, others: list[FieldScores], known: Labels) -> KnownSides:
     """A known attribute or object rules out the rest. Another field's known cell makes some objects likelier."""
 
     def only_the_known(name: str | None, size: int) -> np.ndarray:
-        labels = known.get(name or "", np.full(images, BLANK))[:, None]
+        labels = known.get(name or "", np.full(rows, BLANK))[:, None]
         return np.where((labels == BLANK) | (labels == np.arange(size)), 0, RULED_OUT).astype(np.float32)
 
-    attributes = only_the_known(schema.attribute, candidates.shape[ATTRIBUTE])
-    objects = only_the_known(schema.object, candidates.shape[OBJECT])
+    attributes = only_the_known(schema.attribute, schema.vocabulary.shape[ATTRIBUTE])
+    objects = only_the_known(schema.object, schema.vocabulary.shape[OBJECT])
     for scores in others:
         if scores.field.name in known:
             objects += scores.evidence(known[scores.field.name])
-    return Evidence(attributes, objects)
+    return KnownSides(attributes, objects)

@@ -3,22 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from novelpair.errors import NovelpairError, suggestion
+from novelpair.errors import NovelpairError
 from novelpair.io.items import Item
-from novelpair.labels.schema import Field, split_values, value_index
-from novelpair.labels.vocabulary import fold
+from novelpair.labels.schema import Schema, split_values, value_index
 
 Cells = Mapping[str, str | Sequence[str] | None]
 KnownFields = Cells | Sequence[Cells | None]
-
-
-def field_named(fields: Sequence[Field], name: str) -> Field:
-    """Whatever its case or spacing."""
-    by_name = {fold(field.name): field for field in fields} | {field.name: field for field in fields}
-    found = by_name.get(name) or by_name.get(fold(name))
-    if found is None:
-        raise NovelpairError(f'Unknown field "{name}". {suggestion(name, [field.name for field in fields])}')
-    return found
 
 
 def parse_cells(entries: Iterable[str] | None, option: str) -> dict[str, list[str]]:
@@ -35,24 +25,19 @@ def parse_cells(entries: Iterable[str] | None, option: str) -> dict[str, list[st
 class Known:
     """Refuses a field or a value that the model lacks."""
 
-    def __init__(
-        self, fields: Sequence[Field], separator: str, objects: Sequence[str | None] | None, known: KnownFields | None
-    ) -> None:
-        self._fields = fields
-        self._separator = separator
-        self._objects = objects
+    def __init__(self, schema: Schema, known: KnownFields | None) -> None:
+        self._schema = schema
+        self._separator = schema.separator
         self._shared = self._checked(known) if isinstance(known, Mapping) else None
         self._each = None if known is None or isinstance(known, Mapping) else list(map(self._checked, known))
 
     def attach(self, items: Iterable[Item]) -> Iterator[Item]:
-        if self._objects is not None:
-            pairs = _one_for_each(items, self._objects, "objects")
-            items = (replace(item, known_object=name) for item, name in pairs)
-        if self._each is not None:
-            items = (replace(item, known_cells=cells) for item, cells in _one_for_each(items, self._each, "known"))
-        if self._shared:
-            items = (replace(item, known_cells=self._shared) for item in items)
-        return iter(items)
+        if self._each is None:
+            return (replace(item, cells={**item.cells, **(self._shared or {})}) for item in items)
+        items = list(items)
+        if len(items) != len(self._each):
+            raise NovelpairError(f"known needs one entry, or None, for each of the {len(items)} images.")
+        return (replace(item, cells={**item.cells, **cells}) for item, cells in zip(items, self._each, strict=True))
 
     def _checked(self, cells: Cells | None) -> dict[str, str]:
         """Under the model's own spellings, and without blanks."""
@@ -60,7 +45,7 @@ class Known:
             raise NovelpairError('known takes a dict such as {"colour": "red"}, or a list of them.')
         checked: dict[str, str] = {}
         for name, given in (cells or {}).items():
-            field = field_named(self._fields, name)
+            field = self._schema.field(name)
             texts = given if isinstance(given, list | tuple | set) else [given]
             names = [str(text) for text in (*texts, checked.get(field.name)) if text is not None and str(text).strip()]
             if field.multi_valued:
@@ -71,10 +56,3 @@ class Known:
             if values:
                 checked[field.name] = self._separator.join(values)
         return checked
-
-
-def _one_for_each(items: Iterable[Item], entries: Sequence, name: str) -> Iterator[tuple]:
-    items = list(items)
-    if len(items) != len(entries) or isinstance(entries, str):
-        raise NovelpairError(f"{name} needs one entry, or None, for each of the {len(items)} images.")
-    return zip(items, entries, strict=True)

@@ -17,6 +17,10 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(np.maximum(shifted, LEAST_EXPONENT)).sum(axis=-1, keepdims=True))
 
 
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
 class Scaling(BaseModel, frozen=True):
     """p = (1 − floor) · softmax(logit / temperature) + floor / choices. The floor allows for wrong labels."""
 
@@ -25,11 +29,6 @@ class Scaling(BaseModel, frozen=True):
 
     def floored(self, probabilities: np.ndarray, choices: np.ndarray | int) -> np.ndarray:
         return (1 - self.floor) * probabilities + self.floor / choices
-
-    def of_marginals(self, marginals: np.ndarray) -> np.ndarray:
-        """Calibrated probabilities [N, C], from sums of pair probabilities."""
-        logits = np.log(np.maximum(marginals, 1e-30)) / self.temperature
-        return self.floored(np.exp(log_softmax(logits)), marginals.shape[1])
 
 
 class Calibration(BaseModel, frozen=True):
@@ -49,7 +48,7 @@ class Calibration(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class KnownSides:
     """What is known of each image besides its pixels, as log-likelihoods. RULED_OUT excludes a label."""
 
     attributes: np.ndarray
@@ -102,7 +101,7 @@ class RunningPosterior:
         calibration: Calibration,
         candidates: Candidates,
         top_k: int = 1,
-        evidence: Evidence | None = None,
+        evidence: KnownSides | None = None,
     ) -> None:
         self._calibration = calibration
         self._candidates = candidates
@@ -131,7 +130,7 @@ class RunningPosterior:
 
 
 def posterior(
-    scorer: Scorer, calibration: Calibration, candidates: Candidates, top_k: int = 1, evidence: Evidence | None = None
+    scorer: Scorer, calibration: Calibration, candidates: Candidates, top_k: int = 1, evidence: KnownSides | None = None
 ) -> Posterior:
     """In one pass over the tiles."""
     running = RunningPosterior(len(scorer), calibration, candidates, top_k, evidence)
@@ -139,29 +138,3 @@ def posterior(
     for rows, columns, scores in scorer.tiles(candidates.pairs):
         running.absorb(rows, scores, places[columns])
     return running.result()
-
-
-@dataclass(frozen=True)
-class Guesses:
-    """Each image's likeliest pair, and its likeliest attribute and object taken singly."""
-
-    pairs: Codes
-    pair_confidences: np.ndarray
-    labels: Codes
-    """[N, 2]: the attribute and the object."""
-    label_confidences: np.ndarray
-    """[N, 2]"""
-
-
-def best_guesses(result: Posterior, calibration: Calibration, candidates: Candidates) -> Guesses:
-    pairs = candidates.pairs[result.columns[:, 0]]
-    confidences = result.confidences[:, 0]
-    labels = np.empty_like(pairs)
-    label_confidences = np.empty(pairs.shape)
-    for column, scaling in (ATTRIBUTE, calibration.attribute), (OBJECT, calibration.object):
-        marginals = result.marginals[column]
-        labels[:, column] = marginals.argmax(axis=1)
-        # A label is at least as likely as a pair that has it.
-        least = np.where(labels[:, column] == pairs[:, column], confidences, 0)
-        label_confidences[:, column] = np.maximum(scaling.of_marginals(marginals).max(axis=1), least)
-    return Guesses(pairs, confidences, labels, label_confidences)

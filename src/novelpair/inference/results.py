@@ -25,16 +25,18 @@ class Tag:
 
 
 @dataclass(frozen=True)
-class Guess:
-    """The likeliest attribute, or object, taken by itself.
+class Evidence:
+    """What in a row speaks for a value.
 
     Attributes:
-        label: Its name.
-        confidence: The probability that it is right.
+        words: Those of its text.
+        photo: Whether the photo alone suggests the value.
+        cells: The fields whose given cells make it likelier.
     """
 
-    label: str
-    confidence: float
+    words: list[str]
+    photo: bool
+    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,16 @@ class FieldGuess:
     Attributes:
         value: The value, or a list of them in a multi-valued field.
         confidence: The probability that it is exactly right.
-        accepted: Whether it is sure enough for `min_precision`. Never true without that, or for an unfamiliar photo.
+        accepted: Whether it is sure enough for `min_precision`, which is 0.9 by default.
+        applies: False where such a product has no such field.
+        evidence: What speaks for the value.
     """
 
     value: str | list[str]
     confidence: float
     accepted: bool
+    applies: bool
+    evidence: Evidence
 
 
 @dataclass(frozen=True)
@@ -57,10 +63,8 @@ class Prediction:
     """What a model makes of one image.
 
     Attributes:
-        path: The image's file or name.
+        path: The image's file or name. For a row without a photo, its table and number.
         tags: The likeliest pairs, best first. Under `min_precision`, the one tag that is sure enough, or none.
-        best_attribute: The likeliest attribute by itself.
-        best_object: The likeliest object by itself.
         status: Under `min_precision`, what is sure enough: "pair", "object", "attribute", or "review" for nothing.
         suggestions: Under `min_precision`, where no pair is sure: the likeliest pairs, for a reviewer.
         fields: The likeliest value of every label column, by its header.
@@ -69,8 +73,6 @@ class Prediction:
 
     path: str
     tags: list[Tag]
-    best_attribute: Guess
-    best_object: Guess
     status: str | None = None
     suggestions: list[Tag] = field(default_factory=list)
     fields: dict[str, FieldGuess] = field(default_factory=dict)
@@ -135,6 +137,8 @@ class Term:
     def __str__(self) -> str:
         if self.field is None:
             return f'text: "{self.words}"'
+        if self.words and self.words.startswith("not "):
+            return f"{self.field}: {self.words}"
         return f"{self.field}: {' or '.join(self.values)}{'' if self.words else ' (as in the photo)'}"
 
 
@@ -143,22 +147,18 @@ class Matches:
     """What a search found. Also a sequence of its `results`.
 
     Attributes:
-        attribute: The attribute that was asked for, if just one was.
-        object: The object that was asked for, if just one was.
         seen: Whether training had the pair. True if no pair was asked for.
         results: The best images, best first.
         skipped: The images that could not be read, with the reasons.
-        others: The values of other fields that were asked for.
         understood: How each part of the search was understood.
+        nothing_fits: Whether even the best image is unlikely to be what was asked for.
     """
 
-    attribute: str | None
-    object: str | None
     seen: bool
     results: list[Match]
     skipped: list[Skipped]
-    others: list[str] = field(default_factory=list)
     understood: list[Term] = field(default_factory=list, compare=False)
+    nothing_fits: bool = False
 
     def __len__(self) -> int:
         return len(self.results)

@@ -50,7 +50,7 @@ class FieldEstimate(BaseModel, frozen=True):
         high: The upper end.
         images: The held-out images that it was measured on.
         commonest: The accuracy of always guessing the commonest value.
-        accepted: The share of photos for which the field is accepted at a precision of 0.9.
+        accepted: The share of photos for which the field is at least 0.9 sure.
         f1: The micro-averaged F1 over values, for a multi-valued field.
     """
 
@@ -81,24 +81,6 @@ class Expected(BaseModel, frozen=True):
     new_share: float
     new_share_source: ShareSource
     undefined: dict[str, str] = {}
-
-
-class Coverage(BaseModel, frozen=True):
-    """The percent of images that get each status at one precision.
-
-    Attributes:
-        precision: The precision asked for.
-        pair: Get a full tag.
-        object: Get the object alone.
-        attribute: Get the attribute alone.
-        review: Get none.
-    """
-
-    precision: float
-    pair: float
-    object: float
-    attribute: float
-    review: float
 
 
 class FieldChange(BaseModel, frozen=True):
@@ -160,53 +142,34 @@ class Summary(BaseModel, frozen=True):
     """How a model was trained, and what to expect of it.
 
     Attributes:
-        images: The number of training images.
+        images: The number of training rows.
         epochs: The epoch that each stage of training kept.
         validation: The figure that the `select` setting names. Where no held-out photo shows a new pair, the accuracy.
+            None if no photo taught.
         refitted: Whether photos were held out to measure the model, which was then trained again with them.
-        seen: The accuracy on photos of seen pairs.
-        unseen: The accuracy on photos of new pairs.
-        coverage: What gets a tag at precisions of 0.8, 0.9 and 0.95.
-        expected: Each field's accuracy, and the share of new pairs. None for a model saved in format version 1.
-        updated: Whether it continued from an earlier model, whose estimates and confidences it keeps.
+        expected: The accuracy of each field, and on seen and new pairs.
+        rules: What was learnt of how the fields go together, in words.
         change: How it compares with the model that it was trained from. None if there is nothing to compare.
         adaptation: What adapting the backbone gained. None if it was not asked for.
     """
 
     images: int
     epochs: list[int]
-    validation: float
+    validation: float | None
     refitted: bool
-    seen: Estimate | None
-    unseen: Estimate | None
-    coverage: list[Coverage]
-    expected: Expected | None = None
-    updated: bool = False
+    expected: Expected
+    rules: list[str] = []
     change: Change | None = None
     adaptation: Adaptation | None = None
 
     def sentences(self) -> list[str]:
-        """All of it in plain words."""
-        lines = []
-        if self.expected:
-            lines += [_field_sentence(name, estimate) for name, estimate in self.expected.fields.items()]
-        if self.seen:
-            lines.append(_pair_sentence("pairs seen in training", self.seen))
-        if self.unseen:
-            lines.append(_pair_sentence("new pairs", self.unseen))
-        if self.expected:
-            if "new" in self.expected.undefined:
-                lines.append(f"There is no figure for new pairs: {self.expected.undefined['new']}.")
-            lines.append(_SHARE_SENTENCES[self.expected.new_share_source].format(self.expected.new_share))
-        else:
-            lines += [_coverage_sentence(row) for row in self.coverage if row.precision == 0.9]
-        if self.updated:
-            lines.append("These figures are the earlier model's. They are measured anew once a fifth of cells are new.")
-        elif self.refitted:
-            lines.append("Some photos were held out to measure this. The model was then trained again with them.")
-        else:
-            lines.append("These figures are from the validation split, which also tuned the model, so they lean high.")
-        return lines
+        """What to expect of seen and new pairs, in plain words."""
+        expected = self.expected
+        kinds = {"pairs seen in training": expected.seen, "new pairs": expected.new}
+        lines = [_pair_sentence(kind, estimate) for kind, estimate in kinds.items() if estimate]
+        if "new" in expected.undefined:
+            lines.append(f"There is no figure for new pairs: {expected.undefined['new']}.")
+        return [*lines, _SHARE_SENTENCES[expected.new_share_source].format(expected.new_share)]
 
 
 _SHARE_SENTENCES = {
@@ -218,27 +181,9 @@ _SHARE_SENTENCES = {
 }
 
 
-def _field_sentence(name: str, estimate: FieldEstimate | None) -> str:
-    if estimate is None:
-        return f"{name}: not measured, because no held-out photo has a value."
-    f1 = "" if estimate.f1 is None else f", F1 {estimate.f1:.0f}"
-    return (
-        f"{name}: expect {estimate.accuracy:.0f}% right (95% interval {estimate.low:.0f} to {estimate.high:.0f}%{f1}). "
-        f"Always guessing the commonest value gives {estimate.commonest:.0f}%. "
-        f"--min-precision 0.9 accepts {estimate.accepted:.0f}%."
-    )
-
-
 def _pair_sentence(kind: str, estimate: Estimate) -> str:
     pairs = "1 pair" if estimate.pairs == 1 else f"{estimate.pairs:,} pairs"
     return (
         f"On photos of {kind}, expect about {estimate.accuracy:.0f}% of tags to be exactly right (95% interval "
         f"{estimate.low:.0f} to {estimate.high:.0f}%, from {estimate.images:,} photos of {pairs})."
-    )
-
-
-def _coverage_sentence(row: Coverage) -> str:
-    return (
-        f"With --min-precision 0.9, expect {row.pair:.0f}% of photos to get a full tag, {row.object:.0f}% the object "
-        f"alone, {row.attribute:.0f}% the attribute alone and {row.review:.0f}% to be marked for review."
     )

@@ -33,6 +33,7 @@ class Task:
         feature_size: D, the length of an image's vector.
         features: How the vectors are made from images. None where the user supplied them.
         other_fields: The label columns besides the pair. Only a method with `many_fields` is given any.
+        long_tailed: Whether few photos are expected to show a new pair, as in a shop's catalogue.
     """
 
     vocabulary: Vocabulary
@@ -40,6 +41,7 @@ class Task:
     feature_size: int
     features: FeatureSpec | None = None
     other_fields: tuple[Field, ...] = ()
+    long_tailed: bool = False
 
     @property
     def attributes(self) -> int:
@@ -138,6 +140,8 @@ class Method(nn.Module):
         many_fields: Whether it takes further label columns, and rows with blanks. If so, the last tensor of
             `encode_images` must end with the logits of those columns' values, in order.
         partial_labels: Whether it learns from rows with a blank attribute or object, which is -1 in a batch.
+        learns_from_photos: If not, `train` embeds only the held-out photos.
+        choices_keep_codes: Whether `encode_images` is the same for all of `scoring_choices`.
         values_per_score: How many floats `score` holds at once for one image and one pair. It sets how many scores
             are computed together.
         seen: [S, 2]: the training pairs, on the method's device.
@@ -153,8 +157,8 @@ class Method(nn.Module):
     cross_validated: ClassVar[bool] = False
     many_fields: ClassVar[bool] = False
     partial_labels: ClassVar[bool] = False
-    learns_from_photos: ClassVar[bool] = True  # If not, `train` embeds only the held-out photos.
-    choices_keep_codes: ClassVar[bool] = False  # Whether `encode_images` is the same for every scoring choice.
+    learns_from_photos: ClassVar[bool] = True
+    choices_keep_codes: ClassVar[bool] = False
     values_per_score: int = 4
     seen: Tensor
     feature_mean: Tensor
@@ -206,10 +210,6 @@ class Method(nn.Module):
         """
         return [Stage()]
 
-    def _continue_from(self, earlier: Any, examples: Examples) -> list[Stage]:
-        """Take the weights of an earlier model of this method, and return the stages that bring them up to date."""
-        raise NotImplementedError
-
     def begin_epoch(self, stage: int, epoch: int) -> Tensor | None:
         """Called before each epoch.
 
@@ -242,7 +242,11 @@ class Method(nn.Module):
         return []
 
     def choice_rank(self, choice: dict[str, Any]) -> int:
-        """A choice of lower rank is taken even if it validates worse than the best, by up to one standard error."""
+        """A choice of lower rank is taken even if it validates worse than the best, by up to one standard error.
+
+        Args:
+            choice: One of `scoring_choices`.
+        """
         return 0
 
     def encode_images(self, features: Tensor) -> Encoded:

@@ -85,10 +85,11 @@ class Examples:
     @cached_property
     def pair_means(self) -> Tensor:
         """[S, D]: each seen pair's mean features, or zero if it has no image."""
-        sums = self.features.new_zeros(len(self.seen), self.features.shape[1])
-        sums.index_add_(0, self.pairs, self.features)
-        counts = self.pairs.bincount(minlength=len(self.seen))
-        return sums / counts.clamp(min=1)[:, None]
+        places = self.pairs + 1  # The first place takes the rows with a blank.
+        sums = self.features.new_zeros(len(self.seen) + 1, self.features.shape[1])
+        sums.index_add_(0, places, self.features)
+        counts = places.bincount(minlength=len(sums))
+        return (sums / counts.clamp(min=1)[:, None])[1:]
 
     @cached_property
     def rarity(self) -> Tensor:

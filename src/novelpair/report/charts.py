@@ -1,6 +1,7 @@
 """The report's plots, as PNG. They hold no label, so they need no particular font."""
 
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,20 @@ def reliability(result: Reliability) -> bytes:
     axes.scatter(
         100 * claimed, 100 * right, 15 + 250 * counts / counts.max(), color=LINE_COLOUR, alpha=0.8, clip_on=False
     )
+    return as_png(figure)
+
+
+def filled_against_precision(sureness: np.ndarray, right: np.ndarray, bars: Sequence[float]) -> bytes:
+    figure, axes = square_plot("Cells filled (%)", "Of those, right (%)")
+    order = np.argsort(-sureness, kind="stable")[: np.count_nonzero(sureness)]
+    counts = np.arange(1, len(order) + 1)
+    points = np.column_stack([100 * counts / len(right), 100 * np.cumsum(right[order]) / counts])
+    axes.plot(*points.T, color=LINE_COLOUR)
+    for bar in bars:
+        for point in points[sureness[order] >= bar][-1:]:
+            axes.plot(*point, "o", color=MARK_COLOUR)
+            axes.annotate(str(bar), point, xytext=(0, -14), textcoords="offset points", ha="center", fontsize=8)
+    axes.set_ylim(min(80, points[len(points) // 20 :, 1].min() - 5), 101)
     return as_png(figure)
 
 

@@ -12,18 +12,20 @@ PAGE_SUFFIXES = (".html", ".htm")
 _PAIRS_SHOWN = 6
 
 
-def write_comparison(comparison: Comparison, out: PathLike) -> None:
+def write_comparison(comparison: Comparison, out: PathLike, names: tuple[str, str] | None = None) -> None:
     """Write one self-contained page with the figures, both curves, and photos of the biggest wins and losses.
 
     Args:
         comparison: What `compare` returned.
         out: The .html file to write.
+        names: What to call the two models. By default, their methods.
     """
     check_suffix(out, PAGE_SUFFIXES)
+    a, b = names or (comparison.a.method, comparison.b.method)
     write_page(
         "comparison.html",
         out,
-        title=f"{comparison.a.method} (A) against {comparison.b.method} (B)",
+        title=f"{a} (A) against {b} (B)",
         result=comparison,
         headlines=HEADLINES,
         curves=_curves(comparison) if comparison.auc else None,

@@ -1,75 +1,86 @@
-"""The report's table of label columns."""
+"""The report's account of each label column."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from novelpair.datasets.dataset import Dataset, labels_by_field
+import numpy as np
+
 from novelpair.evaluation.results import Evaluation
-from novelpair.inference.results import Prediction
-from novelpair.labels.schema import Field, cell_values, find_value
-from novelpair.model import Model
+from novelpair.inference.summary import FieldEstimate
+from novelpair.labels.schema import Field, cell_values, has_label, spelling
+from novelpair.report import charts
+from novelpair.training.held_out import HeldOut
 
 _CONFUSIONS = 3
+_EXAMPLES = 5
+_BARS = 0.8, 0.9, 0.95, 0.99
+
 Cell = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class FieldConfusion:
+class Confusion:
     truth: str
     predicted: str
     count: int
+    examples: list[int]
+    """Places among the rows."""
 
 
 @dataclass(frozen=True)
-class FieldRow:
+class AtBar:
+    bar: float
+    filled: float
+    right: float | None
+    left: int
+
+
+@dataclass(frozen=True)
+class FieldAccount:
     """The figures are accuracies in percent, or F1 for a multi-valued field."""
 
     field: Field
-    images: int
+    rows: int
     measured: float | None
     expected: float | None
     commonest: float | None
-    """Of always guessing the commonest cell of these images."""
-    confusions: list[FieldConfusion]
+    """Of always guessing the commonest cell of these rows."""
+    confusions: list[Confusion]
+    bars: list[AtBar]
+    plot: bytes | None
 
 
-def field_rows(model: Model, data: Dataset, predictions: Sequence[Prediction], result: Evaluation) -> list[FieldRow]:
-    """`data` has the model's names for its fields, but may lack some."""
-    cells = {column.name: cell_values(column, labels) for column, labels in labels_by_field(data).items()}
-    estimates = model.summary.expected.fields if model.summary.expected else {}
-    join = f"{model.schema.separator} ".join
-    rows = []
-    for field in model.fields:
-        truths: Counter[Cell] = Counter()
-        mistakes: Counter[tuple[str, str]] = Counter()
-        for values, prediction in zip(cells.get(field.name, []), predictions, strict=False):
-            if not values:
-                continue
-            truth = tuple(sorted(_spelling(field, value) for value in values))
-            guess = prediction.fields[field.name].value
-            predicted = (guess,) if isinstance(guess, str) else tuple(sorted(guess))
-            truths[truth] += 1
-            if truth != predicted:
-                mistakes[join(truth), join(predicted)] += 1
-        figure = "f1" if field.multi_valued else "accuracy"
-        estimate = estimates.get(field.name)
-        row = FieldRow(
-            field=field,
-            images=truths.total(),
-            measured=result.fields[field.name][figure],
-            expected=getattr(estimate, figure) if estimate else None,
-            commonest=_commonest(truths) if truths else None,
-            confusions=[FieldConfusion(*names, count) for names, count in mistakes.most_common(_CONFUSIONS)],
+def field_account(field: Field, rows: HeldOut, result: Evaluation, estimate: FieldEstimate | None) -> FieldAccount:
+    data = rows.images.data
+    known = np.flatnonzero(has_label(rows.labels[field.name]))
+    given = cell_values(data.schema.field(field.name), data.codes[field.name][known]) if len(known) else []
+    truths = [tuple(sorted(spelling(field, value) for value in values)) for values in given]
+    guesses = cell_values(field, rows.outcomes.labels[field.name][known])
+    right = rows.right()[field.name][known]
+    join = f"{data.schema.separator} ".join
+    mistakes = defaultdict(list)
+    for place in np.flatnonzero(~right):
+        mistakes[join(truths[place]), join(guesses[place])].append(int(known[place]))
+    commonest = sorted(mistakes.items(), key=lambda item: -len(item[1]))[:_CONFUSIONS]
+
+    sureness = rows.outcomes.sureness[field.name][known]
+    bars = []
+    for bar in _BARS if len(known) else ():
+        filled = sureness >= bar
+        bars.append(
+            AtBar(bar, 100 * filled.mean(), 100 * right[filled].mean() if filled.any() else None, (~filled).sum())
         )
-        rows.append(row)
-    return rows
-
-
-def _spelling(field: Field, value: str) -> str:
-    """The model's, if it has the value."""
-    index = find_value(field, value)
-    return value if index is None else field.values[index]
+    figure = "f1" if field.multi_valued else "accuracy"
+    return FieldAccount(
+        field=field,
+        rows=len(known),
+        measured=result.fields[field.name][figure],
+        expected=getattr(estimate, figure, None),
+        commonest=_commonest(Counter(truths)) if truths else None,
+        confusions=[Confusion(*names, len(places), places[:_EXAMPLES]) for names, places in commonest],
+        bars=bars,
+        plot=charts.filled_against_precision(sureness, right, _BARS) if sureness.any() else None,
+    )
 
 
 def _commonest(truths: Counter[Cell]) -> float:

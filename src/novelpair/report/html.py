@@ -1,10 +1,13 @@
 """Fills a template. Everything that a page shows is inside it, and every label is escaped."""
 
 import base64
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from novelpair.datasets.dataset import Dataset
 from novelpair.datasets.outputs import check_output
@@ -34,6 +37,17 @@ def _file_name(path: str) -> str:
     return path.replace("\\", "/").rpartition("/")[2]
 
 
+def _marked(text: str, words: Sequence[str]) -> Markup:
+    pieces = re.split(f"({'|'.join(map(re.escape, sorted(words, key=len, reverse=True)))})", text) if words else [text]
+    return Markup().join(
+        Markup("<mark>%s</mark>") % piece if place % 2 else piece for place, piece in enumerate(pieces)
+    )
+
+
+def _counted(count: int, noun: str, plural: str = "") -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+
+
 def check_not_input(out: PathLike, data: Dataset) -> None:
     """Refuses a folder, and the table or an image of `data`. Any suffix will do."""
     check_output(out, [Path(out).suffix.lower()], data)
@@ -48,4 +62,5 @@ def write_page(template: str, out: PathLike, **values: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters |= {"photo": _photo, "inline": inline, "percent": _percent, "file_name": _file_name}
+    environment.filters |= {"marked": _marked, "counted": _counted}
     write_whole(out, environment.get_template(template).render(values).encode(errors="backslashreplace"))

@@ -18,7 +18,7 @@ def write_contact_sheet(found: Matches, out: PathLike, like: Path | None = None,
     asked = [" or ".join(term.values) or term.words for term in found.understood if term.words]
     if like:
         asked.append(f"like {like.name}")
-    write_page("contact.html", out, found=found, offset=offset, title=" ".join(asked))
+    write_page("contact.html", out, found=found, like=like and str(like), offset=offset, title=" ".join(asked))
 
 
 def write_rating_sheet(data: Dataset, questions: list["Question"], out: PathLike) -> None:
@@ -26,4 +26,6 @@ def write_rating_sheet(data: Dataset, questions: list["Question"], out: PathLike
     # The browser keeps the answers under this name, so a sheet of other data or questions starts empty.
     asked = [(question.item, question.photo, question.object, question.choices) for question in questions]
     sheet = fingerprint(data) + hashlib.sha256(ascii(asked).encode()).hexdigest()[:16]
-    write_page("rating.html", out, questions=questions, sheet=sheet, title="Describe these photos")
+    write_page(
+        "rating.html", out, questions=questions, sheet=sheet, field=data.schema.attribute, title="Describe these photos"
+    )

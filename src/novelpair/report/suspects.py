@@ -1,18 +1,26 @@
 """What `review` writes: a page with the photos, or a table that the review queue reads."""
 
-from dataclasses import fields
 from pathlib import Path
 
 from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.identity import is_id_header
 from novelpair.datasets.readers.headers import plain_header
 from novelpair.io.files import PathLike
 from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
-from novelpair.labels.schema import fields_of
 from novelpair.report.html import write_page
 from novelpair.reviewing.suspects import Review, Suspect
 
 _PAGE_SUFFIXES = ".html", ".htm"
 SUFFIXES = *_PAGE_SUFFIXES, *WRITABLE_SUFFIXES
+_COLUMNS = {
+    "row": "row",
+    "path": "path",
+    "field": "field",
+    "given": "value",
+    "value_probability": "value_probability",
+    "suggestion": "suggested_value",
+    "suggestion_confidence": "suggestion_confidence",
+}
 
 
 def write_suspects(review: Review, data: Dataset, out: PathLike) -> None:
@@ -25,17 +33,14 @@ def write_suspects(review: Review, data: Dataset, out: PathLike) -> None:
 
 
 def _columns(suspects: list[Suspect], data: Dataset) -> dict[str, list[object]]:
-    names = [field.name for field in fields(Suspect) if field.name != "cells"]
-    columns = {name: [getattr(suspect, name) for suspect in suspects] for name in names}
-    columns["given"] = columns["value"]
-    columns["suggestion"] = columns["suggested_value"]
-
-    own_headers = {"attribute": data.schema.attribute, "object": data.schema.object}
-    for field in fields_of(data.schema, data.vocabulary):
-        if own_headers.get(plain_header(field.name)) == field.name:
-            continue  # The column "attribute" or "object" holds these cells already.
-        header = field.name
+    """A header of the user's that is also one of ours becomes, say, "original field"."""
+    columns = {header: [getattr(suspect, name) for suspect in suspects] for header, name in _COLUMNS.items()}
+    place_of = {number: place for place, number in enumerate(data.rows.tolist())}
+    own = {field.name: [suspect.cells.get(field.name, "") for suspect in suspects] for field in data.schema.fields}
+    for name in (name for name in data.columns if is_id_header(name) or name in data.schema.text):
+        own[name] = [data.columns[name][place_of[suspect.row]] for suspect in suspects]
+    for header, cells in own.items():
         while plain_header(header) in map(plain_header, columns):
             header = f"original {header}"
-        columns[header] = [suspect.cells.get(field.name, "") for suspect in suspects]
+        columns[header] = cells
     return columns

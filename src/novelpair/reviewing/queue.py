@@ -4,28 +4,34 @@ import os
 import threading
 import time
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
 
-from novelpair.datasets.readers.assembly import values_of_set
-from novelpair.datasets.readers.photo_cells import TableReading
+from filelock import FileLock, Timeout
+
+from novelpair.datasets.answers import Answers
+from novelpair.datasets.fill_origins import origin_of
+from novelpair.datasets.outputs import check_suffix
+from novelpair.datasets.readers.list_cells import listed_values
+from novelpair.datasets.readers.options import Reading
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.io.cells import tidy
-from novelpair.io.files import PathLike, check_not_among, encodable
-from novelpair.io.images import digest
-from novelpair.labels.schema import Field, split_values
+from novelpair.io.files import PathLike, check_not_among
+from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE, Field, values_in
 from novelpair.labels.vocabulary import fold
 from novelpair.model import Model
-from novelpair.reviewing.queue_answers import AnswerTable, open_answers
-from novelpair.reviewing.queue_choices import Choice, choices_around, choices_for_blank, value_probabilities
+from novelpair.reviewing.questions import Question, question_for
 from novelpair.reviewing.queue_table import Entry, read_queue
 
 LEASE_SECONDS = 180
 _LONGEST_VALUE = 200
 
 CellId = tuple[str, str]
-"""A photo's id and a field."""
+"""An entry's id and a field."""
 
 
 class Conflict(NovelpairError):
@@ -39,81 +45,100 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Cell:
-    field: str
-    value: str
-    source: str
-    """given, guessed, answered, or open for one that is still to be asked. Empty for any other blank."""
-
-
-@dataclass(frozen=True)
-class Question:
-    photo: str
-    """An id that outlasts a restart."""
-    name: str
-    field: str
-    multi_valued: bool
-    given: list[str]
-    """What the table has in this cell."""
-    answer: list[str] | None
-    """What a person has said of it already."""
-    choices: list[Choice]
-    values: list[str]
-    """All that the field has: the model's, and those that people added."""
-    cells: list[Cell]
-    details: dict[str, str]
-
-
-@dataclass(frozen=True)
 class _Lease:
     photo: str
     ends: float
 
 
 @contextmanager
-def open_queue(
-    model: Model,
-    table: PathLike,
-    answers: PathLike,
-    path_column: str | None = None,
-    reading: TableReading | None = None,
-) -> Iterator["Queue"]:
-    check_not_among(os.path.expanduser(answers), [os.path.expanduser(table)])
-    entries = read_queue(table, model.schema, model.fields, path_column, reading or TableReading())
-    with open_answers(answers, model.schema.path or "path", [field.name for field in model.fields]) as answer_table:
-        yield Queue(model, entries, answer_table)
+def open_queue(model: Model, table: PathLike, answers: PathLike, **reading: Any) -> Iterator["Queue"]:
+    """Holds the answers for this process. The system releases the lock of a process that is killed."""
+    path = Path(answers).expanduser().resolve()
+    check_not_among(path, [os.path.expanduser(table)])
+    check_suffix(answers, (".csv", ".tsv", ".xlsx"))
+    entries = read_queue(table, Reading(**reading, schema=model.schema), path)
+    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise NovelpairError(
+            f"Another server is writing {answers}. Use its page, or give --answers another name."
+        ) from None
+    except OSError as error:
+        raise NovelpairError(f"Cannot write {answers}: {error.strerror}. Give --answers another place.") from None
+    try:
+        stored = Answers(path, model.schema.path)
+        try:
+            yield Queue(model, Path(table).expanduser(), entries, stored)
+        finally:
+            stored.write()
+    finally:
+        lock.release()
 
 
 class Queue:
-    """Safe for many threads. Each person holds a lease on one photo, so that nobody else is given it."""
+    """Safe for many threads. Each person holds a lease on one product, so that nobody else is given it."""
 
-    def __init__(self, model: Model, entries: Sequence[Entry], answers: AnswerTable) -> None:
+    def __init__(self, model: Model, table: Path, entries: Sequence[Entry], answers: Answers) -> None:
         self._model = model
+        self._fingerprint = model.engine.stored.parts.fingerprint()
         self._fields = {field.name: field for field in model.fields}
-        self._entries = {digest(os.fsencode(entry.photos[0])).hex()[:16]: entry for entry in entries}
+        self._entries = {entry.id: entry for entry in entries}
+        self._cell_count = sum(len(entry.doubts) for entry in entries)
         self._answers = answers
+        self._revision = 0
         self._leases: dict[str, _Lease] = {}
         self._lock = threading.Lock()
+        self.origin = origin_of(table)
+        """Of a table that `fill` wrote here."""
 
     def progress(self) -> Progress:
         with self._lock:
-            cells = sum(len(entry.doubts) for entry in self._entries.values())
-            return Progress(cells - sum(len(self._open_fields(entry)) for entry in self._entries.values()), cells)
+            self._refresh()
+            return Progress(self._cell_count - self._open_count, self._cell_count)
 
-    def photo_file(self, photo: str) -> str:
-        return self._entry(photo).photos[0]
+    def photo_file(self, photo: str, number: int = 0) -> str:
+        photos = self._entry(photo).photos
+        if number >= len(photos):
+            raise Conflict("That row has no such photo.")
+        return photos[number]
+
+    def find(self, text: str) -> CellId:
+        """The first cell to look at in the row with this id, file name or number."""
+        for entry in self._entries.values():
+            names = [*(cell for cells in entry.names for cell in cells.values()), *map(os.path.basename, entry.photos)]
+            if fold(text) in map(fold, [*names, *entry.details.values(), f"row {entry.row.number}"]):
+                return entry.id, next(chain(entry.doubts, entry.row.guessed, self._fields))
+        raise NovelpairError(f'No row has "{text}" as its id, its photo or another cell.')
 
     def ask(self, person: str, skipped: Collection[CellId] = (), wanted: CellId | None = None) -> Question | None:
-        """The `wanted` cell, or the next of the photo that the person holds, or the first that is free."""
+        """The `wanted` cell, or the next of the product that the person holds, or the first that is free."""
         with self._lock:
-            self._answers.refresh()
-            cell = self._lease(person, skipped, wanted)
+            self._refresh()
+            own = self._leases.pop(person, None)
+            cell = wanted
+            if cell is None or cell[0] not in self._entries or cell[1] not in self._fields:
+                held = self._held()
+                free = (id_ for id_ in chain([own.photo] if own else [], self._open) if id_ not in held)
+                cells = ((id_, name) for id_ in free for name in self._open.get(id_, ()))
+                cell = next((cell for cell in cells if cell not in skipped), None)
             if cell is None:
                 return None
-            photo, name = cell
-            answers = self._answers.answers(self._entries[photo].photos[0])
-            spellings = self._spellings(self._fields[name])
-        return self._question(photo, self._fields[name], answers, spellings)
+            self._leases[person] = _Lease(cell[0], time.monotonic() + LEASE_SECONDS)
+            entry, field = self._entries[cell[0]], self._fields[cell[1]]
+            said = self._answers.of(entry.names[0])
+            spellings = self._spellings(field)
+        return question_for(self._model, entry, field, said, spellings)
+
+    def hold(self, person: str, photo: str | None) -> bool:
+        """Renews a person's lease, or with None ends it. False if someone else has the product by now."""
+        with self._lock:
+            own = self._leases.pop(person, None)
+            if photo is None or (photo in self._held() and not (own and own.photo == photo)):
+                return False
+            self._leases[person] = _Lease(photo, time.monotonic() + LEASE_SECONDS)
+            return True
 
     def answer(
         self, photo: str, name: str, values: Sequence[str] | None, previous: Sequence[str] | None = None
@@ -125,101 +150,80 @@ class Queue:
         entry = self._entry(photo)
         check_choice("field", name, self._fields)
         field = self._fields[name]
+        separator = self._model.schema.separator
         with self._lock:
-            self._answers.refresh()
+            self._refresh()
             spelt = None if values is None else self._spelt(field, values)
-            current = self._values_in(field, self._answers.answers(entry.photos[0]).get(name, ""))
+            current = values_in(field, self._answers.of(entry.names[0]).get(name, ""), separator)
             if _meaning(current) == _meaning(spelt):
                 return spelt
             if _meaning(current) != _meaning(previous):
                 now = f'"{", ".join(current)}"' if current else "no answer"
                 raise Conflict(f"Someone else has changed that {name} meanwhile, to {now}. Theirs is kept.")
-            cell = self._model.schema.separator.join(spelt) if spelt else None
-            self._answers.record(entry.photos, name, cell, entry.given)
+            doubt = entry.doubts.get(name)
+            check = None
+            if doubt and doubt.is_check:
+                check = {"value": doubt.suggestion, "confidence": doubt.confidence, "model": self._fingerprint}
+            for cells in entry.names:
+                self._answers.record(
+                    cells, name, separator.join(spelt or ()), check if cells is entry.names[0] else None
+                )
+            self._note_open(entry)
             return spelt
+
+    def write_final(self, out: Path, changes: Path) -> None:
+        """What `fill --answers --no-notes --changes` writes for the table that this one was filled from."""
+        if self.origin is None:
+            raise NovelpairError("This table was not filled here. Run novelpair fill with --answers and --no-notes.")
+        with self._lock:
+            self._answers.write()
+        answers = self._answers.path if self._answers.path.exists() else None
+        self._model.fill(self.origin.table, out, answers=answers, no_notes=True, changes=changes, **self.origin.options)
 
     def _entry(self, photo: str) -> Entry:
         if photo not in self._entries:
             raise Conflict("That photo is not in the queue that the server has now.")
         return self._entries[photo]
 
-    def _open_fields(self, entry: Entry) -> list[str]:
-        answers = self._answers.answers(entry.photos[0])
-        return [name for name in entry.doubts if name not in answers]
+    def _held(self) -> set[str]:
+        self._leases = {person: lease for person, lease in self._leases.items() if lease.ends > time.monotonic()}
+        return {lease.photo for lease in self._leases.values()}
 
-    def _lease(self, person: str, skipped: Collection[CellId], wanted: CellId | None) -> CellId | None:
-        now = time.monotonic()
-        own = self._leases.pop(person, None)
-        self._leases = {other: lease for other, lease in self._leases.items() if lease.ends > now}
-        held = {lease.photo for lease in self._leases.values()}
-        cell = wanted
-        if cell is None or cell[0] in held or cell[0] not in self._entries or cell[1] not in self._fields:
-            photos = [own.photo, *self._entries] if own else self._entries
-            free = (photo for photo in photos if photo not in held)
-            cell = next(self._open_cells(free, skipped), None)
-        if cell:
-            self._leases[person] = _Lease(cell[0], now + LEASE_SECONDS)
-        return cell
+    def _refresh(self) -> None:
+        self._answers.refresh()
+        if self._revision != self._answers.revision:
+            self._revision = self._answers.revision
+            self._open: dict[str, list[str]] = {}
+            self._open_count = 0
+            for entry in (entry for entry in self._entries.values() if entry.doubts):
+                self._note_open(entry)
 
-    def _open_cells(self, photos: Iterable[str], skipped: Collection[CellId]) -> Iterator[CellId]:
-        for photo in photos:
-            for name in self._open_fields(self._entries[photo]):
-                if (photo, name) not in skipped:
-                    yield photo, name
-
-    def _question(self, photo: str, field: Field, answers: dict[str, str], spellings: dict[str, str]) -> Question:
-        entry = self._entries[photo]
-
-        def values_in(cell: str) -> list[str]:
-            return [spellings.get(fold(value), value) for value in self._values_in(field, cell)]
-
-        trusted = {name: cell for name, cell in entry.given.items() if name not in entry.doubts}
-        known = {name: cell for name, cell in (trusted | answers).items() if name != field.name}
-        probabilities = value_probabilities(self._model, entry.photos[0], known, field)
-        given = values_in(entry.given.get(field.name, ""))
-        answer = values_in(answers.get(field.name, ""))
-        doubt = entry.doubts.get(field.name)
-        if answer or (given and not doubt):
-            choices = choices_around(answer or given, None, given, probabilities)
-        elif doubt and (given or not probabilities):
-            choices = choices_around(values_in(doubt.suggestion), doubt.confidence, given, probabilities)
-        else:
-            choices = choices_for_blank(field, probabilities)
-        return Question(
-            photo=photo,
-            name=encodable(os.path.basename(entry.photos[0])),
-            field=field.name,
-            multi_valued=field.multi_valued,
-            given=given,
-            answer=answer or None,
-            choices=choices,
-            values=list(dict.fromkeys([*field.values, *spellings.values()])),
-            cells=[_cell(entry, name, answers) for name in self._fields],
-            details=entry.details,
-        )
-
-    def _values_in(self, field: Field, cell: str) -> list[str]:
-        if field.multi_valued:
-            return split_values(cell, self._model.schema.separator)
-        return [cell] if cell else []
+    def _note_open(self, entry: Entry) -> None:
+        said = self._answers.of(entry.names[0])
+        names = [name for name in entry.doubts if name not in said]
+        self._open_count += len(names) - len(self._open.get(entry.id, ()))
+        self._open[entry.id] = names
+        if not names:
+            del self._open[entry.id]
 
     def _spellings(self, field: Field) -> dict[str, str]:
         """Each value's spelling, by its folded form. The model's own wins."""
-        added = [value for cell in sorted(self._answers.cells(field.name)) for value in self._values_in(field, cell)]
-        return {fold(value): value for value in [*added, *field.values]}
+        cells = sorted(self._answers.values.get(field.name, ()))
+        added = [value for cell in cells for value in values_in(field, cell, self._model.schema.separator)]
+        return {fold(value): value for value in [*added, *field.values] if value not in (EMPTIED, NOT_APPLICABLE)}
 
     def _spelt(self, field: Field, typed: Sequence[str]) -> list[str]:
-        spellings = self._spellings(field)
+        spellings = self._spellings(field) | {value: value for value in (EMPTIED, NOT_APPLICABLE)}
         values = []
         for text in typed:
-            for value in self._values_in(field, " ".join(text.split())):
+            for value in values_in(field, " ".join(text.split()), self._model.schema.separator):
                 if fold(value) not in spellings:
                     _check_new_value(field, value)
                 values.append(spellings.setdefault(fold(value), value))
         values = list(dict.fromkeys(values))
         if not values:
             raise NovelpairError(f"Choose a {field.name}, or skip it.")
-        if len(values) > 1 and not field.multi_valued:
+        if len(values) > 1 and (not field.multi_valued or {EMPTIED, NOT_APPLICABLE}.intersection(values)):
             raise NovelpairError(f"{field.name} takes one value. Choose one.")
         return values
 
@@ -230,22 +234,10 @@ def _check_new_value(field: Field, value: str) -> None:
         raise NovelpairError(f"A value may have {_LONGEST_VALUE} characters. Shorten it.")
     if not fold(value) or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in value):
         raise NovelpairError("The value has invisible characters. Type it again.")
-    is_list = field.multi_valued and values_of_set(value, "\n") != [value]
+    is_list = field.multi_valued and listed_values(value) is not None
     if tidy(value) != value or is_list:
         raise NovelpairError(f'A table would read "{value}" as something else. Spell it differently.')
 
 
 def _meaning(values: Sequence[str] | None) -> set[str]:
     return {fold(value) for value in values or ()}
-
-
-def _cell(entry: Entry, name: str, answers: dict[str, str]) -> Cell:
-    if name in answers:
-        return Cell(name, answers[name], "answered")
-    if name in entry.doubts:
-        return Cell(name, entry.given.get(name, ""), "open")
-    if name in entry.given:
-        return Cell(name, entry.given[name], "given")
-    if name in entry.guessed:
-        return Cell(name, entry.guessed[name], "guessed")
-    return Cell(name, "", "")

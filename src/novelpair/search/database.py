@@ -54,6 +54,12 @@ class Database:
                 # Switching to WAL does not wait for other connections.
                 with FileLock(folder / ".lock") if folder else nullcontext():
                     self._connection.executescript(_SCHEMA)
+            # Version 1 lacks this table.
+            kind = "TEMP TABLE" if self.read_only else "TABLE"
+            if not self._connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'about'").fetchall():
+                self._connection.execute(
+                    f"CREATE {kind} IF NOT EXISTS about (id INTEGER PRIMARY KEY, about TEXT NOT NULL)"
+                )
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
@@ -97,14 +103,23 @@ def create_database(folder: PathLike, spec: FeatureSpec | None, size: int) -> Da
     """In a new or empty folder, or else that of an earlier index."""
     features = spec.fingerprint if spec else None
     folder, _ = mark_folder(folder, MARKER, FORMAT, VERSION, features=features, size=size, made_by=_named(spec, size))
-    return open_database(folder, spec, size)
+    _check_features(folder, spec, size)
+    return Database(folder)
 
 
 def open_database(folder: Path, spec: FeatureSpec | None, size: int) -> Database:
+    _check_features(folder, spec, size)
+    file = folder / DATABASE
+    if not (file.is_file() and file.stat().st_size):
+        raise NovelpairError(f"{file} is missing or empty. Restore it from a copy, or index the photos again.")
+    return Database(folder)
+
+
+def _check_features(folder: Path, spec: FeatureSpec | None, size: int) -> None:
     """Refuses an index whose vectors are not those that the model takes."""
     record = read_record(folder / MARKER, FORMAT, VERSION)
     if record["features"] == (spec.fingerprint if spec else None) and record["size"] == size:
-        return Database(folder)
+        return
     needed = _named(spec, size)
     if needed == record["made_by"]:
         needed = "other weights or preprocessing of it"

@@ -3,18 +3,20 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from novelpair.backbones.spec import FeatureSpec
 from novelpair.errors import NovelpairError
+from novelpair.inference.predictor import Predictor
 from novelpair.inference.ranking import check_top_k
 from novelpair.inference.results import Match, Matches, Term
-from novelpair.inference.scoring import Network, Scorer
 from novelpair.inference.trained_head import TrainedHead
 from novelpair.io.files import PathLike, existing_path
 from novelpair.io.items import Item, Skipped
+from novelpair.labels.vocabulary import is_among
 from novelpair.search.database import Database
 from novelpair.search.indexing import Embed
 from novelpair.search.lexicon import Lexicon
@@ -26,14 +28,15 @@ from novelpair.search.synonyms import Synonyms, read_synonyms
 
 Like = PathLike | Image.Image | Item | np.ndarray | int
 SYNONYMS_FILE = "synonyms.csv"
+_LEAST_FIT = 0.01
 
 
 @dataclass(frozen=True)
 class Searcher:
     """The parts of a model that searching needs."""
 
+    predictor: Predictor
     head: TrainedHead
-    network: Network
     spec: FeatureSpec | None
     embed: Embed
     embed_phrase: Callable[[str], np.ndarray | None]
@@ -50,30 +53,33 @@ class Index:
         added: How many images `Model.index` added to it.
         changed: How many it embedded again, because their files had changed.
         removed: How many it removed.
+        photos: Its store of photos, whose members may change between releases.
+        scores: Likewise of what the model makes of them.
     """
 
     def __init__(self, searcher: Searcher, database: Database, synonyms: Synonyms | None = None) -> None:
         self._searcher = searcher
         self._head = searcher.head
-        self._photos = PhotoStore(database)
-        self._scores = ScoreStore(self._photos, searcher.head, searcher.network)
+        self._schema = searcher.predictor.schema
+        self.photos = PhotoStore(database)
+        self.scores = ScoreStore(self.photos, searcher.predictor)
         meanings = read_synonyms(synonyms)
         if database.folder and (database.folder / SYNONYMS_FILE).exists():
             meanings = read_synonyms(database.folder / SYNONYMS_FILE) | meanings
-        self._lexicon = Lexicon(self._head.fields, meanings)
-        self._parser = QueryParser(self._lexicon, self._head.schema)
+        self._lexicon = Lexicon(self._schema.fields, meanings)
+        self._parser = QueryParser(self._lexicon, self._schema)
         self.skipped: list[Skipped] = []
         self.added = 0
         self.changed = 0
         self.removed = 0
 
     def __len__(self) -> int:
-        return len(self._photos)
+        return len(self.photos)
 
     @property
     def paths(self) -> list[str]:
         """The images that can be found. A stored index holds absolute paths."""
-        return self._photos.paths()
+        return self.photos.paths()
 
     def id_of(self, path: PathLike) -> int | None:
         """An image's number, which stays the same whatever is added, removed or changed. None if it is not here.
@@ -81,7 +87,7 @@ class Index:
         Args:
             path: As a `Match` gives it.
         """
-        return self._photos.id_of(os.fspath(path))
+        return self.photos.id_of(os.fspath(path))
 
     def path_of(self, id: int) -> str | None:
         """The image with this number. None if there is none.
@@ -89,7 +95,7 @@ class Index:
         Args:
             id: As `id_of` gives it.
         """
-        return self._photos.path_of(id)
+        return self.photos.path_of(id)
 
     def search(
         self,
@@ -121,20 +127,24 @@ class Index:
         """
         check_paging(top_k, offset)
         request, terms = self._understand(query, attribute, object, where, like)
-        self._scores.catch_up()
-        with self._photos.database.transaction():
-            ids, scores = Matcher(self._scores, request).best(offset + top_k)
+        self.scores.catch_up()
+        with self.photos.database.transaction():
+            ids, scores = Matcher(self.scores, request).best(offset + top_k)
             found = zip(ids[offset:].tolist(), scores[offset:].tolist(), strict=True)
-            results = [Match(self._photos.path_of(id_) or "", score) for id_, score in found]
-        return self._matches(terms, results)
+            results = [Match(self.photos.path_of(id_) or "", score) for id_, score in found]
+        nothing_fits = bool(request.conditions) and request.text is None and not (scores >= _LEAST_FIT).any()
+        return Matches(self._is_seen(terms), results, self.skipped, terms, nothing_fits)
 
-    def _check(
-        self, phrase: str | None, attribute: str | None, object_: str | None, where: Where | None, like: Like | None
-    ) -> None:
-        """Refuses a search that cannot be understood, even before the index has any images."""
-        if isinstance(like, int | np.integer):
-            like = np.ones(self._head.feature_size)
-        self._understand(phrase, attribute, object_, where, like)
+    def check(self, query: str | None = None, **arguments: Any) -> None:
+        """Refuse a search that cannot be understood, even before the index has any images.
+
+        Args:
+            query: As in `search`.
+            **arguments: Its `attribute`, `object`, `where` and `like`.
+        """
+        like = arguments.get("like")
+        like = np.ones(self._head.feature_size) if isinstance(like, int | np.integer) else like
+        self._understand(query, arguments.get("attribute"), arguments.get("object"), arguments.get("where"), like)
 
     def _understand(
         self, phrase: str | None, attribute: str | None, object_: str | None, where: Where | None, like: Like | None
@@ -151,34 +161,29 @@ class Index:
         if like is None:
             return Request(conditions, text=text), terms
 
-        vector, scorer = self._example(like)
+        vector, about = self._example(like)
         if conditions:
             named = [condition.field for condition in conditions]
-            fields = [field for field in self._head.fields if field not in named and not field.multi_valued]
-            log_probabilities, _ = self._scores.describe(scorer or Scorer.of(self._searcher.network, vector))
-            kept = kept_conditions(fields, self._head.schema, log_probabilities)
+            fields = [field for field in self._schema.fields if field not in named and not field.multi_valued]
+            log_probabilities, _ = self.scores.describe(vector, [about])
+            kept = kept_conditions(fields, self._schema, log_probabilities)
             conditions += kept
             terms += [_term(None, condition) for condition in kept]
-        return Request(conditions, self._scores.likeness.looks(vector)[0], text), terms
+        return Request(conditions, self.scores.likeness.looks(vector)[0], text), terms
 
     def _phrase_vector(self, phrase: str, unknown_word: str) -> np.ndarray:
         vector = self._searcher.embed_phrase(phrase.lower())
         if vector is None:
-            raise NovelpairError(
-                f'No field has the value "{unknown_word}". {self._lexicon.hint(unknown_word)} Other words need a '
-                "synonym, or a backbone that reads text (such as siglip-base) and the full installation."
-            )
+            raise NovelpairError(f'Nothing here is called "{unknown_word}". {self._lexicon.hint(unknown_word)}')
         return vector
 
-    def _example(self, like: Like) -> tuple[np.ndarray, Scorer | None]:
-        """The photo's vector [1, D], and its codes if the index has them."""
+    def _example(self, like: Like) -> tuple[np.ndarray, str]:
+        """The photo's vector [1, D], and what the index knows of its row."""
         if isinstance(like, int | np.integer):
-            self._scores.catch_up()
-            with self._photos.database.transaction():
+            with self.photos.database.transaction():
                 if self.path_of(int(like)) is None:
                     raise NovelpairError(f"No image of the index has the id {like}. It may have been removed.")
-                scorer, _ = self._scores.codes(np.array([like]))
-                return self._photos.vectors(np.array([like])), scorer if len(scorer) else None
+                return self.photos.vectors(np.array([like])), self.photos.about(int(like))
         if isinstance(like, np.ndarray):
             size = self._head.feature_size
             if like.size != size:
@@ -188,19 +193,16 @@ class Index:
             (image,) = self._searcher.embed([_as_item(like)])
         if image.vector is None:
             raise NovelpairError(f"Cannot search for photos like {image.item.path}: {image.fault}.")
-        return image.vector[None], None
+        return image.vector[None], ""
 
-    def _matches(self, terms: Sequence[Term], results: list[Match]) -> Matches:
-        schema = self._head.schema
-        asked = [term for term in terms if term.words and term.field]
-        only_values = {term.field: term.values[0] for term in asked if len(term.values) == 1}
-        attribute = only_values.get(schema.attribute)
-        object_ = only_values.get(schema.object)
-        seen = True
-        if attribute and object_:
-            seen = bool(self._head.candidates(self._head.vocabulary.encode([(attribute, object_)])).seen[0])
-        others = [name for term in asked if term.field not in (schema.attribute, schema.object) for name in term.values]
-        return Matches(attribute, object_, seen, results, self.skipped, others, list(terms))
+    def _is_seen(self, terms: Sequence[Term]) -> bool:
+        only_values = {term.field: term.values[0] for term in terms if term.words and len(term.values) == 1}
+        attribute, object_ = (only_values.get(name or "") for name in (self._schema.attribute, self._schema.object))
+        if not (attribute and object_):
+            return True
+        return bool(
+            is_among(self._schema.vocabulary.encode([(attribute, object_)]), self._searcher.predictor.parts.seen)[0]
+        )
 
 
 def check_paging(top_k: int, offset: int) -> None:

@@ -1,5 +1,6 @@
 """Brings an index into line with a collection. Only new and changed photos are embedded."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -87,11 +88,12 @@ class Indexer:
         identity = file_identity(path)
         identity = identity and digest(identity)
         known = self._photos.find(path)
-        if known and identity and known.identity == identity:
+        is_same_file = known and identity and known.identity == identity
+        if is_same_file and _about(item) is None:
             self._given.add(path)
             return False
-        if known and known.digest == _digest_of_file(path):
-            self._touched.append(known._replace(identity=identity))
+        if known and (is_same_file or known.digest == _digest_of_file(path)):
+            self._touched.append(Photo(path, known.digest, None, identity, _about(item)))
             return False
         self._identities[path] = identity
         return True
@@ -102,9 +104,19 @@ class Indexer:
                 self.skipped.append(image.skipped)
             elif image.digest and self._is_stored:
                 path = os.path.abspath(image.item.path)
-                yield Photo(path, image.digest, image.vector, self._identities.pop(path, None))
+                yield Photo(path, image.digest, image.vector, self._identities.pop(path, None), _about(image.item))
             else:
-                yield Photo(image.item.path, image.digest or digest(image.vector.tobytes()), image.vector)
+                yield Photo(
+                    image.item.path,
+                    image.digest or digest(image.vector.tobytes()),
+                    image.vector,
+                    None,
+                    _about(image.item),
+                )
+
+
+def _about(item: Item) -> str | None:
+    return json.dumps([item.text, item.cells]) if item.text or item.cells else None
 
 
 def _digest_of_file(path: str) -> bytes | None:

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from novelpair.errors import NovelpairError, suggestion
-from novelpair.labels.schema import Field, find_value
+from novelpair.errors import NovelpairError, some
+from novelpair.labels.schema import Field
 from novelpair.labels.vocabulary import fold
+from novelpair.labels.words import stem, stems_of, words_of
 from novelpair.search.synonyms import usual_synonyms
-from novelpair.search.words import stem, stems_of, words_of
 
 
 class Value(NamedTuple):
@@ -66,7 +66,7 @@ class Lexicon:
     def exactly(self, text: str, field: Field | None = None) -> list[Value]:
         """The values with this name, whatever its case and punctuation."""
         if field:
-            place = find_value(field, text)
+            place = field.find(text)
             if place is not None:
                 return [Value(field, place)]
         return _within(field, self._by_words.get(tuple(words_of(text)), []))
@@ -80,8 +80,12 @@ class Lexicon:
         """Offers the name with the nearest word."""
         names = {part: value.name for value in self._values for part in words_of(value.name)}
         names |= {fold(value.name): value.name for value in self._values}
-        near = difflib.get_close_matches(fold(word), names, n=1)
-        return f'Did you mean "{names[near[0]]}"?' if near else suggestion(word, [value.name for value in self._values])
+        near = difflib.get_close_matches(fold(word), names, n=1, cutoff=0.8)
+        return (
+            f'Did you mean "{names[near[0]]}"?'
+            if near
+            else f"Try words such as {some([field.values[0] for field in self.fields])}."
+        )
 
     def _field_named(self, name: str) -> Field | None:
         return next((field for field in self.fields if fold(field.name) == fold(name)), None)

@@ -93,11 +93,14 @@ class Matcher:
         self._request = request
         self._power = LIKENESS_POWER if request.conditions or request.text is not None else 1
         self._present = store.present()
-        schema = store.head.schema
+        schema = store.predictor.schema
         by_name = {condition.field.name: condition for condition in request.conditions}
-        is_pair = schema.attribute in by_name and schema.object in by_name
+        is_pair = (
+            schema.attribute in by_name and schema.object in by_name and store.predictor.parts.scores_pairs_jointly
+        )
         self._pair = [by_name[name] for name in (schema.attribute, schema.object) if name] if is_pair else []
         self._others = self._sum([condition for condition in request.conditions if condition not in self._pair])
+        self._pair_by_fields = self._sum(self._pair)
 
     def best(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The ids of the best photos, and their scores between 0 and 1. Of equals, the earlier comes first."""
@@ -114,7 +117,8 @@ class Matcher:
         request = self._request
         scores = self._others[photos.ids].astype(np.float64)
         if self._pair:
-            scores += self._pair_scores(photos)
+            jointly = self._pair_scores(photos)
+            scores += np.where(np.isnan(jointly), self._pair_by_fields[photos.ids], jointly)
         if request.look is not None:
             scores += self._likeness(photos.looks @ request.look)
         if request.text is not None:
@@ -127,7 +131,7 @@ class Matcher:
         size = SHORTLIST * (1 + (4 * count - 1) // SHORTLIST)
         if self._request.text is not None or size >= np.count_nonzero(self._present):
             return np.flatnonzero(self._present)
-        estimates = self._others + self._sum(self._pair)
+        estimates = self._others + self._pair_by_fields
         if self._request.look is not None:
             sketch = self._store.likeness.sketches(self._request.look[None])[:, 0]
             counts = differing_bits(self._store.sketches(), sketch)
@@ -171,6 +175,5 @@ class Matcher:
         attributes, objects = self._pair
         scorer, normalizers = photos.codes
         logits = self._store.head.calibration.logits(scorer.matrix(self._pairs.pairs), self._pairs.unbiased)
-        logits = logits - normalizers[:, None]
         logits += np.log(np.outer(attributes.shares, objects.shares)).ravel()
-        return np.logaddexp.reduce(logits, axis=1)
+        return np.logaddexp.reduce(logits.astype(np.float64), axis=1) - normalizers

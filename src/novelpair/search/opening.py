@@ -32,12 +32,12 @@ def prepare_index(
         first = list(islice(images, 2))
         if out is None and len(first) == 1 and first[0].is_index:
             stored = Index(searcher, open_index(Path(first[0].path)), synonyms)
-            return stored, stored._scores.catch_up
+            return stored, stored.scores.catch_up
         images = chain(first, images)
     index = Index(searcher, Database() if out is None else create_database(out, searcher.spec, size), synonyms)
 
     def add_images() -> None:
-        indexer = Indexer(index._scores, searcher.embed)
+        indexer = Indexer(index.scores, searcher.embed)
         if isinstance(images, np.ndarray):
             indexer.add_vectors(images)
         else:

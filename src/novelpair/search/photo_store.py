@@ -26,6 +26,8 @@ class Photo(NamedTuple):
     """It may be left out where the index has this digest for the path already."""
     identity: bytes | None = None
     """Changes whenever the file does, so that an unchanged file need not be read."""
+    about: str | None = None
+    """Its row's text and label cells, as JSON. None leaves what the index has."""
 
 
 class Change(NamedTuple):
@@ -33,6 +35,7 @@ class Change(NamedTuple):
     revision: int
     vector: np.ndarray | None
     """None for a removal."""
+    about: str
 
 
 class PhotoStore:
@@ -73,6 +76,9 @@ class PhotoStore:
         rows = self._rows("SELECT digest, identity FROM photos WHERE path = ? AND digest NOT NULL", os.fsencode(path))
         return Photo(path, rows[0][0], identity=rows[0][1]) if rows else None
 
+    def about(self, id_: int) -> str:
+        return "".join(text for (text,) in self._rows("SELECT about FROM about WHERE id = ?", id_))
+
     def present(self, ids: np.ndarray) -> np.ndarray:
         """Those of the ids that have not been removed, sorted."""
         query = "SELECT id FROM photos WHERE id IN (SELECT value FROM json_each(?)) AND digest NOT NULL ORDER BY id"
@@ -85,16 +91,19 @@ class PhotoStore:
         return np.frombuffer(b"".join(vector for (vector,) in rows), "<f4").reshape(len(ids), -1)
 
     def __iter__(self) -> Iterator[Photo]:
-        query = "SELECT path, digest, vector, identity FROM vectors JOIN photos USING (id) WHERE id >= ? AND id < ?"
+        query = "SELECT path, digest, vector, identity, about FROM vectors JOIN photos USING (id)"
+        query += " LEFT JOIN about USING (id) WHERE id >= ? AND id < ?"
         for start in range(0, self.next_id(), _ROWS_AT_ONCE):
-            for path, digest, vector, identity in self._rows(query, start, start + _ROWS_AT_ONCE):
-                yield Photo(os.fsdecode(path), digest, np.frombuffer(vector, "<f4"), identity)
+            for path, digest, vector, identity, about in self._rows(query, start, start + _ROWS_AT_ONCE):
+                yield Photo(os.fsdecode(path), digest, np.frombuffer(vector, "<f4"), identity, about)
 
     def changes(self, after_revision: int, most: int) -> list[Change]:
         """Oldest first."""
-        query = "SELECT id, revision, vector FROM photos LEFT JOIN vectors USING (id) WHERE revision > ? ORDER BY 2"
-        rows = self._rows(f"{query} LIMIT ?", after_revision, most)
-        return [Change(id_, revision, vector and np.frombuffer(vector, "<f4")) for id_, revision, vector in rows]
+        query = "SELECT id, revision, vector, about FROM photos LEFT JOIN vectors USING (id) LEFT JOIN about USING (id)"
+        rows = self._rows(f"{query} WHERE revision > ? ORDER BY 2 LIMIT ?", after_revision, most)
+        return [
+            Change(id_, at, vector and np.frombuffer(vector, "<f4"), about or "") for id_, at, vector, about in rows
+        ]
 
     def put(self, photo: Photo) -> str:
         """Returns "added", "changed" or "unchanged"."""
@@ -104,7 +113,7 @@ class PhotoStore:
             if photo.vector is None or (before and before.digest == photo.digest):
                 query = "UPDATE photos SET identity = ? WHERE path = ? AND digest = ?"
                 connection.execute(query, (photo.identity, path, photo.digest))
-                return "unchanged"
+                return "changed" if self._put_about(photo) else "unchanged"
             connection.execute(
                 f"INSERT INTO photos VALUES ({_NEXT_ID}, ?, ?, ?, {_NEXT_REVISION}) ON CONFLICT (path) DO UPDATE SET "
                 "digest = excluded.digest, identity = excluded.identity, revision = excluded.revision",
@@ -112,6 +121,7 @@ class PhotoStore:
             )
             vector = photo.vector.astype("<f4").tobytes()
             connection.execute("REPLACE INTO vectors SELECT id, ? FROM photos WHERE path = ?", (vector, path))
+            self._put_about(photo)
             if before:
                 return "changed"
             connection.execute("UPDATE totals SET photos = photos + 1")
@@ -123,8 +133,17 @@ class PhotoStore:
             ids = [(id_,) for id_ in map(self.id_of, paths) if id_ is not None]
             connection.executemany(f"UPDATE photos SET digest = NULL, revision = {_NEXT_REVISION} WHERE id = ?", ids)
             connection.executemany("DELETE FROM vectors WHERE id = ?", ids)
+            connection.executemany("DELETE FROM about WHERE id = ?", ids)
             connection.execute("UPDATE totals SET photos = photos - ?", (len(ids),))
         return len(ids)
+
+    def _put_about(self, photo: Photo) -> bool:
+        id_ = self.id_of(photo.path) if photo.about is not None else None
+        if id_ is None or photo.about == self.about(id_):
+            return False
+        self._rows("REPLACE INTO about VALUES (?, ?)", id_, photo.about)
+        self._rows(f"UPDATE photos SET revision = {_NEXT_REVISION} WHERE id = ?", id_)
+        return True
 
     def _rows(self, query: str, *values: object) -> list[tuple]:
         with self.database.transaction() as connection:

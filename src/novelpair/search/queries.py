@@ -5,16 +5,32 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from novelpair.errors import NovelpairError, some, suggestion
-from novelpair.inference.known import field_named
 from novelpair.labels.schema import Field, Schema
+from novelpair.labels.words import words_of
 from novelpair.search.lexicon import Lexicon, Value
-from novelpair.search.words import words_of
 
 Where = Mapping[str, str | Sequence[str]]
 
 _MOST_WORDS = 40
 _JOINING_WORDS = {"and", "or"}
 _FILLER_WORDS = {"a", "an", "the", "for", "in", "of", "with", "but", "colour", "color", "coloured", "colored"}
+# They are passed over only where they name no value.
+_SHOPPERS_WORDS = {
+    "like",
+    "this",
+    "that",
+    "one",
+    "ones",
+    "same",
+    "similar",
+    "some",
+    "show",
+    "me",
+    "please",
+    "i",
+    "want",
+}
+_SHADES = {"dark", "light", "bright", "pale", "deep"}
 _NEGATIONS = {"no", "not", "without", "except"}
 
 
@@ -36,6 +52,7 @@ class Query:
 class QueryParser:
     def __init__(self, lexicon: Lexicon, schema: Schema) -> None:
         self._lexicon = lexicon
+        self._schema = schema
         self._attributes = next((field for field in lexicon.fields if field.name == schema.attribute), None)
         self._objects = next((field for field in lexicon.fields if field.name == schema.object), None)
 
@@ -58,7 +75,7 @@ class QueryParser:
             wanted.append(self._in_field(self._objects, object_))
         by_field = []
         for name, given in (where or {}).items():
-            field = field_named(self._lexicon.fields, name)
+            field = self._schema.field(name)
             by_field += [self._in_field(field, str(text)) for text in _as_list(given)]
         return Query(_one_for_each_field(wanted + _as_alternatives(by_field)), query.other_words)
 
@@ -95,18 +112,27 @@ class QueryParser:
             return Query(pair, [])
         wanted = []
         unread = []
+        excluded: list[Wanted] = []
+        is_negated = False
         for text, values in self._runs(words):
-            if values:
-                wanted.append(self._wanted(text, values))
-            else:
+            if not values:
                 unread.append(text)
-        if _NEGATIONS.intersection(unread):
-            raise NovelpairError(f'A search cannot leave things out, as "{phrase}" asks. Name what you do want.')
+                is_negated = (
+                    text in _NEGATIONS or (is_negated and text in _FILLER_WORDS) or (text == "or" and bool(excluded))
+                )
+            elif is_negated:
+                excluded.append(_all_but(self._wanted(text, values)))
+                is_negated = False
+            else:
+                wanted.append(self._wanted(text, values))
+        if is_negated:
+            raise NovelpairError(f'"{phrase}" does not say what to leave out. Write it as in "shirts, not red".')
         wanted = self._with_names_rejoined(wanted)
         if _JOINING_WORDS.intersection(unread):
             wanted = _as_alternatives(wanted, in_sets_too="or" in unread)
-        passed_over = _FILLER_WORDS | _JOINING_WORDS | {field.name.casefold() for field in self._lexicon.fields}
-        return Query(wanted, [word for word in unread if word not in passed_over])
+        passed_over = _FILLER_WORDS | _JOINING_WORDS | _SHOPPERS_WORDS | _SHADES | _NEGATIONS
+        passed_over |= {field.name.casefold() for field in self._lexicon.fields}
+        return Query(wanted + excluded, [word for word in unread if word not in passed_over])
 
     def _exact_pair(self, words: list[str]) -> list[Wanted]:
         """A phrase that can be cut into an attribute's and an object's very names means those, in either order."""
@@ -151,6 +177,15 @@ class QueryParser:
                     rest = [other for other in wanted if other is not first and other is not second]
                     return self._with_names_rejoined([*rest, self._wanted(text, values)])
         return wanted
+
+
+def _all_but(wanted: Wanted) -> Wanted:
+    places = tuple(place for place in range(len(wanted.field.values)) if place not in wanted.places)
+    if wanted.field.multi_valued or not places:
+        raise NovelpairError(
+            f'A search cannot leave out the {wanted.field.name} "{wanted.words}". Name what you do want.'
+        )
+    return Wanted(f"not {wanted.words}", wanted.field, places)
 
 
 def _as_list(given: str | Sequence[str]) -> Sequence[str]:

@@ -14,10 +14,9 @@ from functools import cached_property
 import numpy as np
 
 from novelpair.errors import NovelpairError
-from novelpair.inference.guessing import guess
-from novelpair.inference.scoring import Network, Scorer
-from novelpair.inference.trained_head import TrainedHead
-from novelpair.inference.value_probabilities import value_log_probabilities
+from novelpair.inference.batch import RowBatch
+from novelpair.inference.predictor import Predicted, Predictor
+from novelpair.inference.scoring import Scorer
 from novelpair.labels.schema import Field
 from novelpair.progress import log, progress
 from novelpair.search.likeness import SKETCH_BITS, SKETCH_WORDS, Likeness
@@ -30,15 +29,17 @@ _MODELS_KEPT = 3
 
 
 class ScoreStore:
-    def __init__(self, photos: PhotoStore, head: TrainedHead, network: Network) -> None:
+    def __init__(self, photos: PhotoStore, predictor: Predictor) -> None:
+        assert predictor.photo is not None
         self.photos = photos
-        self.head = head
-        self.network = network
+        self.predictor = predictor
+        self.head = head = predictor.photo.head
+        self.network = predictor.photo.network
         self.likeness = Likeness(head)
         self._database = photos.database
-        self._candidates = head.candidates()
         # A pair's log-probability is its logit less the normalizer. The method's own codes follow that.
-        parts = network.encode_images(np.ones((1, head.feature_size), np.float32))
+        parts = self.network.encode_images(np.ones((1, head.feature_size), np.float32))
+        parts = parts if predictor.parts.scores_pairs_jointly else ()
         layout = [(f"part {place}", part.dtype, part.shape[1:]) for place, part in enumerate(parts)]
         self._code_type = np.dtype([("normalizer", "<f8"), *layout])
         self._sketches = np.empty((SKETCH_WORDS, 0), "<u8")
@@ -49,16 +50,25 @@ class ScoreStore:
         """Of everything that decides what is stored."""
         head = self.head
         facts = _SCORING_VERSION, BLOCK, SKETCH_BITS, head.fingerprint(), head.calibration.model_dump_json()
-        total = hashlib.sha256(ascii((facts, head.fields, self._code_type.descr)).encode())
+        total = hashlib.sha256(ascii((facts, head.schema.fields, self._code_type.descr)).encode())
+        if self.predictor.parts.combiners:
+            total.update(self.predictor.parts.fingerprint().encode())
         for array in self.likeness.mean, self.likeness.scale, *map(head.associations.get, sorted(head.associations)):
             total.update(np.ascontiguousarray(array).data)
         return total.hexdigest()[:16]
 
-    def describe(self, scorer: Scorer) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Each field's log-probabilities [N, V], and the normalizers [N]."""
-        head = self.head
-        guessed = guess(scorer, head.calibration, self._candidates, head.schema, head.associations)
-        return value_log_probabilities(guessed, head.calibration, head.schema), guessed.posterior.normalizers
+    def describe(self, vectors: np.ndarray, about: Sequence[str]) -> tuple[dict[str, np.ndarray], Predicted]:
+        """Each field's log-probabilities [N, V], from the photos and what is known of their rows."""
+        texts, cells = zip(*(json.loads(row) if row else ("", {}) for row in about), strict=True)
+        predicted = self.predictor.predict(
+            RowBatch(texts, vectors, np.arange(len(vectors)), self.predictor.encode(cells))
+        )
+        logs = {name: np.log(np.maximum(result.probabilities, 1e-30)) for name, result in predicted.fields.items()}
+        if not self.predictor.parts.combiners and not any(about):  # The head's floor makes unlike photos look alike.
+            for field in self.head.schema.fields:
+                scores = predicted.scores[field.name]["photo"]
+                logs[field.name] = -np.logaddexp(0, -scores) if field.multi_valued else scores
+        return logs, predicted
 
     def catch_up(self) -> None:
         """Scores the photos that have changed since this model last saw the index."""
@@ -130,13 +140,18 @@ class ScoreStore:
             connection.executemany("DELETE FROM codes WHERE model = ? AND id = ?", removed)
             self._write_columns(ids, {"present": present})
             if present.any():
-                self._score(ids[present], np.stack([change.vector for change in changes if change.vector is not None]))
+                vectors = np.stack([change.vector for change in changes if change.vector is not None])
+                self._score(ids[present], vectors, [change.about for change in changes if change.vector is not None])
 
-    def _score(self, ids: np.ndarray, vectors: np.ndarray) -> None:
-        scorer = Scorer.of(self.network, vectors)
-        log_probabilities, normalizers = self.describe(scorer)
+    def _score(self, ids: np.ndarray, vectors: np.ndarray, about: Sequence[str]) -> None:
+        log_probabilities, predicted = self.describe(vectors, about)
+        assert predicted.photos is not None
+        # NaN marks a photo whose row says more, so that its pair is not scored from the photo alone.
+        normalizers = np.where(list(map(bool, about)), np.nan, predicted.photos.guessed.posterior.normalizers)
         codes = np.empty(len(ids), self._code_type)
-        for name, part in zip(self._code_type.names or (), (normalizers, *scorer.images), strict=True):
+        for name, part in zip(
+            self._code_type.names or (), (normalizers, *predicted.photos.scorer.images), strict=False
+        ):
             codes[name] = part
         rows = ((self._key, id_, code.tobytes()) for id_, code in zip(ids.tolist(), codes, strict=True))
         with self._database.transaction(write=True) as connection:

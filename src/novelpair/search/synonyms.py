@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from novelpair.datasets.readers.headers import read_table
+from novelpair.datasets.readers.headers import named, read_table
 from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike, existing_path
 from novelpair.labels.schema import split_values
@@ -65,7 +65,7 @@ def read_synonyms(source: Synonyms | None) -> dict[str, list[str]]:
     path = existing_path(source)
     if path.is_dir():
         raise NovelpairError(f'{path} is a folder. Give a table with the columns "word" and "meaning".')
-    table = read_table(path, (), chosen={"word": "word", "meaning": "meaning"})
+    table = read_table(path, {"word": named("word"), "meaning": named("meaning")})
     if table.overlong:
         raise NovelpairError(f"{path}, row {table.overlong[0]}: more cells than the header. Give each meaning a row.")
     meanings: dict[str, list[str]] = defaultdict(list)

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, UploadFile
+from fastapi import APIRouter, Depends, FastAPI, File, Form, HTTPException, Query, Request, UploadFile
 from fastapi.encoders import jsonable_encoder
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -17,10 +17,11 @@ from threadpoolctl import threadpool_limits
 from novelpair import __version__
 from novelpair.compute.devices import cores
 from novelpair.errors import NovelpairError
-from novelpair.inference.abstention import parse_precisions
+from novelpair.inference.deciding import parse_precisions
 from novelpair.inference.known import parse_cells
 from novelpair.inference.results import Prediction, Predictions
-from novelpair.io.items import Item, Skipped
+from novelpair.io.items import NO_PHOTO, Item, Skipped
+from novelpair.io.texts import row_text
 from novelpair.labels.schema import Field
 from novelpair.model import Model
 from novelpair.search.index import Index
@@ -35,6 +36,12 @@ _MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
+class Uploads:
+    files: Annotated[list[UploadFile] | None, File()] = None
+    text: Annotated[list[str] | None, Form(description="A title, with any description on further lines.")] = None
+
+
+@dataclass(frozen=True)
 class Labels:
     attributes: list[str]
     objects: list[str]
@@ -44,6 +51,8 @@ class Labels:
     """Every label column: the object, the attribute, then the others."""
     queue: bool
     """Whether a review queue is served."""
+    inputs: dict[str, Any]
+    """`photo`: whether photos are read. `text`: the text columns."""
     unknown_parameters: list[str]
 
 
@@ -92,11 +101,12 @@ def create_app(
         attributes = [name for name in model.attributes if name]
         objects = [name for name in model.objects if name]
         images = 0 if index is None else await asyncio.wrap_future(searching.submit(len, index))
-        return Labels(attributes, objects, images, list(model.fields), queue is not None, unknown)
+        inputs = {"photo": model.reads_photos, "text": model.schema.text}
+        return Labels(attributes, objects, images, list(model.fields), queue is not None, inputs, unknown)
 
     @api.post("/predict", response_model=Tagged)
     async def predict(
-        files: list[UploadFile],
+        uploads: Annotated[Uploads, Depends()],
         unknown: UnknownParameters,
         top_k: Annotated[int, Query(ge=1, le=MOST_RESULTS)] = 1,
         min_precision: Annotated[list[str] | None, Query(description="0.9, or colour=0.9. May be repeated.")] = None,
@@ -105,14 +115,20 @@ def create_app(
             list[str] | None, Query(description="What is known of all the files, such as type=Shirts. May be repeated.")
         ] = None,
     ) -> Any:
-        """Tag up to 32 images. Unreadable ones are listed under `skipped`; if all are, the status is 422."""
-        if len(files) > MAX_FILES:
-            raise HTTPException(413, f"{len(files)} files are more than the {MAX_FILES} that one request may hold.")
+        """Tag up to 32 images, texts or both. Unreadable ones are listed under `skipped`; if all are, the status is 422."""
+        files, texts = uploads.files or [], uploads.text or []
+        if max(len(files), len(texts)) > MAX_FILES:
+            raise HTTPException(413, f"One request may hold {MAX_FILES} files or texts, and no more.")
+        if not (files or texts) or (files and len(texts) not in (0, len(files))):
+            raise NovelpairError("Give files, or text, or one text for each file.")
         precisions = parse_precisions(min_precision)
         cells = parse_cells(known, "known")
 
         def tag() -> Predictions:
             items = [Item(file.filename or f"image {number}", file.file.read()) for number, file in enumerate(files)]
+            items = items or [Item(f"text {number}", fault=NO_PHOTO) for number in range(len(texts))]
+            lines = [row_text(text.splitlines()) for text in texts] or [""] * len(items)
+            items = [replace(item, text=text) for item, text in zip(items, lines, strict=True)]
             return model.predict(items, top_k, min_precision=precisions, known=cells, new_share=new_share)
 
         result = await asyncio.wrap_future(tagging.submit(tag))

@@ -1,14 +1,18 @@
 """The review queue's routes. They are plain functions, which FastAPI runs off the event loop."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import Response
 from pydantic import BaseModel, Field
 
 from novelpair.io.images import UnreadableImage, read_file, thumbnail
-from novelpair.reviewing.queue import CellId, Conflict, Progress, Question, Queue
+from novelpair.io.table_copies import COPY_SUFFIXES
+from novelpair.reviewing.questions import Question
+from novelpair.reviewing.queue import CellId, Conflict, Progress, Queue
 
 _PHOTO_SIDE = 900
 _MOST_VALUES = 200
@@ -18,6 +22,14 @@ class Asking(BaseModel):
     person: Annotated[str, Field(min_length=1, max_length=100, description="Any name that nobody else uses.")]
     skipped: set[CellId] = Field(set(), description="The [photo, field] of each cell that this person passed over.")
     wanted: CellId | None = Field(None, description="A cell to show in place of the next.")
+    find: str | None = Field(
+        None, max_length=500, description="Or a row to show, by its id, its photo or another cell."
+    )
+
+
+class Holding(BaseModel):
+    person: Annotated[str, Field(min_length=1, max_length=100)]
+    photo: str | None = Field(max_length=100, description="null frees what the person holds.")
 
 
 class Answering(BaseModel):
@@ -32,6 +44,7 @@ class Turn:
     question: Question | None
     """None when every open cell is skipped, or held by someone else."""
     progress: Progress
+    has_downloads: bool
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,26 @@ def queue_routes(queue: Queue) -> APIRouter:
     @router.post("/next")
     def next_question(asking: Asking) -> Turn:
         """A cell to settle. Its photo is kept from other people for three minutes."""
-        return Turn(queue.ask(asking.person, asking.skipped, asking.wanted), queue.progress())
+        wanted = queue.find(asking.find) if asking.find else asking.wanted
+        return Turn(queue.ask(asking.person, asking.skipped, wanted), queue.progress(), queue.origin is not None)
+
+    @router.post("/hold")
+    def hold(holding: Holding) -> bool:
+        """Keeps a photo from other people for three more minutes. False if someone else has it by now."""
+        return queue.hold(holding.person, holding.photo)
+
+    @router.get("/downloads/{which}", response_class=Response)
+    def download(which: Literal["table", "changes"]) -> Response:
+        """The table to import, with the model's sure cells and people's answers, or the list of what changed."""
+        suffix = queue.origin.table.suffix.lower() if queue.origin else ""
+        with TemporaryDirectory() as folder:
+            files = {
+                "table": Path(folder, f"import{suffix if suffix in COPY_SUFFIXES else '.xlsx'}"),
+                "changes": Path(folder, "changes.csv"),
+            }
+            queue.write_final(files["table"], files["changes"])
+            headers = {"Content-Disposition": f'attachment; filename="{files[which].name}"'}
+            return Response(files[which].read_bytes(), headers=headers, media_type="application/octet-stream")
 
     @router.post("/answer")
     def answer(answering: Answering) -> Saved:
@@ -61,10 +93,10 @@ def queue_routes(queue: Queue) -> APIRouter:
             raise HTTPException(409, str(error)) from None
 
     @router.get("/photos/{photo}", response_class=Response)
-    def image(photo: str) -> Response:
+    def image(photo: str, number: Annotated[int, Query(ge=0)] = 0) -> Response:
         """A JPEG of a question's photo."""
         try:
-            return Response(thumbnail(read_file(queue.photo_file(photo)), _PHOTO_SIDE), media_type="image/jpeg")
+            return Response(thumbnail(read_file(queue.photo_file(photo, number)), _PHOTO_SIDE), media_type="image/jpeg")
         except (Conflict, UnreadableImage) as error:
             raise HTTPException(404, str(error)) from None
 

@@ -46,12 +46,9 @@ class Hit:
 
 @dataclass(frozen=True)
 class Hits:
-    attribute: str | None
-    object: str | None
     seen: bool
     results: list[Hit]
-    others: list[str]
-    """The values of other fields that were asked for."""
+    nothing_fits: bool
     understood: list[Term]
     unknown_parameters: list[str]
 
@@ -96,13 +93,13 @@ def _hits(index: Index | None, asked: Search, like: Like | None, unknown: list[s
         top_k=asked.top_k,
         offset=asked.offset,
     )
-    root = index._photos.shared_folder() or "."
+    root = index.photos.shared_folder() or "."
     hits = []
     for match in found:
         id_ = index.id_of(match.path)
         if id_ is not None:  # It may have been removed this instant.
             hits.append(Hit(id_, encodable(os.path.relpath(match.path, root)), match.score, f"api/images/{id_}"))
-    return Hits(found.attribute, found.object, found.seen, hits, found.others, found.understood, unknown)
+    return Hits(found.seen, hits, found.nothing_fits, found.understood, unknown)
 
 
 def _thumbnail(index: Index | None, id_: int) -> bytes:

@@ -1,19 +1,15 @@
 """Upgrades a stored model, one format version at a time. The files themselves are never rewritten."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
-Record = dict[str, Any]
-Tensors = dict[str, np.ndarray]
+from novelpair.storage.packing import Record, Tensors, with_arrays
 
 
-def upgrade(record: Record, tensors: Tensors) -> tuple[Record, Tensors]:
-    """To the newest version."""
-    while record["version"] in _MIGRATIONS:
-        record, tensors = _MIGRATIONS[record["version"]](record, tensors)
-    return record, tensors
+def upgrade(record: Record, tensors: Tensors) -> Record:
+    """The `parts` and the `lineage` of the newest version, with their arrays in place."""
+    if record["version"] == 1:
+        record, tensors = version_1_to_2(record, tensors)
+    return version_2_to_3(record, tensors) if record["version"] == 2 else with_arrays(record, tensors)
 
 
 def version_1_to_2(record: Record, tensors: Tensors) -> tuple[Record, Tensors]:
@@ -24,20 +20,61 @@ def version_1_to_2(record: Record, tensors: Tensors) -> tuple[Record, Tensors]:
     record["version"] = 2
     record["vocabulary"] = {"attributes": attributes, "objects": objects}
     record["schema"] = {"attribute": "attribute", "object": "object", "others": []}
-    balanced = {"share": 0.5, "margin": 1.0, "calibration": record.pop("calibration")}
+    balanced = {"share": 0.5, "calibration": record.pop("calibration")}
     record["priors"] = {"prior": balanced, "balanced": balanced}
     record["history"] = []
 
     tensors["image_digests"] = tensors.pop("marks")
-    confidences = tensors.pop("held_out.confidences")
-    right = tensors.pop("held_out.right")
-    for prior in record["priors"]:
-        tensors[f"{prior}.weights"] = np.ones(len(right), np.float32)
-        for column, kind in enumerate(("pair", "object", "attribute")):
-            tensors[f"{prior}.{kind}.confidences"] = confidences[:, column]
-            tensors[f"{prior}.{kind}.right"] = right[:, column]
-            tensors[f"{prior}.{kind}.known"] = np.ones(len(right), bool)
     return record, tensors
 
 
-_MIGRATIONS: dict[int, Callable[[Record, Tensors], tuple[Record, Tensors]]] = {1: version_1_to_2}
+def version_2_to_3(record: Record, tensors: Tensors) -> Record:
+    """Version 2 is a photo's head and nothing else. Its bars were averages, measured on outcomes that it stored."""
+
+    def section(prefix: str) -> Tensors:
+        return {name.removeprefix(prefix): array for name, array in tensors.items() if name.startswith(prefix)}
+
+    schema = dict(record["schema"])
+    others = schema.pop("others")
+    sides = [side for side in ("object", "attribute") if schema[side]]
+    schema["fields"] = [{"name": schema[side], "values": record["vocabulary"][f"{side}s"]} for side in sides] + others
+    names = [field["name"] for field in schema["fields"]]
+    head = {
+        **{key: record[key] for key in ("method", "settings", "feature_size")},
+        **record["priors"],
+        "weights": section("method."),
+        "schema": schema,
+        "seen": tensors["seen"],
+        "associations": {field["name"]: tensors[f"associations.{place}"] for place, field in enumerate(others)},
+        "gaps": section("gaps.") or None,
+        "familiarity": section("familiarity.") | {"labels": {}} if section("familiarity.") else None,
+    }
+
+    summary = dict(record["summary"])
+    summary["expected"] = summary.get("expected") or {
+        "fields": dict.fromkeys(names),
+        "seen": summary["seen"],
+        "new": summary["unseen"],
+        "new_share": 0.5,
+        "new_share_source": "balanced",
+    }
+    for name, key in zip(names, sides + [f"others.{place}" for place in range(len(others))], strict=True):
+        if estimate := summary["expected"]["fields"][name]:
+            is_sure = tensors[f"prior.{key}.confidences"] >= 0.9
+            estimate["accepted"] = 100 * np.average(
+                is_sure, weights=tensors["prior.weights"] * tensors[f"prior.{key}.known"]
+            )
+
+    asked = record.get("lineage", {})
+    chosen_by_validation = ("blend", "text") if record["method"] == "auto" else ()
+    lineage = {
+        **asked,
+        **{key: record[key] for key in ("method", "seed", "history")},
+        "settings": asked.get("settings")
+        or {key: value for key, value in record["settings"].items() if key not in chosen_by_validation},
+        "summary": summary,
+        "counts": tensors["counts"],
+        "digests": tensors["image_digests"],
+        "blanks": {names[int(place)]: digests for place, digests in section("blanks.").items()},
+    }
+    return {"parts": {"schema": schema, "seen": tensors["seen"], "inputs": {"photo": head}}, "lineage": lineage}

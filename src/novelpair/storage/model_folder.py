@@ -11,28 +11,35 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+from pydantic import BaseModel
 
 from novelpair.backbones.spec import Backbone, FeatureSpec
 from novelpair.errors import NovelpairError
-from novelpair.inference.trained_head import TrainedHead
+from novelpair.inference.parts import Lineage, Parts
 from novelpair.io.files import PathLike, existing_path, write_whole
 from novelpair.io.records import claim_folder, read_record, write_record
-from novelpair.storage.head_format import head_from, record_of, tensors_of
 from novelpair.storage.migrations import upgrade
+from novelpair.storage.packing import Tensors, packed
 
 _FORMAT = "novelpair-model"
-_VERSION = 2
+_VERSION = 3
 _RECORD = "model.json"
 _OWN_FILES = r"(tensors|network|backbone)-[0-9a-f]{16}\.(safetensors|onnx)"
 
 
 @dataclass(frozen=True)
 class StoredModel:
-    head: TrainedHead
+    parts: Parts
+    lineage: Lineage
     backbone: Backbone | None
-    """None for a model that was trained on ready-made vectors."""
+    """None for a model that was trained on ready-made vectors, or that reads only text."""
     network: bytes | None = None
     """What `OnnxNetwork` opens. Only a bundle has it, and `auto` needs none."""
+
+
+class _Content(BaseModel, arbitrary_types_allowed=True):
+    parts: Parts
+    lineage: Lineage
 
 
 def claim(folder: PathLike) -> Path:
@@ -43,13 +50,17 @@ def claim(folder: PathLike) -> Path:
 def save(model: StoredModel, folder: PathLike) -> None:
     folder = claim(folder)
     backbone = model.backbone
-    files = {"tensors": _write_part(folder, "tensors", ".safetensors", safetensors.numpy.save(_tensors_of(model)))}
+    tensors: Tensors = {}
+    content = packed({"parts": model.parts, "lineage": model.lineage}, tensors)
+    if backbone and backbone.graph and backbone.spec.precision == "int8":
+        tensors["int8_graph"] = np.frombuffer(backbone.graph, np.uint8)
+    files = {"tensors": _write_part(folder, "tensors", ".safetensors", safetensors.numpy.save(tensors))}
     if model.network:
         files["network"] = _write_part(folder, "network", ".safetensors", model.network)
     if backbone and backbone.graph and backbone.spec.precision == "fp32":
         files["backbone"] = _write_part(folder, "backbone", ".onnx", backbone.graph)
     features = {"features": backbone.spec.model_dump() if backbone else None}
-    write_record(folder / _RECORD, _FORMAT, _VERSION, record_of(model.head) | features | files)
+    write_record(folder / _RECORD, _FORMAT, _VERSION, {"method": model.lineage.method} | content | features | files)
 
     in_use = {entry["file"] for entry in files.values()}
     for path in folder.iterdir():
@@ -64,7 +75,7 @@ def load(folder: PathLike, moved_backbone: str | None = None) -> StoredModel:
     record = read_record(folder / _RECORD, _FORMAT, _VERSION)
     # Read piece by piece, which takes half the memory of reading the file whole.
     tensors = safetensors.numpy.load_file(_checked_part(folder, record["tensors"]))
-    record, tensors = upgrade(record, tensors)
+    content = _Content.model_validate(upgrade(record, tensors))
 
     backbone = None
     if record["features"]:
@@ -76,14 +87,7 @@ def load(folder: PathLike, moved_backbone: str | None = None) -> StoredModel:
             graph = _checked_part(folder, record["backbone"]).read_bytes()
         backbone = Backbone(spec, graph)
     network = _checked_part(folder, record["network"]).read_bytes() if "network" in record else None
-    return StoredModel(head_from(record, tensors), backbone, network)
-
-
-def _tensors_of(model: StoredModel) -> dict[str, np.ndarray]:
-    tensors = tensors_of(model.head)
-    if model.backbone and model.backbone.graph and model.backbone.spec.precision == "int8":
-        tensors["int8_graph"] = np.frombuffer(model.backbone.graph, np.uint8)
-    return {name: np.array(array, order="C") for name, array in tensors.items()}
+    return StoredModel(content.parts, content.lineage, backbone, network)
 
 
 def _write_part(folder: Path, stem: str, suffix: str, content: bytes) -> dict[str, str]:

@@ -1,126 +1,104 @@
-"""Fits the bias and the confidences on held-out images, with every pair a candidate, as in `predict`."""
+"""Fits a head's bias and confidences on held-out photos, with every pair a candidate, as in `predict`."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from novelpair.evaluation.sweep import Sweep
-from novelpair.inference.abstention import HeldOut, Outcomes
 from novelpair.inference.fields import best_sets, is_right
-from novelpair.inference.guessing import Guessed, decide, guess
-from novelpair.inference.new_share import Gaps
-from novelpair.inference.probabilities import Calibration, Candidates, Scaling
+from novelpair.inference.guessing import guess
+from novelpair.inference.new_share import BALANCED_SHARE, Gaps, share_weights
+from novelpair.inference.probabilities import Calibration, Scaling
 from novelpair.inference.ranking import NO_COLUMN, Best
 from novelpair.inference.scoring import Scorer
-from novelpair.labels.schema import Schema, has_label
-from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT, Codes, is_complete
+from novelpair.inference.trained_head import Prior, TrainedHead, shifted_bias
+from novelpair.labels.schema import Labels, has_label, pair_labels
+from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT, is_complete
+from novelpair.training.folds import Folds
 from novelpair.training.scaling import fit_scaling, fit_set_scaling, score_summary
 
 
 @dataclass(frozen=True)
 class ScoredFold:
-    """Held-out images, as the method that was trained without them sees them. Labels are coded as the model's are."""
+    """Held-out photos, as the head that was trained without them sees them. Labels are coded as its own are."""
 
+    head: TrainedHead
     scorer: Scorer
-    candidates: Candidates
-    """Every attribute with every object."""
-    associations: dict[str, np.ndarray]
-    labels: Codes
-    other_labels: dict[str, np.ndarray]
-
-    def true_columns(self) -> np.ndarray:
-        """[N]: BLANK where the model has no such candidate."""
-        shape = self.candidates.shape
-        is_candidate = is_complete(self.labels) & (self.labels < shape).all(axis=1)
-        return np.where(is_candidate, self.labels[:, ATTRIBUTE] * shape[OBJECT] + self.labels[:, OBJECT], BLANK)
+    labels: Labels
 
 
-class Calibrator:
-    """Pools the images of several folds."""
+def calibrate(scored: Sequence[ScoredFold], folds: Folds) -> dict[str, Any]:
+    """The `prior`, `balanced` and `gaps` of a head."""
+    calibrator = _Calibrator(scored)
+    gaps = calibrator.gaps
+    has_both_kinds = gaps.is_new.any() and gaps.is_seen.any()
+    equal_weights = np.ones(len(gaps.values), np.float32)
+    if folds.source == "balanced" and has_both_kinds:
+        prior = balanced = Prior(BALANCED_SHARE, calibrator.fit(calibrator.balanced_bias(), equal_weights))
+    else:
+        weights = share_weights(gaps.is_new, gaps.is_seen, folds.share)
+        prior = Prior(folds.share, calibrator.fit(gaps.bias_for(folds.share), weights))
+        bias = calibrator.balanced_bias() if has_both_kinds else shifted_bias(prior)
+        balanced = Prior(BALANCED_SHARE, calibrator.fit(bias, equal_weights))
+    return {"prior": prior, "balanced": balanced, "gaps": gaps}
 
-    def __init__(self, schema: Schema, folds: Sequence[ScoredFold]) -> None:
-        self._schema = schema
+
+class _Calibrator:
+    """Pools the photos of several folds."""
+
+    def __init__(self, folds: Sequence[ScoredFold]) -> None:
         self._folds = folds
-        self.labels = self._pooled(lambda fold: fold.labels)
-        self.other_labels = {name: self._pooled_labels(name) for name in folds[0].other_labels}
-        self._truth = self._pooled(ScoredFold.true_columns)
-        self._best_seen = self._best(lambda candidates: candidates.unbiased)
-        self._best_unseen = self._best(lambda candidates: ~candidates.unbiased)
-        is_seen = self._pooled(lambda fold: fold.candidates.seen[fold.true_columns()]) & (self._truth != BLANK)
+        self._schema = folds[0].head.schema
+        self._candidates = [fold.head.candidates() for fold in folds]
+        self._labels = {name: np.concatenate([fold.labels[name] for fold in folds]) for name in folds[0].labels}
+        pairs = pair_labels(self._schema, self._labels)
+        self._is_complete = is_complete(pairs)
+        columns = pairs[:, ATTRIBUTE] * len(self._schema.vocabulary.objects) + pairs[:, OBJECT]
+        self._truth = np.where(self._is_complete & self._schema.vocabulary.holds(pairs), columns, BLANK)
+
+        self._best_seen = self._best(unbiased=True)
+        self._best_unseen = self._best(unbiased=False)
+        fold_of = np.repeat(np.arange(len(folds)), [len(fold.scorer) for fold in folds])
+        seen = np.stack([candidates.seen for candidates in self._candidates])
+        is_seen = seen[fold_of, self._truth] & (self._truth != BLANK)
         gaps = self._best_seen.scores[:, 0] - self._best_unseen.scores[:, 0]
-        self.gaps = Gaps(gaps, is_complete(self.labels) & ~is_seen, is_seen)
+        self.gaps = Gaps(gaps, self._is_complete & ~is_seen, is_seen)
 
     def balanced_bias(self) -> float:
         """The bias with the best harmonic mean of seen and unseen accuracy. Both kinds of image must be present."""
-        rows = is_complete(self.labels)
+        rows = self._is_complete
         seen = Best(self._best_seen.scores[rows], self._best_seen.columns[rows])
         unseen = Best(self._best_unseen.scores[rows], self._best_unseen.columns[rows])
         truth = np.where(self._truth == BLANK, NO_COLUMN - 1, self._truth)[rows]
         return float(np.clip(Sweep.of(seen, unseen, truth, self.gaps.is_seen[rows]).best_bias(), -1e20, 1e20))
 
-    def fit(self, bias: float, weights: np.ndarray) -> tuple[Calibration, list[Guessed]]:
-        """The confidences that go with a bias, and each fold's guesses under them."""
-        summaries = [score_summary(fold.scorer, fold.candidates, bias) for fold in self._folds]
+    def fit(self, bias: float, weights: np.ndarray) -> Calibration:
+        """The confidences that go with a bias."""
+        summaries = [
+            score_summary(fold.scorer, own, bias) for fold, own in zip(self._folds, self._candidates, strict=True)
+        ]
         scores, multiples, best_columns = zip(*summaries, strict=True)
         right = np.concatenate(best_columns) == self._truth
-        choices = len(self._folds[0].candidates.pairs)
-        pair = fit_scaling(np.concatenate(scores), right, weights * is_complete(self.labels), multiples[0], choices)
+        choices = len(self._candidates[0].pairs)
+        pair = fit_scaling(np.concatenate(scores), right, weights * self._is_complete, multiples[0], choices)
 
-        guesses = self.guesses(Calibration(bias=bias, pair=pair))
-        sides = []
-        for column in ATTRIBUTE, OBJECT:
-            marginals = np.concatenate([guessed.posterior.marginals[column] for guessed in guesses])
-            sides.append(_fit_field(np.log(np.maximum(marginals, 1e-30)), self.labels[:, column], weights))
-        others = {}
-        for name, labels in self.other_labels.items():
-            others[name] = _fit_field(
-                np.concatenate([guessed.other_logits[name] for guessed in guesses]), labels, weights
-            )
-        calibration = Calibration(bias=bias, pair=pair, attribute=sides[ATTRIBUTE], object=sides[OBJECT], others=others)
-        return calibration, [
-            decide(guessed.posterior, guessed.other_logits, calibration, fold.candidates, self._schema, {})
-            for guessed, fold in zip(guesses, self._folds, strict=True)
-        ]
+        so_far = Prior(BALANCED_SHARE, Calibration(bias=bias, pair=pair))
+        guesses = [guess(replace(fold.head, prior=so_far), fold.scorer) for fold in self._folds]
+        scalings: dict[Any, Scaling] = {}
+        for name, labels in self._labels.items():
+            scalings[name] = _fit_field(np.concatenate([guessed.logits[name] for guessed in guesses]), labels, weights)
+        attribute, object_ = (scalings.pop(name, Scaling()) for name in (self._schema.attribute, self._schema.object))
+        return Calibration(bias=bias, pair=pair, attribute=attribute, object=object_, others=scalings)
 
-    def guesses(self, calibration: Calibration) -> list[Guessed]:
-        return [
-            guess(fold.scorer, calibration, fold.candidates, self._schema, fold.associations) for fold in self._folds
-        ]
-
-    def held_out(self, guesses: list[Guessed], weights: np.ndarray) -> HeldOut:
-        def outcomes(predicted: list[np.ndarray], confidences: list[np.ndarray], truth: np.ndarray) -> Outcomes:
-            return Outcomes(np.concatenate(confidences), is_right(np.concatenate(predicted), truth), has_label(truth))
-
-        def side(column: int) -> Outcomes:
-            predicted = [guessed.pair.labels[:, column] for guessed in guesses]
-            confidences = [guessed.pair.label_confidences[:, column] for guessed in guesses]
-            return outcomes(predicted, confidences, self.labels[:, column])
-
-        others = {}
-        for name, truth in self.other_labels.items():
-            predicted = [guessed.labels[name] for guessed in guesses]
-            others[name] = outcomes(predicted, [guessed.confidences[name] for guessed in guesses], truth)
-        pair = Outcomes(
-            np.concatenate([guessed.pair.pair_confidences for guessed in guesses]),
-            (np.concatenate([guessed.pair.pairs for guessed in guesses]) == self.labels).all(axis=1),
-            is_complete(self.labels),
-        )
-        return HeldOut(pair, side(OBJECT), side(ATTRIBUTE), weights, others)
-
-    def _pooled(self, of_fold: Callable[[ScoredFold], np.ndarray]) -> np.ndarray:
-        return np.concatenate([of_fold(fold) for fold in self._folds])
-
-    def _pooled_labels(self, name: str) -> np.ndarray:
-        return self._pooled(lambda fold: fold.other_labels[name])
-
-    def _best(self, among: Callable[[Candidates], np.ndarray]) -> Best:
-        """Each image's best column of some kind."""
+    def _best(self, unbiased: bool) -> Best:
+        """Each photo's best column among those that get no bias, or among the others."""
         parts = []
-        for fold in self._folds:
-            columns = np.flatnonzero(among(fold.candidates))
+        for fold, candidates in zip(self._folds, self._candidates, strict=True):
+            columns = np.flatnonzero(candidates.unbiased == unbiased)
             best = Best.empty(len(fold.scorer), 1)
-            for tile in fold.scorer.tiles(fold.candidates.pairs[columns]):
+            for tile in fold.scorer.tiles(candidates.pairs[columns]):
                 best.absorb(tile.rows, tile.scores, columns[tile.columns])
             parts.append(best)
         return Best(np.concatenate([part.scores for part in parts]), np.concatenate([part.columns for part in parts]))

@@ -1,79 +1,102 @@
-"""Turns a model's outcomes on held-out images into what its user should expect."""
+"""Turns a model's outcomes on held-out rows into what its user should expect."""
 
-from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import stdtrit
 
-from novelpair.inference.abstention import HeldOut, Outcomes, threshold, thresholds, wilson_interval
-from novelpair.inference.summary import Coverage, Estimate, FieldEstimate
+from novelpair.inference.deciding import USUAL_BAR
+from novelpair.inference.fields import is_right, micro_f1, wilson_interval
+from novelpair.inference.summary import Estimate, Expected, FieldEstimate
+from novelpair.labels.schema import Field, Schema, has_label
 from novelpair.labels.vocabulary import Codes, Mask
+from novelpair.training.folds import Folds
+from novelpair.training.held_out import HeldOut
 
-_PRECISIONS = 0.8, 0.9, 0.95
-_USUAL_PRECISION = 0.9
-
-
-def clusters_of(labels: Codes, is_new: Mask) -> np.ndarray:
-    """[N]: a number shared by images that succeed and fail together, as those of one new pair do."""
-    pairs = np.unique(labels, axis=0, return_inverse=True)[1]
-    return np.where(is_new, pairs, len(labels) + np.arange(len(labels)))
+_TOO_FEW_PAIRS = 4
 
 
-def pair_estimate(right: Mask, labels: Codes, clusters: np.ndarray) -> Estimate:
-    accuracy, low, high = _interval(right, np.ones(len(right)), clusters)
-    return Estimate(accuracy=accuracy, low=low, high=high, images=len(right), pairs=len(np.unique(labels, axis=0)))
+def expectations(schema: Schema, held_out: Sequence[HeldOut], weights: Sequence[np.ndarray], folds: Folds) -> Expected:
+    """`weights` are those of the rows of the folds that measure the fields. Further folds only add new pairs."""
+    fields: dict[str, FieldEstimate | None] = dict.fromkeys(field.name for field in schema.fields)
+    seen = new = None
+    if held_out:
+        pairs = np.concatenate([fold.pairs for fold in held_out])
+        is_new = np.concatenate([fold.is_new for fold in held_out])
+        is_seen = np.concatenate([fold.is_seen for fold in held_out])
+        row_weights = np.concatenate([*weights, np.zeros(len(pairs))])[: len(pairs)]
+        # The photos of a pair succeed and fail together. That matters wherever pairs were chosen, and not drawn.
+        were_chosen = is_new | (folds.source == "validation")
+        pair_of = np.unique(pairs, axis=0, return_inverse=True)[1]
+        clusters = np.where(were_chosen, pair_of, len(pairs) + np.arange(len(pairs)))
+        for field in schema.fields:
+            truth = np.concatenate([fold.labels[field.name] for fold in held_out])
+            labels = np.concatenate([fold.outcomes.labels[field.name] for fold in held_out])
+            sureness = np.concatenate([fold.outcomes.sureness[field.name] for fold in held_out])
+            fields[field.name] = _field_estimate(field, truth, labels, sureness >= USUAL_BAR, row_weights, clusters)
+        right = (np.concatenate([fold.outcomes.pairs for fold in held_out]) == pairs).all(axis=1)
+        in_first = np.arange(len(pairs)) < len(held_out[0].pairs)
+        seen, new = (
+            _pair_estimate(right, pairs, clusters, rows, in_first) for rows in (is_seen & (row_weights > 0), is_new)
+        )
+
+    undefined = {f"fields.{name}": "no held-out row has a value" for name in fields if fields[name] is None}
+    if seen is None or not schema.has_pair:
+        undefined["seen"] = "no held-out row shows a pair that training had"
+        seen = None
+    if new is None or new.pairs < _TOO_FEW_PAIRS:
+        undefined["new"] = f"the held-out photos show {new.pairs if new else 'none'}, which is too few to tell"
+        new = None
+    return Expected(
+        fields=fields, seen=seen, new=new, new_share=folds.share, new_share_source=folds.source, undefined=undefined
+    )
 
 
-def field_estimate(
-    outcomes: Outcomes,
-    held_out: HeldOut,
-    truth: np.ndarray,
-    weights: np.ndarray,
-    clusters: np.ndarray,
-    f1: float | None,
-) -> FieldEstimate | None:
-    rows = outcomes.known & (weights > 0)
+def _pair_estimate(right: Mask, pairs: Codes, clusters: np.ndarray, rows: Mask, in_first: Mask) -> Estimate | None:
+    """The next photos are taken to show other pairs, about as many as the first fold holds out."""
     if not rows.any():
         return None
-    accuracy, low, high = _interval(outcomes.right[rows], weights[rows], clusters[rows])
+    to_come = len(np.unique(clusters[rows & in_first]))
+    widening = 1 + len(np.unique(clusters[rows])) / max(to_come, 1)
+    accuracy, low, high = _interval(right[rows], np.ones(rows.sum()), clusters[rows], widening)
+    count = len(np.unique(pairs[rows], axis=0))
+    return Estimate(accuracy=accuracy, low=low, high=high, images=int(rows.sum()), pairs=count)
+
+
+def _field_estimate(
+    field: Field, truth: np.ndarray, labels: np.ndarray, accepted: Mask, weights: np.ndarray, clusters: np.ndarray
+) -> FieldEstimate | None:
+    rows = has_label(truth) & (weights > 0)
+    if not rows.any():
+        return None
+    accuracy, low, high = _interval(is_right(labels, truth)[rows], weights[rows], clusters[rows])
     values = np.unique(truth[rows], axis=0, return_inverse=True)[1]
-    commonest = np.bincount(values, weights[rows]).max() / weights[rows].sum()
-    accepted = outcomes.confidences[rows] >= threshold(outcomes, held_out, _USUAL_PRECISION)
     return FieldEstimate(
         accuracy=accuracy,
         low=low,
         high=high,
         images=int(rows.sum()),
-        commonest=100 * commonest,
-        accepted=100 * np.average(accepted, weights=weights[rows]),
-        f1=f1,
+        commonest=100 * np.bincount(values, weights[rows]).max() / weights[rows].sum(),
+        accepted=100 * np.average(accepted[rows], weights=weights[rows]),
+        f1=micro_f1(labels[rows], truth[rows]) if field.multi_valued else None,
     )
 
 
-def _interval(right: Mask, weights: np.ndarray, clusters: np.ndarray) -> tuple[float, float, float]:
-    """The accuracy and its 95% interval, in percent: Wilson's, for as many independent images as these are worth."""
+def _interval(
+    right: Mask, weights: np.ndarray, clusters: np.ndarray, widening: float = 1
+) -> tuple[float, float, float]:
+    """The accuracy and its 95% interval, in percent: Wilson's, for as many independent rows as these are worth."""
     weights = weights.astype(np.float64)
     accuracy = min(float(np.average(right, weights=weights)), 1.0)
     cluster_of = np.unique(clusters, return_inverse=True)[1]
     cluster_count = int(cluster_of.max()) + 1
     freedom = max(cluster_count - 1, 1)
+
     deviations = np.bincount(cluster_of, weights * (right - accuracy)) / weights.sum()
     variance = np.square(deviations).sum() * cluster_count / freedom
     worth = weights.sum() ** 2 / np.square(weights).sum()
     if variance > 1e-12:
         worth = min(worth, accuracy * (1 - accuracy) / variance)
-    low, high = wilson_interval(accuracy, worth, float(stdtrit(freedom, 0.975)))
+
+    low, high = wilson_interval(accuracy, worth / widening, float(stdtrit(freedom, 0.975)))
     return 100 * accuracy, 100 * float(np.clip(low, 0, accuracy)), 100 * float(np.clip(high, accuracy, 1))
-
-
-def coverage(held_out: HeldOut) -> list[Coverage]:
-    confidences = held_out.pair.confidences, held_out.object.confidences, held_out.attribute.confidences
-    shares = 100 * held_out.weights.astype(np.float64) / held_out.weights.sum(dtype=np.float64)
-    rows = []
-    for precision in _PRECISIONS:
-        totals: Counter[str] = Counter()
-        for status, share in zip(map(thresholds(held_out, precision).status, *confidences), shares, strict=True):
-            totals[status] += share
-        by_status = {status: totals[status] for status in ("pair", "object", "attribute", "review")}
-        rows.append(Coverage(precision=precision, **by_status))
-    return rows

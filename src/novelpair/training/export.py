@@ -104,8 +104,8 @@ def write_single_graph(head: TrainedHead, method: Method, backbone: Backbone | N
         "format": "novelpair-onnx",
         "version": 1,
         "method": head.method,
-        "attributes": head.vocabulary.attributes,
-        "objects": head.vocabulary.objects,
+        "attributes": head.schema.vocabulary.attributes,
+        "objects": head.schema.vocabulary.objects,
         "seen_pairs": head.seen.tolist(),
     }
     if backbone:

@@ -8,9 +8,13 @@ from novelpair.backbones.embedder import Embedder
 from novelpair.backbones.hub import full_name
 from novelpair.backbones.spec import Backbone, FeatureSpec
 from novelpair.datasets.dataset import Dataset, part_or_all
-from novelpair.errors import NovelpairError
+from novelpair.errors import NovelpairError, some
+from novelpair.labels.schema import has_label
 from novelpair.methods.base import Method
 from novelpair.methods.recipes import Recipe
+from novelpair.progress import log
+
+_READS_NAMES = "siglip-base"
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,7 @@ class FeatureChoice:
 
     backbone: str | None = None
     features: str | None = None
-    precision: str = "fp32"
+    precision: str | None = None
     device: str = "auto"
     executor: str = "local"
     input_size: int | None = None
@@ -31,19 +35,32 @@ class FeatureChoice:
             self,
             backbone=self.backbone or tuned.get("backbone"),
             features=self.features or tuned.get("features"),
-            precision=tuned.get("precision", "fp32") if self.precision == "fp32" else self.precision,
+            precision=self.precision or tuned.get("precision"),
             input_size=self.input_size or _number(tuned.get("input_size")),
         )
 
     def resolve(self, data: Dataset, kind: type[Method]) -> Backbone | None:
-        """None where the data brings its own vectors and nothing else was asked for."""
-        if data.features is not None and not (
-            self.backbone or self.features or self.input_size or self.precision != "fp32"
-        ):
+        """None where the data brings its own vectors or has only text, and nothing else was asked for."""
+        paths = data.paths[data.paths != ""]
+        is_asked_for = self.backbone or self.features or self.input_size or self.precision == "int8"
+        could_have_photos = len(paths) or (data.schema.path and data.listed_values)
+        if not is_asked_for and (data.features is not None or not could_have_photos):
             return None
+        train = part_or_all(data, "train")
+        samples = train.paths[train.paths != ""]
         name = self.backbone or kind.default_backbone
-        samples = part_or_all(data, "train").paths
-        return choose_backbone(name, self.features or kind.default_features, self.precision, samples, self.input_size)
+        untaught = [field for field, labels in train.codes.items() if not has_label(labels)[train.paths != ""].any()]
+        if untaught and kind.many_fields and not self.backbone:
+            name = _READS_NAMES
+            log.info(
+                "No labelled photo teaches %s, so %s matches photos to the values' names (a download of 800 MB).",
+                some(untaught, 3),
+                name,
+            )
+        features = self.features or kind.default_features
+        return choose_backbone(
+            name, features, self.precision or "fp32", samples if len(samples) else paths, self.input_size
+        )
 
     def following(self, earlier: FeatureSpec | None) -> "FeatureChoice":
         """With an earlier model's features, wherever this choice leaves them open."""
@@ -56,7 +73,7 @@ class FeatureChoice:
             self,
             backbone=backbone,
             features=features,
-            precision=earlier.precision if self.precision == "fp32" else self.precision,
+            precision=self.precision or earlier.precision,
             input_size=self.input_size or (earlier.size if is_same_network else None),
         )
 

@@ -4,8 +4,10 @@ Held-out photos should resemble the photos to come. A real catalogue has a long 
 A curated table has none, and its user wants the pairs that it lacks, so whole pairs are held out.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -13,13 +15,19 @@ from scipy.cluster.hierarchy import DisjointSet
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
 from novelpair.datasets.dataset import Dataset, group_columns, split_names
 from novelpair.datasets.splitting import TooFewPairs, spare_pairs
+from novelpair.inference.familiarity import near_copies
 from novelpair.inference.new_share import BALANCED_SHARE, FEW_NEW_PHOTOS, NewShare
 from novelpair.inference.summary import ShareSource
+from novelpair.labels.schema import has_label
 from novelpair.labels.vocabulary import distinct_pairs, is_among, is_complete, positions
+from novelpair.training.request import Request
 
 _HELD_OUT_PAIRS = 0.25
 _RANDOM_FOLDS = 5
-_ENOUGH_PHOTOS = 1500
+_ENOUGH_ROWS = 1500
+_ENOUGH_CELLS = 150
+LEAST_MEASURED_CELLS = 20
+_FEW_PAIRED_ROWS = 10
 _MOST_REDRAWS = 3
 ENOUGH_UNSEEN_PAIRS = 30
 _LONG_TAIL = 0.25
@@ -40,41 +48,49 @@ class Folds:
         return self.share < _LONG_TAIL
 
 
-def plan_folds(
-    images: EmbeddedDataset, new_share: NewShare, several: bool, seed: int, group: str | None
-) -> tuple[EmbeddedDataset, Folds]:
-    """The rows to use, and their folds. `several` is for methods that are quick, and need no checkpoint chosen."""
+def plan_folds(request: Request, images: EmbeddedDataset) -> tuple[EmbeddedDataset, Folds]:
+    """The rows to use, and their folds. Only a method that is quick, and needs no checkpoint chosen, gets several."""
     data = images.data
+    several = request.kind.cross_validated
     if is_judgeable(data):
         share = float(_is_new(data).sum() / is_complete(data.part("val").labels).sum())
-        redraws = list(redrawn(data, seed, ENOUGH_UNSEEN_PAIRS)) if several else []
-        return images, _with_share(Folds([data, *redraws], False, share, "validation"), new_share)
+        redraws = list(redrawn(data, request.seed, ENOUGH_UNSEEN_PAIRS)) if several else []
+        return images, _with_share(Folds([data, *redraws], False, share, "validation"), request.new_share)
 
     images = images.part("train")
     images = replace(images, data=replace(images.data, listed_pairs={"train": data.pairs("train")}))
     counts = _pair_counts(images.data)
-    has_one_side = not (data.schema.attribute and data.schema.object)  # Then there are no pairs to hold out.
-    if _has_rare_pairs(counts) or has_one_side:
+    lacks_no_pair = len(counts) == math.prod(data.vocabulary.shape)
+    if not has_paired_rows(images.data) or lacks_no_pair or _has_rare_pairs(counts):
         # Good and Turing: the next photo is of a new pair about as often as a photo's pair occurs only once.
-        folds = Folds([], True, float((counts == 1).sum() / counts.sum()), "estimated")
+        folds = Folds([], True, float((counts == 1).sum() / max(counts.sum(), 1)), "estimated")
     else:
         folds = Folds([], True, BALANCED_SHARE, "balanced")
     at_random = folds.source == "estimated"
-    folds = _with_share(folds, new_share)
+    folds = _with_share(folds, request.new_share)
 
-    splits = _random_folds(images, several, seed, group)
+    splits = _enough_of(random_folds(images, request), images.data) if several else []
     # Choosing a checkpoint needs photos of new pairs, and so does a share that the user gave.
-    needs_new_photos = not several or new_share != "auto"
+    needs_new_photos = not several or request.new_share != "auto"
+    splits = splits or list(islice(random_folds(images, request), 1))
     lacks_new_photos = sum(_is_new(split).sum() for split in splits) < FEW_NEW_PHOTOS
+    if not splits and not data.listed_values:
+        raise _too_few_images(data)
     if not at_random or (needs_new_photos and lacks_new_photos):
         try:
-            first = held_out_split(images, seed, group).data
+            first = held_out_split(images, request.seed, request.group).data
             first = replace(first, splits=np.where(first.splits == "test", "val", split_names(first)))
-            splits = [first, *redrawn(first, seed, ENOUGH_UNSEEN_PAIRS)] if several else [first]
+            splits = [first, *redrawn(first, request.seed, ENOUGH_UNSEEN_PAIRS)] if several else [first]
         except TooFewPairs:
             if not several:
                 raise
     return images, replace(folds, splits=splits)
+
+
+def has_paired_rows(data: Dataset) -> bool:
+    """Whether enough rows have both labels of the pair for pairs to be learnt."""
+    complete = is_complete(data.labels)
+    return bool(data.schema.has_pair and complete.any() and (complete.all() or complete.sum() >= _FEW_PAIRED_ROWS))
 
 
 def _with_share(folds: Folds, new_share: NewShare) -> Folds:
@@ -105,7 +121,7 @@ def is_judgeable(data: Dataset) -> bool:
 
 
 def photo_groups(images: EmbeddedDataset, column: str | None) -> np.ndarray:
-    """[N]: a number shared by the rows with one value in `column`, of one product, or with identical files."""
+    """[N]: a number shared by the rows with one value in `column`, of one product, or with copies of one photo."""
     data = images.data
     keys_by_kind = [short_digests(images).tolist()]
     for name in group_columns(data, column):
@@ -116,26 +132,36 @@ def photo_groups(images: EmbeddedDataset, column: str | None) -> np.ndarray:
         for row, key in enumerate(keys):
             if key != "":
                 linked.merge(row, first_row_with.setdefault(key, row))
+    with_photo = np.flatnonzero(data.paths != "")
+    for row, other in near_copies(images.vectors, with_photo) if data.features is None else ():
+        linked.merge(row, other)
     numbers: dict[int, int] = {}
-    return np.array([numbers.setdefault(linked[row], len(numbers)) for row in range(len(data))])
+    return np.array([numbers.setdefault(linked[row], len(numbers)) for row in range(len(data))], np.int64)
 
 
-def _random_folds(images: EmbeddedDataset, several: bool, seed: int, group: str | None) -> list[Dataset]:
+def random_folds(images: EmbeddedDataset, request: Request) -> Iterator[Dataset]:
+    """Each holds out a fifth of the products."""
     data = images.data
-    groups = photo_groups(images, group)
-    fold_of = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % _RANDOM_FOLDS
-    splits: list[Dataset] = []
-    held = 0
+    groups = photo_groups(images, request.group)
+    fold_of = np.random.default_rng(request.seed).permutation(groups.max(initial=0) + 1)[groups] % _RANDOM_FOLDS
+    counts_as_row = is_complete(data.labels) | (not has_paired_rows(data))
     for fold in range(_RANDOM_FOLDS):
         is_held = fold_of == fold
-        if is_complete(data.labels[is_held]).any() and is_complete(data.labels[~is_held]).sum() > 1:
-            splits.append(replace(data, splits=np.where(is_held, "val", "train"), listed_pairs={}))
-            held += is_held.sum()
-        if splits and (held >= _ENOUGH_PHOTOS or not several):
+        if counts_as_row[is_held].any() and counts_as_row[~is_held].sum() > 1:
+            yield replace(data, splits=np.where(is_held, "val", "train"), listed_pairs={})
+
+
+def _enough_of(splits: Iterator[Dataset], data: Dataset) -> list[Dataset]:
+    """Until they hold out enough rows, and enough cells of each field that could be measured."""
+    labelled = [rows for rows in map(has_label, data.codes.values()) if rows.sum() >= LEAST_MEASURED_CELLS]
+    chosen = []
+    held = np.zeros(len(data), bool)
+    for split in splits:
+        chosen.append(split)
+        held |= split.splits == "val"
+        if held.sum() >= _ENOUGH_ROWS and all((held & rows).sum() >= _ENOUGH_CELLS for rows in labelled):
             break
-    if not splits:
-        raise _too_few_images(data)
-    return splits
+    return chosen
 
 
 def held_out_split(images: EmbeddedDataset, seed: int, group: str | None) -> EmbeddedDataset:

@@ -12,16 +12,16 @@ import torch
 from torch import Tensor
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
-from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.dataset import Dataset, labels_for
 from novelpair.errors import NovelpairError
 from novelpair.inference.summary import Epoch
-from novelpair.labels.schema import translate_labels
-from novelpair.labels.vocabulary import BLANK, positions, translate
+from novelpair.labels.schema import Schema
+from novelpair.labels.vocabulary import positions, translate
 from novelpair.methods.base import Method, Stage, Task
 from novelpair.methods.examples import Examples
 from novelpair.methods.registry import code_digest
-from novelpair.methods.settings import Settings
 from novelpair.progress import progress
+from novelpair.training.request import Request
 from novelpair.training.snapshots import Snapshots
 from novelpair.training.validation import Validation
 
@@ -59,41 +59,28 @@ class _Progress:
 
 
 def fit(
-    kind: type[Method],
-    settings: Settings,
-    task: Task,
-    images: EmbeddedDataset,
-    validation: Validation | None,
-    seed: int,
-    device: str = "cpu",
-    epochs: Sequence[int] = (),
-    earlier: Method | None = None,
+    request: Request, task: Task, images: EmbeddedDataset, validation: Validation | None, epochs: Sequence[int] = ()
 ) -> Fitted:
-    """Train a method through all its stages. Without validation, `epochs` says how long each stage lasts.
-
-    `earlier` is a trained `auto` to continue from.
-    """
+    """Train a method through all its stages. Without validation, `epochs` says how long each stage lasts."""
+    kind, settings, seed, device = request.kind, request.settings, request.seed, request.device
     with seeded(seed, device):
         method = kind(task, settings).to(device)
         examples = examples_for(method, images)
         with torch.no_grad():
             method.prepare(examples)
-            stages = method._continue_from(earlier.to(device), examples) if earlier else []
-        stages = stages or method.stages(examples)
+        stages = method.stages(examples)
 
         identity: list[object] = [
             kind.name,
             code_digest(kind),
-            settings.model_dump(),
+            method.settings.model_dump(),
             seed,
             device,
             list(epochs),
             task.vocabulary,
         ]
         arrays: list[np.ndarray] = [images.vectors, images.data.labels, task.seen.numpy()]
-        arrays += images.data.other_labels.values()
-        if earlier:
-            arrays += [weights.detach().cpu().numpy() for weights in earlier.parameters()]
+        arrays += images.data.codes.values()
         if validation:
             identity.append(validation.metrics)
             arrays += [validation.vectors, validation.targets.truth, validation.targets.columns.pairs]
@@ -141,21 +128,8 @@ def examples_for(method: Method, images: EmbeddedDataset) -> Examples:
     data = images.data
     labels = torch.tensor(translate(data.labels, data.vocabulary, task.vocabulary), device=device)
     pairs = torch.tensor(seen_positions(task, data), device=device)
-    others = other_labels_for(task, data, known_only=True).values()
+    others = labels_for(Schema(task.other_fields), data, known_only=True).values()
     return Examples(features, labels, pairs, method.seen, tuple(torch.tensor(other, device=device) for other in others))
-
-
-def other_labels_for(task: Task, data: Dataset, known_only: bool = False) -> dict[str, np.ndarray]:
-    """The labels of the fields besides the pair, as the task codes them. `known_only` drops values that it lacks."""
-    translated = {}
-    for source, target in zip(data.schema.others, task.other_fields, strict=True):
-        labels = translate_labels(data.other_labels[source.name], source, target)
-        if known_only and target.multi_valued:
-            labels = labels[:, : len(target.values)]
-        elif known_only:
-            labels = np.where(labels < len(target.values), labels, BLANK)
-        translated[target.name] = labels
-    return translated
 
 
 def optimizer_for(method: Method, stage: Stage) -> torch.optim.Optimizer:

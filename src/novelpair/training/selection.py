@@ -8,8 +8,9 @@ import numpy as np
 from novelpair.errors import NovelpairError
 from novelpair.evaluation.paired import outcomes_of, paired_difference
 from novelpair.evaluation.protocols import Ranked
+from novelpair.inference.scoring import Scorer
 from novelpair.methods.base import Method
-from novelpair.training.torch_network import scorer_for
+from novelpair.training.torch_network import network_of, scorer_for
 from novelpair.training.validation import Validation
 
 _STANDARD_ERRORS_IN_INTERVAL = 2 * 1.96
@@ -59,6 +60,7 @@ def _rankings(method: Method, validation: Validation, choices: Sequence[dict[str
         method.settings = original.model_copy(update=choice)
         if scorer is None or not method.choices_keep_codes:
             scorer = scorer_for(method, validation.vectors)
+        scorer = Scorer(network_of(method), scorer.images)
         yield validation.targets.rank(scorer)
     method.settings = original
 

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from novelpair.backbones.spec import FeatureSpec
 from novelpair.errors import NovelpairError
-from novelpair.inference.scoring import IMAGES_AT_ONCE, ImageCodes, Scorer
+from novelpair.inference.auto_network import AutoNetwork
+from novelpair.inference.scoring import IMAGES_AT_ONCE, ImageCodes, Network, Scorer
 from novelpair.inference.trained_head import TrainedHead
 from novelpair.labels.vocabulary import Codes
 from novelpair.methods.base import Encoded, Method, Task
@@ -44,8 +45,14 @@ class TorchNetwork:
         return self.method.score(codes, pairs).cpu().numpy()
 
 
+def network_of(method: Method) -> Network:
+    if method.name == AutoNetwork.name:
+        return AutoNetwork(weights_of(method), dict(method.settings))
+    return TorchNetwork(method)
+
+
 def scorer_for(method: Method, vectors: np.ndarray) -> Scorer:
-    return Scorer.of(TorchNetwork(method), vectors)
+    return Scorer.of(network_of(method), vectors)
 
 
 def weights_of(method: Method) -> dict[str, np.ndarray]:
@@ -62,7 +69,7 @@ def restore_method(head: TrainedHead, features: FeatureSpec | None) -> Method:
     kind = method_named(head.method)
     settings = kind.settings_type.parse(kind.settings_type.before_added | head.settings)
     with torch.random.fork_rng(devices=[]):
-        task = Task(head.vocabulary, torch.tensor(head.seen), head.feature_size, features, head.schema.others)
+        task = Task(head.schema.vocabulary, torch.tensor(head.seen), head.feature_size, features, head.schema.others)
         method = kind(task, settings)
     weights = {name: torch.tensor(array) for name, array in head.weights.items()}
     try:

@@ -1,19 +1,18 @@
 """Training for a method that learns from the labels alone. Only the held-out photos are embedded, to calibrate it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
-from novelpair.backbones.spec import Backbone
-from novelpair.datasets.dataset import Dataset, split_names
+from novelpair.datasets.dataset import Dataset, recoded, split_names
 from novelpair.datasets.file_problems import without_unreadable
-from novelpair.datasets.warnings import Warnings
 from novelpair.errors import NovelpairError
 from novelpair.inference.familiarity import fit_familiarity
 from novelpair.io.images import UnreadableImage, digest, read_file
 from novelpair.training.folds import photo_groups, plan_folds
-from novelpair.training.pipeline import Trained, finish, run_trial, without_test
+from novelpair.training.pipeline import Trained, cross_validate, finish, without_test
 from novelpair.training.request import Request
 
 _MOST_HELD_OUT = 2000
@@ -36,17 +35,17 @@ def with_digests_only(data: Dataset) -> EmbeddedDataset:
     return EmbeddedDataset(data, np.array([list(content) for content in digests], np.float32), digests)
 
 
-def train_without_photos(request: Request, backbone: Backbone, images: EmbeddedDataset, warnings: Warnings) -> Trained:
+def train_without_photos(
+    request: Request, images: EmbeddedDataset, embed: Callable[[Dataset], EmbeddedDataset]
+) -> Trained:
     """`images` are from `with_digests_only`. A validation split of the user's is used whole."""
-    seed = request.seed
-    images, folds = plan_folds(without_test(images), request.new_share, False, seed, request.group)
+    images, folds = plan_folds(request, without_test(images))
     (split,) = folds.splits
     splits = np.array(split_names(split))
     rows = np.flatnonzero(splits == "val")
     if folds.refit:
-        rows = np.sort(np.random.default_rng(seed).permutation(rows)[:_MOST_HELD_OUT])
-    held = request.choice.embed(images.data.take(rows), backbone)
-    warnings.show(*held.data.problems)
+        rows = np.sort(np.random.default_rng(request.seed).permutation(rows)[:_MOST_HELD_OUT])
+    held = embed(images.data.take(rows))
     readable = set(held.digests)
     rows = np.array([row for row in rows if images.digests[row] in readable])
 
@@ -57,7 +56,11 @@ def train_without_photos(request: Request, backbone: Backbone, images: EmbeddedD
     splits[rows] = "val"
     folds = replace(folds, splits=[replace(split, splits=splits)])
     images = replace(images, vectors=vectors)
-    trial = run_trial(request.kind, request.settings, images, folds, backbone.spec, seed, request.device)
-    trained = finish(trial, seed, request.device, request.group, request.new_share)
-    familiarity = fit_familiarity(held.vectors, held.data.labels, photo_groups(held, request.group), folds.share)
-    return replace(trained, head=replace(trained.head, familiarity=familiarity))
+    trained = finish(request, images, folds, cross_validate(request, images, folds))
+    head = trained.parts.inputs.photo
+    assert head is not None
+    groups = photo_groups(held, request.group)
+    head = replace(
+        head, familiarity=fit_familiarity(held.vectors, recoded(held.data, head.schema), groups, folds.share)
+    )
+    return replace(trained, parts=replace(trained.parts, inputs=replace(trained.parts.inputs, photo=head)))

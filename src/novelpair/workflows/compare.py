@@ -1,56 +1,45 @@
 """Two models on the same images: which is better, how surely, and on which pairs."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from novelpair.backbones.embedded_dataset import EmbeddedDataset, embed_dataset
 from novelpair.datasets.alignment import with_pair_of
 from novelpair.datasets.dataset import Dataset, skipped_rows
 from novelpair.datasets.fingerprint import fingerprint
 from novelpair.datasets.readers.headers import plain_header
-from novelpair.datasets.reading import as_dataset
+from novelpair.datasets.readers.rows import TableSource
+from novelpair.datasets.reading import as_dataset, read_dataset
 from novelpair.datasets.warnings import Warnings
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.comparison import Comparison, Mistake, PairComparison, PairErrors, Side
-from novelpair.evaluation.paired import FIGURES, PairOutcomes, outcomes_of, paired_difference
+from novelpair.evaluation.paired import FIGURES, Difference, PairOutcomes, paired_difference
 from novelpair.evaluation.protocols import WORLDS
 from novelpair.evaluation.results import Evaluation
-from novelpair.io.files import PathLike
-from novelpair.labels.vocabulary import Mask, Pair, is_complete
+from novelpair.labels.schema import Schema, has_label
+from novelpair.labels.vocabulary import Mask, is_complete
 from novelpair.model import Model
 from novelpair.progress import log
-from novelpair.workflows.evaluate import count_trained, evaluation_and_ranking
+from novelpair.training.held_out import HeldOut
+from novelpair.workflows.evaluate import count_trained, embedded_for, evaluation_of, held_out_of
 
 _FEW_UNSEEN_PAIRS = 10
 _EXAMPLES = 5
-
-
-@dataclass(frozen=True)
-class _Judged:
-    """One model on the shared images."""
-
-    evaluation: Evaluation
-    outcomes: PairOutcomes
-    tags: list[Pair]
-    right: Mask
-    seen: Mask
+_Z_95 = 1.96
 
 
 def compare(
     model_a: Model,
     model_b: Model,
-    data: Dataset | PathLike,
+    data: Dataset | TableSource,
     split: str = "test",
     world: str = "closed",
     *,
     strict: bool = False,
 ) -> Comparison:
-    """Compare two models on the images that both can read, by a paired bootstrap over pairs.
-
-    The figures are of the attribute and the object, so rows that lack either are left out.
+    """Compare two models on the rows that both can read: field by field, and by a paired bootstrap over pairs.
 
     Args:
         model_a: The first model. A positive difference is in its favour.
@@ -68,76 +57,103 @@ def compare(
         >>> result.auc.low > 0
     """
     check_choice("world", world, WORLDS)
-    data = as_dataset(data, model_a.schema)
-    images_a, images_b = _shared_images(model_a, model_b, data, split, strict)
-    shared = images_a.data
-    labels = shared.vocabulary.decode(shared.labels)
-    a = _judge(model_a, images_a, labels, world)
-    b = _judge(model_b, images_b, labels, world)
+    data = data if isinstance(data, Dataset) else read_dataset(data, schema=shared_schema(model_a, model_b))
+    data = as_dataset(data, shared_schema(model_a, model_b))
+    a, b = _shared_rows(model_a, model_b, data, split, world)
+    Warnings(data.source, strict).show(*b.images.data.problems)
+    evaluation_a, outcomes_a = evaluation_of(model_a, a, world, 1)
+    evaluation_b, outcomes_b = evaluation_of(model_b, b, world, 1)
 
-    warnings = _doubts(a.outcomes, b.outcomes)
-    for name, model, images in ("A", model_a, images_a), ("B", model_b, images_b):
-        trained = count_trained(model, images)
-        if trained and a.evaluation.split != "train":
-            warnings.append(f"{name} was trained on {trained:,} of these {len(shared):,} images, which flatters it.")
+    warnings = _doubts(outcomes_a, outcomes_b) if outcomes_a and outcomes_b else []
+    for name, model, rows in ("A", model_a, a), ("B", model_b, b):
+        trained = count_trained(model, rows.images)
+        if trained and evaluation_a.split != "train":
+            warnings.append(f"{name} was trained on {trained:,} of these {len(a.pairs):,} images, which flatters it.")
     for warning in warnings:
         log.warning("%s", warning)
 
     figures: dict[str, Any] = defaultdict(dict)
     undefined = {}
     for name in FIGURES:
-        difference = paired_difference([a.outcomes], [b.outcomes], name)
+        difference = paired_difference([outcomes_a], [outcomes_b], name) if outcomes_a and outcomes_b else None
         group, _, member = name.rpartition(".")
-        if group:
-            figures[group][member] = difference
-        else:
-            figures[name] = difference
+        (figures[group] if group else figures)[member] = difference
         if difference is None:
-            reasons = b.evaluation.undefined | a.evaluation.undefined
+            reasons = evaluation_b.undefined | evaluation_a.undefined
             undefined[name] = reasons.get(name, "the two models do not divide the images into the same pairs")
-    for name, judged in ("a", a), ("b", b):
-        errors = judged.evaluation.errors
-        if errors is None:
-            undefined[f"{name}.errors"] = judged.evaluation.undefined["errors"]
-            undefined[f"{name}.error_ratio"] = judged.evaluation.undefined["errors"]
-        elif not errors.unseen_as_unseen:
+    for name, evaluation in ("a", evaluation_a), ("b", evaluation_b):
+        if evaluation.errors is None:
+            reason = evaluation.undefined.get("errors") or evaluation.undefined["auc"]
+            undefined |= dict.fromkeys([f"{name}.errors", f"{name}.error_ratio"], reason)
+        elif not evaluation.errors.unseen_as_unseen:
             undefined[f"{name}.error_ratio"] = "no image of an unseen pair was taken for another unseen pair"
 
+    fields, whole_rows = _field_by_field(a, b)
     return Comparison(
         **figures,
-        split=a.evaluation.split,
+        fields=fields,
+        rows=whole_rows,
+        is_benchmark=model_a.schema.is_one_pair and model_a.seen_pairs == model_b.seen_pairs,
+        source=data.source,
+        split=evaluation_a.split,
         split_fingerprint=fingerprint(data),
         world=world,
-        images=len(shared),
-        a=_side(model_a, a.evaluation),
-        b=_side(model_b, b.evaluation),
-        pairs=_pair_by_pair(a, b, labels, shared.paths.tolist()),
+        images=len(a.pairs),
+        a=_side(model_a, evaluation_a),
+        b=_side(model_b, evaluation_b),
+        pairs=_pair_by_pair(a, b) if outcomes_a else [],
         warnings=warnings,
-        skipped=list(dict.fromkeys(skipped_rows(shared))),
+        skipped=list(dict.fromkeys(skipped_rows(b.images.data))),
         undefined=undefined,
     )
 
 
-def _shared_images(
-    model_a: Model, model_b: Model, data: Dataset, split: str, strict: bool
-) -> tuple[EmbeddedDataset, EmbeddedDataset]:
-    """The same rows, with each model's own vectors."""
+def shared_schema(model_a: Model, model_b: Model) -> Schema:
+    """A's, with whatever text either reads."""
+    return replace(model_a.schema, text=model_a.schema.text or model_b.schema.text)
+
+
+def _shared_rows(model_a: Model, model_b: Model, data: Dataset, split: str, world: str) -> tuple[HeldOut, HeldOut]:
     if data.splits is None:
         log.info("%s has no split, so all of its images are evaluated.", data.source)
     else:
         data = data.named_part(split)
-    data = data.take(is_complete(data.labels))
-    if not len(data):
-        raise NovelpairError(f"None of these rows of {data.source} has both an attribute and an object.")
     _check_same_pair(model_a, model_b, data)
-    images_a = embed_dataset(data, model_a._embedder())
+    data = replace(data, columns={**data.columns, "": np.arange(len(data)).astype(object)})
+    images_a = embedded_for(model_a, data)
     # B is offered only what A could read, so its rows and its problems are those of both.
-    images_b = embed_dataset(images_a.data, model_b._embedder())
-    Warnings(data.source, strict).show(*images_b.data.problems)
-    readable = set(images_b.data.paths)
-    images_a = images_a.take(np.array([path in readable for path in images_a.data.paths]))
-    shared = images_b.data
-    return replace(images_a, data=shared), replace(images_b, data=with_pair_of(model_b.schema, shared))
+    offered = replace(data.take(images_a.data.columns[""].astype(int)), problems=images_a.data.problems)
+    images_b = embedded_for(model_b, with_pair_of(model_b.schema, offered))
+    images_a = images_a.take(np.isin(images_a.data.columns[""].astype(int), images_b.data.columns[""].astype(int)))
+    return held_out_of(model_a, images_a, world), held_out_of(model_b, images_b, world)
+
+
+def _field_by_field(a: HeldOut, b: HeldOut) -> tuple[dict[str, Difference], Difference]:
+    """The accuracy of each field that both have, and the share of rows in which all of those are right."""
+    of_b = {plain_header(name): right for name, right in b.right().items()}
+    for own, theirs in (
+        (a.predictor.schema.attribute, b.predictor.schema.attribute),
+        (a.predictor.schema.object, b.predictor.schema.object),
+    ):
+        if own and theirs:
+            of_b[plain_header(own)] = of_b[plain_header(theirs)]
+    fields = {}
+    whole = np.ones((2, len(a.pairs)), bool)
+    for name, right in a.right().items():
+        known = has_label(a.labels[name])
+        if plain_header(name) in of_b and known.any():
+            both = np.stack([right, of_b[plain_header(name)]])
+            fields[name] = _difference(both[:, known])
+            whole &= both | ~known
+    return fields, _difference(whole)
+
+
+def _difference(right: Mask) -> Difference:
+    """From [2, N], with a paired interval over rows."""
+    a, b = 100 * right.astype(float)
+    margin = _Z_95 * float((a - b).std()) / len(a) ** 0.5
+    lead = float((a - b).mean())
+    return Difference(float(a.mean()), float(b.mean()), lead, lead - margin, lead + margin)
 
 
 def _check_same_pair(model_a: Model, model_b: Model, data: Dataset) -> None:
@@ -154,15 +170,6 @@ def _check_same_pair(model_a: Model, model_b: Model, data: Dataset) -> None:
                 f"A pairs {' with '.join(filter(None, pair_a))}, but B pairs {' with '.join(filter(None, pair_b))}. "
                 "Compare models that have the same object column and the same first attribute column."
             )
-
-
-def _judge(model: Model, images: EmbeddedDataset, labels: list[Pair], world: str) -> _Judged:
-    head = model._head
-    bias = head.calibration.bias
-    evaluation, ranked = evaluation_and_ranking(model, images, world, 1)
-    best = ranked.seen.merge(ranked.unseen, bias).columns[:, 0]
-    tags = head.vocabulary.decode(ranked.columns.pairs[best])
-    return _Judged(evaluation, outcomes_of(ranked, labels, bias), tags, best == ranked.truth, ranked.is_seen)
 
 
 def _doubts(a: PairOutcomes, b: PairOutcomes) -> list[str]:
@@ -186,26 +193,26 @@ def _side(model: Model, evaluation: Evaluation) -> Side:
     return Side(model.method, errors, ratio, evaluation.curve)
 
 
-def _pair_by_pair(a: _Judged, b: _Judged, labels: list[Pair], paths: list[str]) -> list[PairComparison]:
+def _pair_by_pair(a: HeldOut, b: HeldOut) -> list[PairComparison]:
+    data = a.images.data
     rows_of_pair = defaultdict(list)
-    for row, pair in enumerate(labels):
-        rows_of_pair[pair].append(row)
-    pairs = []
-    for (attribute, object_), rows in sorted(rows_of_pair.items()):
-        errors_a = _pair_errors(a, b, rows, paths)
-        errors_b = _pair_errors(b, a, rows, paths)
-        pairs.append(PairComparison(attribute, object_, len(rows), errors_a, errors_b))
+    for row in np.flatnonzero(is_complete(data.labels)).tolist():
+        rows_of_pair[data.vocabulary.decode(data.labels[[row]])[0]].append(row)
+    pairs = [
+        PairComparison(*pair, len(rows), _pair_errors(a, b, rows), _pair_errors(b, a, rows))
+        for pair, rows in sorted(rows_of_pair.items())
+    ]
     # By images rather than by rates, or pairs with one image would fill both ends.
     return sorted(pairs, key=lambda pair: -round(pair.lead * pair.images))
 
 
-def _pair_errors(own: _Judged, other: _Judged, rows: list[int], paths: list[str]) -> PairErrors:
-    wrong = [row for row in rows if not own.right[row]]
-    wrong_tags = Counter(own.tags[row] for row in wrong)
-    lost = [row for row in wrong if other.right[row]]
+def _pair_errors(own: HeldOut, other: HeldOut, rows: list[int]) -> PairErrors:
+    wrong = [row for row in rows if (own.outcomes.pairs[row] != own.pairs[row]).any()]
+    tags = dict(zip(wrong, own.predictor.schema.vocabulary.decode(own.outcomes.pairs[wrong]), strict=True))
+    lost = [row for row in wrong if (other.outcomes.pairs[row] == other.pairs[row]).all()]
     return PairErrors(
-        seen=bool(own.seen[rows[0]]),
+        seen=bool(own.is_seen[rows[0]]),
         error_rate=100 * len(wrong) / len(rows),
-        mistaken_for=wrong_tags.most_common(1)[0][0] if wrong else None,
-        examples=[Mistake(paths[row], own.tags[row]) for row in lost[:_EXAMPLES]],
+        mistaken_for=Counter(tags.values()).most_common(1)[0][0] if wrong else None,
+        examples=[Mistake(own.images.data.paths[row], tags[row]) for row in lost[:_EXAMPLES]],
     )

@@ -38,7 +38,7 @@ def embed(
     method: str = "auto",
     backbone: str | None = None,
     features: str | None = None,
-    precision: str = "fp32",
+    precision: str | None = None,
     device: str = "auto",
     executor: str = "local",
     strict: bool = False,
@@ -61,6 +61,7 @@ def embed(
         How many vectors were computed, and how many the cache held already.
     """
     data, kind = as_dataset(data), method_named(method)
+    data = data.take(data.paths != "")
     warnings = Warnings(data.source, strict)
     warnings.show(*data.problems)
     choice = FeatureChoice(backbone or kind.default_backbone, features, precision, input_size=input_size)

@@ -7,25 +7,27 @@ from dataclasses import replace
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, embed_dataset, short_digests
-from novelpair.datasets.dataset import Dataset, skipped_rows
+from novelpair.datasets.dataset import Dataset, skipped_rows, without_text
 from novelpair.datasets.fingerprint import fingerprint
+from novelpair.datasets.readers.rows import TableSource
 from novelpair.datasets.reading import as_dataset
 from novelpair.datasets.warnings import Warnings
-from novelpair.errors import NovelpairError, check_choice
+from novelpair.errors import check_choice
 from novelpair.evaluation.diagnostics import pida, reliability, retrieval_quality
 from novelpair.evaluation.field_accuracy import field_accuracies
 from novelpair.evaluation.paired import PairOutcomes, outcomes_of
 from novelpair.evaluation.protocols import NEED_A_MODEL, WORLDS, Ranked
-from novelpair.evaluation.results import Evaluation, Pida, Retrieval
+from novelpair.evaluation.results import Evaluation, Pida, Retrieval, figure_names
 from novelpair.evaluation.targets import Targets
-from novelpair.inference.probabilities import Calibration, Posterior, RunningPosterior, posterior
+from novelpair.inference.probabilities import Calibration, Posterior, RunningPosterior
 from novelpair.inference.ranking import TILE_VALUES, Indices, Tile, check_top_k
+from novelpair.inference.rules import Combinations
 from novelpair.inference.scoring import Scorer
-from novelpair.io.files import PathLike
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, is_complete
 from novelpair.model import Model
 from novelpair.progress import log
-from novelpair.training.torch_network import TorchNetwork, scorer_for
+from novelpair.training.held_out import HeldOut
+from novelpair.training.torch_network import TorchNetwork
 
 _RETRIEVED = 5
 _MANY_PAIRS = 50_000
@@ -33,14 +35,14 @@ _MANY_PAIRS = 50_000
 
 def evaluate(
     model: Model,
-    data: Dataset | PathLike,
+    data: Dataset | TableSource,
     split: str = "test",
     world: str = "closed",
     top_k: int = 1,
     *,
     strict: bool = False,
 ) -> Evaluation:
-    """Measure a model's accuracy on seen and unseen pairs.
+    """Measure a model's accuracy in each field, and on seen and unseen pairs. A row's label cells are all hidden.
 
     Args:
         model: A trained model.
@@ -62,7 +64,7 @@ def evaluate(
     check_top_k(top_k)
     data = as_dataset(data, model.schema)
     images = images_to_evaluate(model, data, split, strict)
-    result = evaluation_of(model, images, world, top_k)
+    result, _ = evaluation_of(model, held_out_of(model, images, world), world, top_k)
     return replace(result, split_fingerprint=fingerprint(data))
 
 
@@ -71,7 +73,7 @@ def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = F
         log.info("%s has no split, so all of its images are evaluated.", data.source)
     else:
         data = data.named_part(split)
-    images = embed_dataset(data, model._embedder())
+    images = embedded_for(model, data)
     Warnings(data.source, strict).show(*images.data.problems)
     if split != "train" and (trained := count_trained(model, images)):
         log.warning(
@@ -81,73 +83,74 @@ def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = F
 
 
 def count_trained(model: Model, images: EmbeddedDataset) -> int:
-    return int(np.isin(short_digests(images), model._head.image_digests).sum())
+    return int(np.isin(short_digests(images), model.engine.stored.lineage.digests).sum())
 
 
-def evaluation_of(model: Model, images: EmbeddedDataset, world: str, top_k: int) -> Evaluation:
-    return evaluation_and_ranking(model, images, world, top_k)[0]
+def embedded_for(model: Model, data: Dataset) -> EmbeddedDataset:
+    return embed_dataset(data if model.schema.text else without_text(data), model.engine.embedder())
 
 
-def evaluation_and_outcomes(
-    model: Model, images: EmbeddedDataset, world: str, top_k: int
-) -> tuple[Evaluation, PairOutcomes]:
-    """The figures, and the counts from which `paired_difference` resamples them."""
-    result, ranked = evaluation_and_ranking(model, images, world, top_k)
-    labels = images.data.vocabulary.decode(images.data.labels[is_complete(images.data.labels)])
-    return result, outcomes_of(ranked, labels, model._head.calibration.bias)
+def held_out_of(model: Model, images: EmbeddedDataset, world: str = "open") -> HeldOut:
+    """Too many pairs to score is often the very reason for a closed world. Then the fields are judged in it too."""
+    schema = model.schema
+    given = []
+    if world == "closed" and schema.attribute and schema.object and math.prod(schema.vocabulary.shape) > _MANY_PAIRS:
+        targets = Targets(
+            schema.vocabulary, model.engine.stored.parts.seen, images.data.take(is_complete(images.data.labels)), world
+        )
+        given.append(Combinations((schema.attribute, schema.object), targets.candidates.pairs))
+    return HeldOut(model.engine.predictor(given=given), images)
 
 
-def evaluation_and_ranking(model: Model, images: EmbeddedDataset, world: str, top_k: int) -> tuple[Evaluation, Ranked]:
-    """The ranking, and every figure of the pair, are of the rows that have both its labels."""
-    head = model._head
-    calibration = head.calibration
-    complete = is_complete(images.data.labels)
-    if not complete.any():
-        raise NovelpairError(f"None of these rows of {images.data.source} has both an attribute and an object.")
-    data = images.data.take(complete)
-    targets = Targets(head.vocabulary, head.seen, data, world)
-    every_row = scorer_for(model._method(), images.vectors)
-    scorer = Scorer(every_row.network, tuple(code[complete] for code in every_row.images))
-    unknown = int((~targets.known[targets.truth]).sum())
-    if unknown:
-        log.warning("%d of these images have a label that was never trained, and count as wrong.", unknown)
+def paired_rows(rows: HeldOut, world: str) -> tuple[Targets, Scorer] | None:
+    """Of the rows that have both labels of the pair. None if there are none."""
+    schema = rows.predictor.schema
+    complete = is_complete(rows.images.data.labels)
+    if not complete.any() or not (schema.attribute or schema.object):
+        return None
+    scorer = rows.outcomes.scorer
+    targets = Targets(schema.vocabulary, rows.predictor.parts.seen, rows.images.data.take(complete), world)
+    return targets, Scorer(scorer.network, tuple(code[complete] for code in scorer.images))
 
-    ranked, probabilities = _ranking_and_posterior(scorer, targets, calibration, top_k)
-    result = ranked.evaluation(calibration.bias, None if data.splits is None else str(data.splits[0]))
-    is_right = (targets.candidates.pairs[probabilities.columns[:, 0]] == targets.labels).all(axis=1)
-    retrieval = _retrieval(scorer, targets, calibration, probabilities.normalizers)
-    disagreement = _pida(model, images.vectors[complete], targets)
 
-    # Too many pairs to score is often the very reason for a closed world.
-    is_huge = math.prod(head.vocabulary.shape) > _MANY_PAIRS
-    candidates = targets.candidates if is_huge else head.candidates()
-    if complete.all() and np.array_equal(candidates.pairs, targets.candidates.pairs):
-        as_in_predict = probabilities
-    else:
-        as_in_predict = posterior(every_row, calibration, candidates)
-    fields, row_accuracy = field_accuracies(head, every_row, images.data, candidates, as_in_predict)
+def evaluation_of(model: Model, rows: HeldOut, world: str, top_k: int) -> tuple[Evaluation, PairOutcomes | None]:
+    """The figures, and the counts from which `paired_difference` resamples those of the pair."""
+    data = rows.images.data
+    split = None if data.splits is None else str(data.splits[0])
+    result = Evaluation(split, world, top_k, images=0, candidates=0)
+    result = replace(result, undefined=dict.fromkeys(figure_names(), "no row has both an attribute and an object"))
+    outcomes = None
+    if paired := paired_rows(rows, world):
+        targets, scorer = paired
+        unknown = int((~targets.known[targets.truth]).sum())
+        if unknown:
+            log.warning("%d of these images have a label that was never trained, and count as wrong.", unknown)
+        calibration = rows.outcomes.calibration
+        complete = is_complete(data.labels)
+        ranked, probabilities = _ranking_and_posterior(scorer, targets, calibration, top_k)
+        outcomes = outcomes_of(ranked, data.vocabulary.decode(data.labels[complete]), calibration.bias)
+        is_right = (targets.candidates.pairs[probabilities.columns[:, 0]] == targets.labels).all(axis=1)
+        result = replace(
+            ranked.evaluation(calibration.bias, split),
+            retrieval=_retrieval(scorer, targets, calibration, probabilities.normalizers),
+            reliability=reliability(probabilities.confidences[:, 0], is_right),
+            pida=_pida(model, rows.images.vectors[complete], targets),
+        )
 
+    fields, row_accuracy = field_accuracies(rows.outcomes.labels, rows.labels)
     reasons = {name: why for name, why in result.undefined.items() if name not in NEED_A_MODEL}
     for name, figures in fields.items():
-        for figure, value in figures.items():
-            if value is None:
-                reasons[f"fields.{name}.{figure}"] = "no row has a value in this column"
-    for name, value in vars(retrieval).items():
+        reasons |= {
+            f"fields.{name}.{key}": "no row has a value in this column" for key in figures if figures[key] is None
+        }
+    for name, value in vars(result.retrieval).items() if result.retrieval else ():
         if value is None:
             reasons[f"retrieval.{name}"] = "no pair of this kind has images"
-    if disagreement is None:
-        reasons["pida"] = f"{head.method} does not represent the two labels apart"
-    result = replace(
-        result,
-        retrieval=retrieval,
-        reliability=reliability(probabilities.confidences[:, 0], is_right),
-        pida=disagreement,
-        fields=fields,
-        row_accuracy=row_accuracy,
-        skipped=skipped_rows(data),
-        undefined=reasons,
-    )
-    return result, ranked
+    if result.pida is None:
+        reasons["pida"] = f"{model.method} does not represent the two labels apart"
+    return replace(
+        result, fields=fields, row_accuracy=row_accuracy, skipped=skipped_rows(data), undefined=reasons
+    ), outcomes
 
 
 def _ranking_and_posterior(
@@ -197,7 +200,9 @@ def _retrieval(scorer: Scorer, targets: Targets, calibration: Calibration, norma
 
 
 def _pida(model: Model, vectors: np.ndarray, targets: Targets) -> Pida | None:
-    method = model._method()
+    if model.method == "auto" or model.schema.text:
+        return None
+    method = model.engine.torch_method()
     parts = TorchNetwork(method).apply(lambda features: method.representations(features) or (), vectors)
     if not parts:
         return None

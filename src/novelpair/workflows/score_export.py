@@ -1,27 +1,22 @@
 """Writes a model's score for every image and candidate, under the names of `evaluate_scores`'s arguments."""
 
 import zipfile
-from dataclasses import replace
 from typing import IO
 
 import numpy as np
 
-from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.datasets.dataset import Dataset
-from novelpair.datasets.fingerprint import fingerprint
 from novelpair.datasets.outputs import check_output
 from novelpair.datasets.reading import as_dataset
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.protocols import WORLDS
-from novelpair.evaluation.results import Evaluation
 from novelpair.evaluation.targets import Targets
 from novelpair.inference.ranking import TILE_VALUES
 from novelpair.inference.scoring import Scorer
 from novelpair.io.files import PathLike, replacing
 from novelpair.labels.vocabulary import Vocabulary, is_complete
 from novelpair.model import Model
-from novelpair.training.torch_network import scorer_for
-from novelpair.workflows.evaluate import evaluation_of, images_to_evaluate
+from novelpair.workflows.evaluate import held_out_of, images_to_evaluate, paired_rows
 
 
 def write_scores(
@@ -43,31 +38,12 @@ def write_scores(
     check_choice("world", world, WORLDS)
     data = as_dataset(data, model.schema)
     check_output(file, [".npz"], data)
-    images = images_to_evaluate(model, data, split)
-    _write_archive(model, images, file, world)
-
-
-def evaluate_and_write_scores(
-    model: Model, data: Dataset, file: PathLike, split: str, world: str, top_k: int, strict: bool
-) -> Evaluation:
-    """`evaluate` and `write_scores`, from one reading of the images."""
-    check_choice("world", world, WORLDS)
-    data = as_dataset(data, model.schema)
-    check_output(file, [".npz"], data)
-    images = images_to_evaluate(model, data, split, strict)
-    result = evaluation_of(model, images, world, top_k)
-    _write_archive(model, images, file, world)
-    return replace(result, split_fingerprint=fingerprint(data))
-
-
-def _write_archive(model: Model, images: EmbeddedDataset, file: PathLike, world: str) -> None:
-    head = model._head
-    complete = is_complete(images.data.labels)
-    if not complete.any():
-        raise NovelpairError(f"None of these rows of {images.data.source} has both an attribute and an object.")
-    images = images.take(complete)
-    targets = Targets(head.vocabulary, head.seen, images.data, world)
-    vocabulary = _extended(head.vocabulary, images.data.vocabulary)
+    rows = held_out_of(model, images_to_evaluate(model, data, split), world)
+    paired = paired_rows(rows, world)
+    if paired is None:
+        raise NovelpairError(f"None of these rows of {data.source} has both an attribute and an object.")
+    targets, scorer = paired
+    vocabulary = _extended(model.schema.vocabulary, data.vocabulary)
     columns = np.array(vocabulary.decode(targets.columns.pairs))
     arrays = {
         "truth": targets.truth,
@@ -75,10 +51,9 @@ def _write_archive(model: Model, images: EmbeddedDataset, file: PathLike, world:
         "train_pairs": columns[targets.columns.seen],
         "eval_pairs": columns[targets.columns.evaluated],
         "listed_pairs": columns[targets.columns.listed],
-        "bias": np.array(head.calibration.bias),
-        "paths": images.data.paths.astype(str),
+        "bias": np.array(rows.outcomes.calibration.bias),
+        "paths": rows.images.data.paths[is_complete(rows.images.data.labels)].astype(str),
     }
-    scorer = scorer_for(model._method(), images.vectors)
     with replacing(file) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from novelpair.datasets.dataset import SPLITS, Dataset
-from novelpair.datasets.readers.assembly import Assembly, Row
+from novelpair.datasets.readers.assembly import Assembly
 from novelpair.datasets.readers.pickles import load_plain
 from novelpair.datasets.readers.zappos import find_metadata, read_zappos
 from novelpair.errors import NovelpairError
@@ -144,7 +144,7 @@ def _assemble(root: Path, source: str, entries: list[_Entry], listed: dict[str, 
         elif not feature_file and not path:
             assembly.skip("missing_file", f"no image found (unpack them into {root / 'images'})", names[0])
         else:
-            assembly.rows.append(Row(number, path or str(root / "images" / names[0]), attribute, object_, split))
+            assembly.add(number, path or str(root / "images" / names[0]), (attribute, object_), split)
             kept.append(vector_rows.get(names[0], 0))
     return replace(assembly.dataset(listed=listed), features=None if vectors is None else vectors[kept])
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from novelpair.datasets.dataset import SPLIT_WORDS, SPLITS
-from novelpair.datasets.readers.headers import read_table
-from novelpair.datasets.readers.label_table import ColumnChoice, TableFile
+from novelpair.datasets.readers.headers import NoHeader, read_table
+from novelpair.datasets.readers.label_table import TableFile
+from novelpair.datasets.readers.options import Reading
 from novelpair.errors import NovelpairError, some
 from novelpair.io.locating import has_table_suffix, visible_names
 from novelpair.io.records import is_record
-from novelpair.io.table_reading import TableOptions
+from novelpair.io.table_reading import readings
 
 FINDINGS_HEADER = ["row", "path", "kind", "message", "serious", "table"]
 # Columns of what check, predict and review write. Such a table beside the photos must never be learnt as labels.
@@ -20,7 +21,8 @@ _OUR_OUTPUTS = (
     set(FINDINGS_HEADER),
     {"rank", "confidence", "seen"},
     {"path", "tags", "unfamiliar"},
-    {"label_probability"},
+    {"field", "suggestion_confidence"},
+    {"field", "before", "after"},
 )
 _SHARD = re.compile(r"-\d+-of-\d+")
 _DEEPEST_WRAPPING = 3
@@ -34,7 +36,7 @@ class FolderTables:
     seen: list[Path] = field(default_factory=list)
 
 
-def find_tables(root: Path, choice: ColumnChoice, options: TableOptions) -> FolderTables:
+def find_tables(root: Path, reading: Reading) -> FolderTables:
     """The first of: labels.*, metadata.*, tables for each split, and the only table that lists photos."""
     folder = _unwrapped(root)
     own = _tables_in(folder)
@@ -42,7 +44,7 @@ def find_tables(root: Path, choice: ColumnChoice, options: TableOptions) -> Fold
     seen = own + below
 
     def lists_photos(table: Path) -> bool:
-        return _name(table) == "labels" or _lists_photos(table, choice, options)
+        return _name(table) == "labels" or _lists_photos(table, reading)
 
     for name in "labels", "metadata":
         for table in own:
@@ -64,7 +66,7 @@ def find_tables(root: Path, choice: ColumnChoice, options: TableOptions) -> Fold
                 chosen.append(TableFile(table, given, _photo_folders(folder, table)))
         return FolderTables(chosen, seen)
 
-    if not usable and choice.is_given:  # Reading the table says which columns it lacks.
+    if not usable and reading.names_columns:  # Reading the table says which columns it lacks.
         usable = seen
     if len(usable) > 1:
         raise NovelpairError(f"{root} holds several tables: {relative_names(root, usable)}. Give the one to read.")
@@ -109,13 +111,16 @@ def _tables_in(folder: Path) -> list[Path]:
     return tables
 
 
-def _lists_photos(path: Path, choice: ColumnChoice, options: TableOptions) -> bool:
+def _lists_photos(path: Path, reading: Reading) -> bool:
     """Whether it has a path column, and room for labels. A table that is faulty below its header counts."""
-    remembered = {"path": choice.remembered.path if choice.remembered else None}
     try:
-        table = read_table(path, ["path"], chosen={"path": choice.path}, remembered=remembered, options=options)
+        grids = list(readings(path, reading.encoding, reading.sheet_name))
+    except NovelpairError:
+        return False
+    try:
+        table = read_table(path, {"path": reading.input_roles()["path"]}, grids)
     except NovelpairError as error:
-        return str(error).startswith(f"{path}, row ") or "could be in" in str(error)
+        return not isinstance(error, NoHeader)
     label_columns = len(table.header) - 1
     is_our_output = any(columns.issubset(table.header) for columns in _OUR_OUTPUTS)
     return label_columns >= 2 and not is_our_output

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from novelpair.datasets.dataset import SPLIT_WORDS, Dataset, Finding
-from novelpair.datasets.readers.assembly import Assembly, Row
+from novelpair.datasets.readers.assembly import Assembly
 from novelpair.errors import NovelpairError
 from novelpair.io.items import Item
 from novelpair.io.locating import walk_photos
@@ -60,7 +60,7 @@ def read_folders(root: Path, attributes: Sequence[str]) -> Dataset:
         if len(file.names) == depth and (file.split or not has_splits):
             pair = cut(file.names[0]) if depth == 1 else (file.names[0].strip(), file.names[1].strip())
         if pair:
-            assembly.rows.append(Row(number, path, *pair, file.split))
+            assembly.add(number, path, pair, file.split)
         else:
             reason = "not in a folder that names an attribute and an object as the others do (move them)"
             assembly.skip("unlabelled_file", reason, place, Finding(number, path, "unlabelled_file", reason))

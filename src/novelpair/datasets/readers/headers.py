@@ -1,15 +1,16 @@
-"""The one table reader: finds the header, and gives each row's cells by role."""
+"""Finds a table's header, and gives each row's cells."""
 
+import functools
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from novelpair.errors import NovelpairError, some, suggestion
 from novelpair.io.cells import is_error_value, tidy
 from novelpair.io.grids import Grid
-from novelpair.io.table_reading import TableOptions, readings
+from novelpair.io.table_reading import readings
 
 # The first name of a role wins over the others; two of the others together are ambiguous.
 _NAMES = {
@@ -20,6 +21,27 @@ _NAMES = {
     "split": ("split", "set", "subset", "partition"),
 }  # fmt: skip
 _ROWS_ABOVE_HEADER = 50
+_LONGEST_HEADER = 300
+
+
+class NoHeader(NovelpairError):
+    """No row of a table has the columns that are needed."""
+
+
+@dataclass(frozen=True)
+class Role:
+    """How to find one column. A role that has usual headers is also found under those, unless it is named."""
+
+    header: str | None = None
+    required: bool = False
+    is_named: bool = False
+    """Whether the user gave the header."""
+    is_text: bool = False
+    """A table that has such a column needs no paths."""
+
+
+def named(header: str) -> Role:
+    return Role(header, required=True, is_named=True)
 
 
 @dataclass(frozen=True)
@@ -31,87 +53,54 @@ class Table:
     """Row number, and as many tidied cells as the header has. A cell may be one of the kinds in `io.cells`."""
     overlong: list[int]
     """Numbers of the rows left out for having more cells than the header."""
-    header_row: int = 0
-    reading: int = 0
-    """Which of the ways to read the file had the header, counted from 0."""
-    notes: list[str] = field(default_factory=list)
-    """Warnings: the encoding that was taken, and the sheets that were passed over."""
+    grid: Grid
+    notes: list[str]
+    """Warnings, such as the encoding that was taken and the sheets that were passed over."""
 
 
-def read_table(
-    path: Path,
-    required: Sequence[str],
-    optional: Sequence[str] = (),
-    chosen: Mapping[str, str | None] | None = None,
-    remembered: Mapping[str, str | None] | None = None,
-    grids: Iterable[Grid] | None = None,
-    *,
-    options: TableOptions | None = None,
-) -> Table:
-    """Read a table that has a column for each `required` role.
+def read_table(path: Path, roles: Mapping[str, Role], grids: Iterable[Grid] | None = None) -> Table:
+    """Read the first of the file's `grids` that has the required columns.
 
-    `chosen` gives the headers that the user named, which must be there. `remembered` gives those that a model was
-    trained with, which are tried before a role's usual names. `grids` stands in for the file's `readings`.
+    Of several rows that could be its header, the one with most of the roles is taken.
     """
-    names = _Names(_without_none(chosen), _without_none(remembered))
-    needed = list(dict.fromkeys([*required, *names.chosen]))
     closest: list[str] = []
-    closest_rank = 0, 0
     hint = ""
-    for reading, grid in enumerate(readings(path, options) if grids is None else grids):
+
+    def rank(cells: list[str]) -> tuple[int, int]:
+        return -len(_missing(cells, roles)), sum(1 for cell in cells if cell.strip())
+
+    for grid in readings(path) if grids is None else grids:
         hint = grid.hint and f" {grid.hint}"
-        for number, cells in islice(grid, _ROWS_ABOVE_HEADER):
-            found = sum(1 for role in needed if names.matches(cells, role))
-            if found == len(needed):
-                header = [cell.strip() for cell in cells]
-                while not header[-1]:
-                    header.pop()
-                grid.found_header(number, len(header))
-                table = _body(path, grid, header, _roles(path, header, needed, optional, names))
-                return replace(table, reading=reading)
-            rank = found, sum(1 for cell in cells if cell.strip())
-            if rank > closest_rank:
-                closest = cells
-                closest_rank = rank
+        rows = dict(islice(grid, _ROWS_ABOVE_HEADER))
+        found = {number: _found(cells, roles) for number, cells in rows.items() if not _missing(cells, roles)}
+        if any(found.values()):
+            headers = {role.header for role in roles.values()}
+            number = max(found, key=lambda number: (len(found[number]), len(headers.intersection(rows[number]))))
+            header = [cell.strip() for cell in rows[number]]
+            while not header[-1]:
+                header.pop()
+            grid.found_header(number, len(header))
+            return _body(path, grid, header, _columns(path, header, roles))
+        closest = max([closest, *rows.values()], key=rank)
 
     columns = [cell.strip() for cell in closest if cell.strip()]
     if not columns:
-        raise NovelpairError(f"{path} is empty.{hint}")
-    role, *others = (role for role in needed if not names.matches(columns, role))
-    if role in names.chosen:
-        name = names.chosen[role]
-        raise NovelpairError(f'{path} has no column "{name}". {suggestion(name, columns)}{hint}')
+        raise NoHeader(f"{path} is empty.{hint}")
+    role, *others = _missing(columns, roles) or list(roles)
+    name = roles[role].header or role
+    if roles[role].is_named:
+        raise NoHeader(f'{path} has no column "{name}". {suggestion(name, columns)}{hint}')
     likewise = "".join(f" Likewise --{other}-column." for other in others if other in _NAMES)
-    raise NovelpairError(
+    raise NoHeader(
         f"{path} has no {role} column; its columns are {', '.join(columns)[:400]}. "
-        f'Head one "{names.remembered.get(role, role)}", or name it with --{role}-column.{likewise}{hint}'
+        f'Head one "{name}", or name it with --{role}-column.{likewise}{hint}'
     )
 
 
+@functools.lru_cache(4096)
 def plain_header(name: str) -> str:
     """The form in which two spellings of one header are equal."""
     return re.sub(r"[\s_.-]", "", name).casefold()
-
-
-def _without_none(names: Mapping[str, str | None] | None) -> dict[str, str]:
-    return {role: name for role, name in (names or {}).items() if name}
-
-
-@dataclass(frozen=True)
-class _Names:
-    chosen: dict[str, str]
-    remembered: dict[str, str]
-
-    def matches(self, header: list[str], role: str) -> list[int]:
-        """The columns that could have this role."""
-        if role in self.chosen:
-            return columns_named(header, self.chosen[role])
-        if role in self.remembered and (found := columns_named(header, self.remembered[role])):
-            return found
-        if role not in _NAMES:
-            return []
-        first, *others = _NAMES[role]
-        return columns_named(header, first) or [i for i, cell in enumerate(header) if plain_header(cell) in others]
 
 
 def columns_named(header: list[str], name: str) -> list[int]:
@@ -119,34 +108,64 @@ def columns_named(header: list[str], name: str) -> list[int]:
     return exact or [i for i, cell in enumerate(header) if plain_header(cell) == plain_header(name)]
 
 
-def _roles(
-    path: Path, header: list[str], needed: Sequence[str], optional: Sequence[str], names: _Names
-) -> dict[str, int]:
+def column_named(path: Path, header: list[str], name: str) -> int:
+    matches = columns_named(header, name)
+    if not matches:
+        raise NovelpairError(f'{path} has no column "{name}". {suggestion(name, header)}')
+    if len(matches) > 1:
+        raise NovelpairError(f'{path} has {len(matches)} columns called "{name}". Rename all but one.')
+    return matches[0]
+
+
+def _matches(header: list[str], name: str, role: Role) -> list[int]:
+    """The columns that could have a role."""
+    header = [cell[:_LONGEST_HEADER] for cell in header]
+    found = columns_named(header, role.header) if role.header else []
+    if found or role.is_named or name not in _NAMES:
+        return found
+    first, *others = _NAMES[name]
+    return columns_named(header, first) or [i for i, cell in enumerate(header) if plain_header(cell) in others]
+
+
+def _found(header: list[str], roles: Mapping[str, Role]) -> list[str]:
+    return [name for name, role in roles.items() if _matches(header, name, role)]
+
+
+def _missing(header: list[str], roles: Mapping[str, Role]) -> list[str]:
+    found = _found(header, roles)
+    if any(roles[name].is_text for name in found) and not roles["path"].is_named:
+        found.append("path")
+    return [name for name, role in roles.items() if role.required and name not in found]
+
+
+def _columns(path: Path, header: list[str], roles: Mapping[str, Role]) -> dict[str, int]:
     """A column that the user named is not taken for another role because of its header."""
-    roles: dict[str, int] = {}
-    for role in dict.fromkeys([*names.chosen, *names.remembered, *needed, *optional]):
-        if role not in needed and role not in optional:
-            continue
-        matches = names.matches(header, role)
-        free = [i for i in matches if i not in roles.values()]
-        if len(free) > 1:
-            remedy = f"Rename one of them, or choose with --{role}-column." if role in _NAMES else "Rename one of them."
-            raise NovelpairError(f"{path}: the {role} could be in {' or '.join(header[i] for i in free)}. {remedy}")
+    columns: dict[str, int] = {}
+    for name, role in sorted(
+        roles.items(), key=lambda item: (not item[1].is_named, item[1].is_text, not item[1].header)
+    ):
+        matches = _matches(header, name, role)
+        free = [i for i in matches if i not in columns.values()]
+        if len(free) > 1 and not role.is_text:
+            remedy = f"Rename one of them, or choose with --{name}-column." if name in _NAMES else "Rename one of them."
+            raise NovelpairError(f"{path}: the {name} could be in {' or '.join(header[i] for i in free)}. {remedy}")
         if free:
-            roles[role] = free[0]
-        elif role in needed:
+            columns[name] = free[0]
+        elif matches and role.required:
             raise NovelpairError(f'{path}: the column "{header[matches[0]]}" is given two roles. Name it only once.')
-    return roles
+    return columns
 
 
 def _body(path: Path, grid: Grid, header: list[str], roles: dict[str, int]) -> Table:
     width = len(header)
-    labels = [index for role, index in roles.items() if role != "path"]
+    labels = [index for role, index in roles.items() if role != "path" and not role.startswith("text ")]
     rows = []
     overlong = []
     unclosed = []
     failed = []
     for number, raw in grid:
+        if number <= grid.header_row:
+            continue
         cells = [tidy(cell) for cell in raw]
         if any(cells[width:]):
             overlong.append(number)
@@ -171,7 +190,7 @@ def _body(path: Path, grid: Grid, header: list[str], roles: dict[str, int]) -> T
         notes.append(f"Row(s) {some(failed)}: an error value such as #N/A was read as a blank.")
     if unclosed and grid.delimiter:
         notes.append(f"Row(s) {some(unclosed)}: a label's quotation mark is never closed, so it was read as text.")
-    return Table(header, roles, rows, sorted([*overlong, *shifted]), header_row=grid.header_row, notes=notes)
+    return Table(header, roles, rows, sorted([*overlong, *shifted]), grid, notes)
 
 
 def _rows_with_empty_extra_cells(grid: Grid, numbers: list[int]) -> set[int]:

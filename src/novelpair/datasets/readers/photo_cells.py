@@ -3,19 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
 from novelpair.datasets.readers.list_cells import listed_values
+from novelpair.datasets.readers.options import Reading
 from novelpair.errors import NovelpairError
 from novelpair.io.cache_folders import cached_photo
 from novelpair.io.cells import Embedded, Linked, Nested
-from novelpair.io.files import PathLike, existing_path, write_whole
+from novelpair.io.files import existing_path, write_whole
 from novelpair.io.images import UnreadableImage
 from novelpair.io.items import Item
 from novelpair.io.locating import Locator, has_image_suffix, shared_ending
-from novelpair.io.table_reading import TableOptions
 
 MISSING = "the file does not exist"
 _WEB_ADDRESS = re.compile(r"(https?:)?//", re.IGNORECASE)
@@ -26,15 +26,6 @@ _SEPARATORS = "\n", "|", ";", ",", " "
 
 
 @dataclass(frozen=True)
-class TableReading:
-    """What the user said about how to read a table and where its photos are."""
-
-    options: TableOptions = field(default_factory=TableOptions)
-    images_root: PathLike | None = None
-    download: bool = False
-
-
-@dataclass(frozen=True)
 class _Match:
     file: str
     parts: tuple[str, ...] = ()
@@ -42,7 +33,7 @@ class _Match:
 
 
 def photos_of_cells(
-    table: Path, cells: Sequence[str], reading: TableReading, also_in: Sequence[Path] = ()
+    table: Path, cells: Sequence[str], reading: Reading, also_in: Sequence[Path] = ()
 ) -> list[list[Item]]:
     """Each cell's photos. An empty cell has none, and a photo that is not found has a fault.
 
@@ -57,7 +48,7 @@ def photos_of_cells(
 
 
 class _Finder:
-    def __init__(self, table: Path, reading: TableReading, also_in: Sequence[Path]) -> None:
+    def __init__(self, table: Path, reading: Reading, also_in: Sequence[Path]) -> None:
         root = existing_path(reading.images_root) if reading.images_root else table.parent
         if not root.is_dir():
             raise NovelpairError(f"--images-root {root} is a file. Give a folder; if this is an archive, unpack it.")

@@ -1,75 +1,108 @@
-"""Finds the rows that only add a photo to a product, as Shopify writes them: an id, a photo and nothing else."""
+"""Which rows are one product, and which only share a picture."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 
-from novelpair.datasets.readers.headers import Table, plain_header
+from novelpair.datasets.dataset import Problem
+from novelpair.datasets.identity import is_id_header
+from novelpair.datasets.readers.headers import plain_header
+from novelpair.datasets.row import Row, Rows
+from novelpair.errors import some
+from novelpair.io.images import digest, read_file
+from novelpair.labels.schema import Schema, meaning
 from novelpair.labels.vocabulary import fold
 
-_ID_HEADER = re.compile(
-    r"(url|product|item|parent|style|article|group|itemgroup|variant)?(handle|id|sku|slug|asin|ean|gtin|upc)"
-    r"|(product|item|style|article)(code|number|no|key|ref)?"
-)
 _PHOTO_HEADER = re.compile(r"image|img|photo|picture|media|position|^alt|^view$|^angle$")
+_PLACEHOLDER_NAME = re.compile(r"no.?(image|photo|pic|selection)|placeholder|coming.?soon|not.?available", re.I)
+_MANY_ROWS = 6
+_LEAST_AGREEMENT = 0.9
 
 
-@dataclass
-class Products:
-    """Both are by row number, and empty for a table without further rows."""
+def id_column(rows: Rows) -> int | None:
+    """The first column with an id's header whose values are all different. Rows of further photos may lack one."""
+    for column, name in enumerate(rows.table.header):
+        if is_id_header(name) and column not in rows.columns.values():
+            ids = [row.cells[column] for row in rows.rows if row.cells[column]]
+            if len(set(ids)) == len(ids) > len(rows.rows) / 4:
+                return column
+    return None
 
-    first_row: dict[int, int] = field(default_factory=dict)
-    """The first labelled row of the row's product."""
-    completed: dict[int, list[str]] = field(default_factory=dict)
-    """A further row's cells, with its product's labels and split."""
 
-
-def find_products(table: Table, label_columns: Sequence[int], split_column: int | None) -> Products:
-    labelled = []
-    unlabelled = []
-    for number, cells in table.rows:
-        if any(cells[column] for column in label_columns):
-            labelled.append((number, cells))
-        elif cells[table.roles["path"]]:
-            unlabelled.append((number, cells))
-    if not unlabelled:
-        return Products()
-
-    inherited = [*label_columns] if split_column is None else [*label_columns, split_column]
-    headers = {column: plain_header(name) for column, name in enumerate(table.header)}
-    others = [column for column in headers if column not in table.roles.values()]
-    named_ids = [column for column in others if _ID_HEADER.fullmatch(headers[column])]
-    details = [column for column in others if column not in named_ids and not _PHOTO_HEADER.search(headers[column])]
-
-    for id_column in named_ids + details:
-        rows_by_id = defaultdict(list)
-        for number, cells in labelled:
-            if cells[id_column]:
-                rows_by_id[cells[id_column]].append((number, cells))
+def join_further_photos(rows: Rows) -> None:
+    """Finds the rows that only add a photo to a product, as Shopify writes them: an id, a photo and nothing else."""
+    others = rows.other_columns
+    ids = [column for name, column in others.items() if is_id_header(name)]
+    details = [
+        column for name, column in others.items() if column not in ids and not _PHOTO_HEADER.search(plain_header(name))
+    ]
+    bare = [row for row in rows.rows if row.photos and not row.labels and not row.guessed]
+    for key in (ids + details) if bare else ():
+        further = [row for row in bare if not any(row.cells[column] for column in details if column != key)]
+        numbers = {row.number for row in further}
+        products = [row for row in rows.rows if row.number not in numbers]
+        first_with = {row.cells[key]: row for row in reversed(products) if row.cells[key]}
         # Under an unusual header, only a value that no two products share is an id. A brand or a season is not.
-        if id_column in details and not 1 < len(labelled) == len(rows_by_id):
+        if key in details and not 1 < len(products) == len(first_with):
             continue
-        products = Products()
-        for number, cells in unlabelled:
-            holds_more = any(cells[column] for column in details if column != id_column)
-            if cells[id_column] in rows_by_id and not holds_more:
-                product_rows = rows_by_id[cells[id_column]]
-                products.completed[number] = _completed(cells, [row for _, row in product_rows], inherited)
-                products.first_row[number] = product_rows[0][0]
-        if products.completed:
-            for product_rows in rows_by_id.values():
-                for number, _ in product_rows:
-                    products.first_row[number] = product_rows[0][0]
-            return products
-    return Products()
+        further = [row for row in further if row.cells[key] in first_with]
+        for row in further:
+            row.product = first_with[row.cells[key]]
+            row.meant_blanks = frozenset(field.name for field in rows.schema.fields)
+        if further:
+            rows.product_column = key
+            return
 
 
-def _completed(cells: list[str], product_rows: list[list[str]], columns: Sequence[int]) -> list[str]:
-    """A label on which the product's variants differ, such as their colour, stays unknown."""
-    completed = list(cells)
-    for column in columns:
-        values = [row[column] for row in product_rows if row[column]]
-        if not cells[column] and len({fold(value) for value in values}) == 1:
-            completed[column] = values[0]
-    return completed
+def drop_placeholder_photos(rows: Rows) -> None:
+    """A picture that many unrelated rows share shows none of them. It may be one file, or many copies."""
+    by_size = defaultdict(list)
+    for row in rows.rows:
+        for path in row.paths:
+            by_size[os.path.getsize(path)].append((path, row))
+    for uses in (uses for uses in by_size.values() if len(uses) >= _MANY_ROWS):
+        digests = {path: digest(read_file(path)) for path in {path for path, _ in uses if os.access(path, os.R_OK)}}
+        by_content = defaultdict(list)
+        for path, row in uses:
+            by_content[digests.get(path, path)].append((path, row))
+        for shared in by_content.values():
+            paths = {path for path, _ in shared}
+            sharing = [row for _, row in shared]
+            if len(sharing) >= _MANY_ROWS and _are_unrelated(rows.schema, sharing, paths):
+                for row in sharing:
+                    row.photos = [photo for photo in row.photos if photo.path not in paths]
+                numbers = some([row.number for row in sharing], 5)
+                message = (
+                    f"{len(sharing):,} unrelated rows share {min(paths)}, so it counts as no photo: rows {numbers}."
+                )
+                rows.problems.append(Problem("placeholder_photo", message, serious=True))
+
+
+def _are_unrelated(schema: Schema, rows: Sequence[Row], paths: Iterable[str]) -> bool:
+    """The sizes of one product have one object, and titles that start alike."""
+    objects = {fold(row.labels[schema.object]) for row in rows if schema.object in row.labels}
+    openings = {fold(row.text).partition(" ")[0] for row in rows if row.text}
+    is_named_so = any(_PLACEHOLDER_NAME.search(os.path.basename(path)) for path in paths)
+    return is_named_so or len(objects) > 1 or len(openings) > len(rows) / 2
+
+
+def agreement(schema: Schema, groups: Iterable[Sequence[Row]]) -> dict[str, bool]:
+    """For each field, whether the rows of a group have the same value. It is missing where no group shows that."""
+    verdicts = defaultdict(list)
+    for group in (group for group in groups if len(group) > 1):
+        for field in schema.fields:
+            cells = [row.labels[field.name] for row in group if field.name in row.labels]
+            if len(cells) > 1:
+                verdicts[field.name].append(len({meaning(field, cell, schema.separator) for cell in cells}) == 1)
+    return {name: sum(agree) >= _LEAST_AGREEMENT * len(agree) for name, agree in verdicts.items()}
+
+
+def agreed_labels(schema: Schema, rows: Sequence[Row]) -> dict[str, str]:
+    """The labels on which these rows do not conflict."""
+    agreed = {}
+    for field in schema.fields:
+        cells = [row.labels[field.name] for row in rows if field.name in row.labels]
+        if len({meaning(field, cell, schema.separator) for cell in cells}) == 1:
+            agreed[field.name] = cells[0]
+    return agreed

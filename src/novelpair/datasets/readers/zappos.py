@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from novelpair.datasets.dataset import Dataset
-from novelpair.datasets.readers.assembly import Assembly, Row
+from novelpair.datasets.readers.assembly import Assembly
 from novelpair.errors import NovelpairError, first_line
 from novelpair.io.locating import walk_images
 from novelpair.io.table_reading import readings
@@ -74,10 +74,10 @@ def read_zappos(root: Path, metadata: Path, listed: dict[str, list[Pair]], sourc
         if name in files:
             attribute, object_, split = labels[row]
             product = name.split(".")[0]
-            assembly.rows.append(Row(row + 1, files[name], attribute, object_, split, [product]))
+            assembly.add(row + 1, files[name], (attribute, object_), split, {"product": product})
         else:
             assembly.skip("missing_file", f"no image found (unpack them into {root / _IMAGE_FOLDERS[0]})", name)
-    return assembly.dataset(["product"], listed)
+    return assembly.dataset(listed)
 
 
 def _key(text: str) -> str:

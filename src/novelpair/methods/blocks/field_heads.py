@@ -5,16 +5,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from novelpair.inference.auto_network import KERNEL_WEIGHT, NETWORK_WEIGHT
 from novelpair.inference.familiarity import varied_rows
 from novelpair.labels.vocabulary import BLANK
 from novelpair.methods.base import Task
 from novelpair.methods.blocks.kernel import KernelRidge
 from novelpair.methods.blocks.layers import Dropout, projector
-from novelpair.methods.blocks.warm_start import carried_rows
 from novelpair.methods.examples import Batch, Examples
 
-_ROWS_AT_ONCE = 2048
 _MOST_KERNEL_OUTPUTS = 2000  # Each needs a coefficient for every reference.
 
 
@@ -47,33 +44,9 @@ class FieldHeads(nn.Module):
         tables = []
         for labels, size in zip(_labels(examples, rows), self.sizes, strict=True):
             table = labels if labels.ndim == 2 else labels[:, None] == torch.arange(size, device=labels.device)
-            tables.append(table.to(examples.features.dtype))
-        self.kernel.fit(examples.features[rows], tables)
-
-    def continue_from(self, earlier: "FieldHeads", places: list[Tensor], examples: Examples) -> None:
-        """Take the earlier network's weights. `places` is from `earlier_places`."""
-        body = self.network[:-1]
-        body.load_state_dict(earlier.network[:-1].state_dict())
-        hidden = body.eval()(examples.features)
-        last = earlier.network[-1].state_dict()
-        weights = []
-        biases = []
-        for field, labels in enumerate(_labels(examples, torch.arange(len(examples)))):
-            earlier_weights = last["weight"].split(earlier.sizes)[field]
-            earlier_biases = last["bias"].split(earlier.sizes)[field]
-            rows = carried_rows(earlier_weights, places[field], hidden, labels)
-            # On an average image, a new value starts as unlikely as the rarest earlier one.
-            rarest = (earlier_weights @ hidden.mean(dim=0) + earlier_biases).min()
-            weights.append(rows)
-            biases.append(
-                torch.where(places[field] < 0, rarest - rows @ hidden.mean(dim=0), earlier_biases[places[field]])
-            )
-        self.network[-1].load_state_dict({"weight": torch.cat(weights), "bias": torch.cat(biases)})
-
-    def kernel_guesses(self, features: Tensor, column: int) -> Tensor:
-        """The likeliest value of one field. The kernel can tell before the network has been trained."""
-        votes = [self.kernel(part).split(self.sizes, dim=1)[column] for part in features.split(_ROWS_AT_ONCE)]
-        return torch.cat(votes).argmax(dim=1)
+            tables.append(table.cpu().numpy())
+        self.kernel.fit(examples.features[rows].cpu().numpy(), tables)
+        self.kernel.to(examples.features.device)
 
     def loss(self, batch: Batch) -> Tensor:
         """The sum over the known cells, for each image."""
@@ -86,15 +59,6 @@ class FieldHeads(nn.Module):
             else:
                 terms.append(F.cross_entropy(logits, labels, ignore_index=BLANK, reduction="sum"))
         return torch.stack(terms).sum() / len(batch.rows)
-
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The network's share of the logits, and the whole logits."""
-        logits = self.network(features)
-        share = NETWORK_WEIGHT * logits
-        if not self.kernel.is_fitted:
-            return share, logits
-        votes = self.kernel(features) * self.kernel_gains + self.kernel_offsets
-        return share, share + KERNEL_WEIGHT * votes
 
 
 def _labels(examples: Examples, rows: Tensor) -> list[Tensor]:

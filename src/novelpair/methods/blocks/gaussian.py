@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from novelpair.methods.base import Encoded, Task
+from novelpair.labels.vocabulary import BLANK
+from novelpair.methods.base import Task
 from novelpair.methods.examples import Examples
 
 _IMAGES_FOR_HALF_WEIGHT = 10  # In fitting the effects: beyond a few images, a pair's mean is no better a witness.
@@ -37,12 +38,17 @@ class AdditiveGaussian(nn.Module):
         self.register_buffer("residual_of", torch.zeros(self.shape, dtype=torch.int16))
 
     def fit(self, examples: Examples, shrinkage: float, ridge: float) -> None:
+        """A blank counts as one more label. So a label that only stands beside blanks is learnt without a guess."""
+        shape = self.shape[0] + 1, self.shape[1] + 1
+        labels = torch.where(examples.labels == BLANK, examples.labels.new_tensor(self.shape), examples.labels)
+        pairs, places = torch.cat([labels, examples.seen]).unique(dim=0, return_inverse=True)
+        examples = Examples(examples.features, labels, places[: len(labels)], pairs)
         attributes, objects = examples.seen.cpu().T
         means = examples.pair_means.cpu()
         counts = examples.pairs.cpu().bincount(minlength=len(means)).float()[:, None]
         weights = counts / (counts + _IMAGES_FOR_HALF_WEIGHT)
 
-        attribute_effects, object_effects = _label_effects(means, weights, attributes, objects, self.shape, ridge)
+        attribute_effects, object_effects = _label_effects(means, weights, attributes, objects, shape, ridge)
         sums = attribute_effects[attributes] + object_effects[objects]
         residuals = means - sums
         cholesky = torch.linalg.cholesky(_covariance(examples, residuals, weights, shrinkage))
@@ -56,32 +62,19 @@ class AdditiveGaussian(nn.Module):
         object_lengths = (object_effects * object_directions).sum(dim=1)
         offsets = -(attribute_lengths[:, None] + object_lengths) / 2 - attribute_directions @ object_effects.T
 
-        largest = counts[:, 0].argsort(descending=True, stable=True)[: self.kept]
+        is_complete = (attributes < self.shape[0]) & (objects < self.shape[1])
+        largest = torch.where(is_complete, counts[:, 0], -1).argsort(descending=True, stable=True)[: self.kept]
         kept_residuals = (residuals * counts / (counts + _IMAGES_FOR_HALF_RESIDUAL))[largest]
         residual_directions = direction_of(kept_residuals)
         places = attributes[largest], objects[largest]
         offsets[places] -= (residual_directions * (sums[largest] + kept_residuals / 2)).sum(dim=1)
 
         no_residual = torch.zeros(1, means.shape[1])
-        self.directions.copy_(torch.cat([attribute_directions, object_directions, no_residual, residual_directions]))
-        self.offsets.copy_(offsets)
+        self.directions.copy_(
+            torch.cat([attribute_directions[:-1], object_directions[:-1], no_residual, residual_directions])
+        )
+        self.offsets.copy_(offsets[:-1, :-1])
         self.residual_of[places] = torch.arange(1, self.kept + 1).to(self.residual_of)
-
-    def encode_images(self, features: Tensor) -> Tensor:
-        return features @ self.directions.T
-
-    def encode_pairs(self, pairs: Tensor) -> Encoded:
-        """The rows of `directions` that make up each pair's mean, and the pair's offset."""
-        attributes, objects = pairs.T
-        residuals = self.residual_of[attributes, objects].long() + sum(self.shape)
-        return attributes, objects + self.shape[0], residuals, self.offsets[attributes, objects]
-
-    def score(self, projections: Tensor, pairs: Encoded) -> Tensor:
-        attributes, objects, residuals, offsets = pairs
-        scores = projections.index_select(1, attributes)
-        scores += projections.index_select(1, objects)
-        scores += projections.index_select(1, residuals)
-        return scores.add_(offsets)
 
 
 def _covariance(examples: Examples, residuals: Tensor, weights: Tensor, shrinkage: float) -> Tensor:

@@ -1,7 +1,12 @@
 """Kernel ridge regression from an image to the values of every field, fitted in closed form."""
 
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
 import torch
-import torch.nn.functional as F
+from scipy.linalg import blas, cho_factor, cho_solve
 from torch import Tensor
 
 from novelpair.methods.blocks.fitted import FittedModule
@@ -24,41 +29,38 @@ class KernelRidge(FittedModule):
     def __init__(self) -> None:
         super().__init__("references", "lengths", "coefficients", "means")
 
-    def fit(self, features: Tensor, targets: list[Tensor]) -> None:
-        """`targets` holds a 0/1 table [N, V] for each field. A row of zeros is a blank."""
-        peaks = features.abs().amax(dim=1, keepdim=True).clamp(min=1e-12)
-        rounded = (features * (127 / peaks)).round_()
-        self.references = rounded.to(torch.int8)
-        self.lengths = rounded.norm(dim=1).clamp(min=1)
-        units = rounded.div_(self.lengths[:, None])
-        kernel = (units @ units.T).sub_(1).exp_()
-        kernel.diagonal().add_(_RIDGE)
+    def fit(self, features: np.ndarray, targets: list[np.ndarray]) -> None:
+        """`targets` holds a mask [N, V] for each field. An empty row is a blank. `features` are overwritten."""
+        features *= 127 / np.maximum(np.abs(features).max(axis=1, keepdims=True), 1e-12)
+        references = features.round(out=features).astype(np.int8)
+        lengths = np.maximum(np.linalg.norm(features, axis=1), 1)
+        features /= lengths[:, None]
 
-        full_factor = None
-        coefficients = []
-        means = []
-        for table in targets:
-            known = table.any(dim=1)
-            mean = table.sum(dim=0) / known.sum().clamp(min=1)
-            centred = (table - mean) * known[:, None]
-            if known.float().mean() >= _NEARLY_FULL:
-                if full_factor is None:
-                    full_factor = torch.linalg.cholesky(kernel)
-                solution = _solve(full_factor, centred)
-            else:
-                solution = torch.zeros_like(centred)
-                solution[known] = _solve(torch.linalg.cholesky(kernel[known][:, known]), centred[known])
-            coefficients.append(solution)
-            means.append(mean)
-        self.coefficients = torch.cat(coefficients, dim=1)
-        self.means = torch.cat(means)
-
-    def forward(self, features: Tensor) -> Tensor:
-        cosines = F.normalize(features) @ self.references.to(features.dtype).T / self.lengths
-        return torch.addmm(self.means, (cosines - 1).exp(), self.coefficients)
+        fields_by_rows = defaultdict(list)
+        for place, table in enumerate(targets):
+            known = table.any(axis=1)
+            fields_by_rows[(known | (known.mean() >= _NEARLY_FULL)).tobytes()].append(place)
+        means = [(table.sum(axis=0) / max(table.any(axis=1).sum(), 1)).astype(np.float32) for table in targets]
+        coefficients = [np.zeros(table.shape, np.float32) for table in targets]
+        for key, places in fields_by_rows.items():
+            rows = np.frombuffer(key, bool)
+            solve = _solver(features if rows.all() else features[rows])
+            for place in places:
+                table = targets[place][rows]
+                coefficients[place][rows] = solve((table - means[place]) * table.any(axis=1, keepdims=True))
+            del solve  # Two factors need not be held at once.
+        self.references = torch.from_numpy(references)
+        self.lengths = torch.from_numpy(lengths)
+        self.coefficients = torch.from_numpy(np.hstack(coefficients))
+        self.means = torch.from_numpy(np.concatenate(means))
 
 
-def _solve(factor: Tensor, values: Tensor) -> Tensor:
-    """`torch.cholesky_solve`, without its copy of the factor."""
-    halfway = torch.linalg.solve_triangular(factor, values, upper=False)
-    return torch.linalg.solve_triangular(factor.T, halfway, upper=True)
+def _solver(units: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Only one triangle of the kernel is computed, and it is factorised in place."""
+    if not len(units):
+        return lambda values: values
+    kernel = blas.ssyrk(1, units.T, trans=True)
+    kernel -= 1
+    np.exp(kernel, out=kernel)
+    kernel[np.diag_indices_from(kernel)] += _RIDGE
+    return partial(cho_solve, cho_factor(kernel, overwrite_a=True, check_finite=False), check_finite=False)

@@ -52,17 +52,17 @@ def encode_prompts(task: Task, prompt: str, device: torch.device, most_pairs: in
     else:
         names = [f"{attribute} {object_}" for attribute, object_ in product(attributes, objects)]
     texts = [prompt.replace("{pair}", as_words(name)) for name in names]
-    return torch.tensor(_cached_vectors(task.features, texts, device), device=device)
+    return torch.tensor(cached_vectors(task.features, texts, str(device)), device=device)
 
 
-def _cached_vectors(spec: FeatureSpec, texts: list[str], device: torch.device) -> np.ndarray:
+def cached_vectors(spec: FeatureSpec, texts: list[str], device: str) -> np.ndarray:
     """Each text is cached by itself. So an interrupted run resumes, and a new label costs only its own prompts.
 
     Many texts are encoded as fast as the device can. Those vectors differ slightly, and are kept apart.
     """
     exact = len(texts) <= _MOST_EXACT_PROMPTS
-    where = "cpu" if exact else str(device)
-    way = "exact" if exact else device.type
+    where = "cpu" if exact else device
+    way = "exact" if exact else device.partition(":")[0]
     keys = [digest(ascii(text).encode()) for text in texts]
     text_of = dict(zip(keys, texts, strict=True))
     with closing(VectorCache(f"prompts-{spec.weights[:32]}-{way}")) as cache:
@@ -106,6 +106,3 @@ class CentredSimilarity(FittedModule):
     def fit(self, task: Task, features: Tensor) -> None:
         self.prompts = encode_prompts(task, USUAL_PROMPT, features.device)
         self.centre = joint_vectors(features, self.prompts).mean(dim=0)
-
-    def encode_images(self, features: Tensor) -> Tensor:
-        return joint_vectors(features, self.prompts) - self.centre

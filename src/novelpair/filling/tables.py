@@ -1,0 +1,199 @@
+"""Reads a table, settles each of its label cells, and writes it back."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from novelpair.datasets.answers import Answers, naming_cells
+from novelpair.datasets.fill_origins import Origin, remember_origin
+from novelpair.datasets.fill_table import CHANGES_HEADER, STATUSES, Outcome, check_note_columns, edits_for
+from novelpair.datasets.outputs import check_suffix
+from novelpair.datasets.readers.headers import column_named
+from novelpair.datasets.readers.options import Reading, as_list
+from novelpair.datasets.readers.rows import TableSource, read_rows
+from novelpair.datasets.row import Row, Rows
+from novelpair.datasets.warnings import Warnings
+from novelpair.engine import Engine
+from novelpair.errors import NovelpairError, some
+from novelpair.filling.checking import less_sure_fields, new_kinds, spot_checks
+from novelpair.filling.results import Filled, SkippedRow
+from novelpair.inference.combinations import Listed, read_combinations
+from novelpair.inference.deciding import MinPrecision, bars_by_field
+from novelpair.inference.filling import Filler
+from novelpair.inference.new_share import NewShare
+from novelpair.io.files import PathLike, check_not_among, existing_path
+from novelpair.io.items import Item
+from novelpair.io.nested_tables import is_frame
+from novelpair.io.table_copies import COPY_SUFFIXES, edited_frame, write_copy
+from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
+from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE
+from novelpair.labels.vocabulary import fold
+from novelpair.progress import log
+
+_GIVEN = Outcome("given")
+_OVERLONG = Item("", fault="more cells than the header (quote cells with a delimiter)")
+
+
+@dataclass(frozen=True)
+class FillOptions:
+    """The arguments of `Model.fill`."""
+
+    min_precision: MinPrecision | None
+    group: str | None
+    new_share: NewShare
+    allowed: Listed | None
+    forbidden: Listed | None
+    skip_rows: Mapping[str, str | Sequence[str]] | None
+    answers: PathLike | None
+    no_notes: bool
+    changes: PathLike | None
+    reading: dict[str, Any]
+
+
+def check_fill_outputs(table: TableSource, out: PathLike | None, options: FillOptions) -> None:
+    if out is None and not is_frame(table):
+        raise NovelpairError("Give a file to write. Only a DataFrame is filled without one.")
+    inputs = [os.path.expanduser(path) for path in (table, options.answers) if isinstance(path, str | os.PathLike)]
+    outputs = [Path(file).expanduser() for file in (out, options.changes) if file]
+    for file, suffixes in zip(outputs, [COPY_SUFFIXES] * bool(out) + [WRITABLE_SUFFIXES], strict=False):
+        check_suffix(file, suffixes)
+        check_not_among(file, inputs)
+    if len(set(map(os.path.realpath, outputs))) < len(outputs):
+        raise NovelpairError("--out and --changes name one file. Give each its own.")
+
+
+def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options: FillOptions) -> Any:
+    """A `Filled`, or without `out` the filled DataFrame."""
+    check_fill_outputs(table, out, options)
+    schema = engine.stored.parts.schema
+    predictor = engine.predictor(options.new_share, read_combinations(schema, options.allowed, options.forbidden))
+    bars = bars_by_field(options.min_precision, schema.fields)
+    rows = read_rows(table, Reading(**options.reading, schema=schema, needs_labels=False))
+    Warnings(str(rows.path)).show(*rows.problems)
+    check_note_columns(rows)
+    _leave_alone(rows, options.skip_rows or {})
+
+    outcomes: dict[int, dict[str, Outcome]] = {row.number: {} for row in rows.rows}
+    checks = {}
+    if options.answers:
+        answers = Answers(existing_path(options.answers), schema.path)
+        checks = spot_checks(answers, engine.stored.parts, bars)
+        bars |= {name: check.bar for name, check in checks.items()}
+        _take_answers(rows, answers, outcomes)
+    for row in rows.rows:
+        for name in (field.name for field in schema.fields if field.name not in outcomes[row.number]):
+            if settled := _without_the_model(rows, row, name):
+                outcomes[row.number][name] = settled
+
+    filler = Filler(predictor, bars, _groups(rows, options.group))
+    wanted = {number for number, cells in outcomes.items() if len(cells) < len(schema.fields)}
+    filler.suggest(wanted, engine.embed)
+    faults = dict.fromkeys(rows.table.overlong, _OVERLONG) | filler.faults
+    skipped = sorted({*wanted, *rows.table.overlong} - filler.outcomes.keys())
+    for number in [*wanted, *rows.table.overlong]:
+        suggested = filler.outcomes.get(number) or dict.fromkeys(bars, Outcome("skipped"))
+        outcomes[number] = suggested | outcomes.get(number, {})
+    _check_photos(rows, {number: faults[number] for number in skipped}, filler.faults)
+
+    edits, changes = edits_for(rows, outcomes, adds_columns=not options.no_notes)
+    if out:
+        write_copy(Path(out).expanduser(), rows.path, rows.table.grid, edits)
+        _remember(out, rows, options, [*edits.cells.get(rows.table.grid.header_row, {}).values()])
+    if options.changes:
+        id_header = [] if rows.id_column is None else [rows.table.header[rows.id_column]]
+        write_table(os.path.expanduser(options.changes), [*CHANGES_HEADER, *id_header], changes)
+    if not out:
+        return edited_frame(rows.table.grid, edits)
+    counts = {name: Counter(cells[name].status for cells in outcomes.values()) for name in bars}
+    return Filled(
+        out=str(out),
+        rows=len(outcomes),
+        fields={name: {status: counts[name][status] for status in STATUSES} for name in bars},
+        skipped=[SkippedRow(number, faults[number].path, str(faults[number].fault)) for number in skipped],
+        unfamiliar=sorted(filler.unfamiliar),
+        left_alone=sum(len(row.meant_blanks) == len(bars) for row in rows.rows),
+        checks=checks,
+        less_sure=less_sure_fields(outcomes, engine.stored.lineage.summary.expected),
+        new_kinds=new_kinds(schema.fields[0].name, rows.rows, outcomes, filler.novelty),
+    )
+
+
+def _leave_alone(rows: Rows, cells: Mapping[str, str | Sequence[str]]) -> None:
+    for name, values in cells.items():
+        column = column_named(rows.path, rows.table.header, name)
+        wanted = set(map(fold, as_list(values)))
+        for row in (row for row in rows.rows if fold(row.cells[column]) in wanted):
+            row.meant_blanks = frozenset(field.name for field in rows.schema.fields)
+            row.labels |= row.guessed
+            row.guessed = {}
+
+
+def _take_answers(rows: Rows, answers: Answers, outcomes: dict[int, dict[str, Outcome]]) -> None:
+    """They become the rows' labels, and so evidence for the other cells."""
+    count = 0
+    for row, cells in zip(rows.rows, naming_cells(rows, answers.path), strict=True):
+        said = answers.of(cells)
+        for name in (field.name for field in rows.schema.fields if field.name in said.keys() - row.meant_blanks):
+            if (row.number, rows.columns.get(name)) in rows.table.grid.occupied:
+                log.warning(
+                    "Row %d: the %s is a formula or a merged cell, so its answer is left out.", row.number, name
+                )
+                continue
+            count += 1
+            value = None if said[name] in (EMPTIED, NOT_APPLICABLE) else said[name]
+            status = "not_applicable" if said[name] == NOT_APPLICABLE else "answered"
+            outcomes[row.number][name] = Outcome(status, value, is_persons=True)
+            row.labels[name] = value or ""
+        row.labels = {name: cell for name, cell in row.labels.items() if cell}
+    if not count and answers.values:
+        log.warning("None of the answers in %s is about a row of %s.", answers.path, rows.path)
+
+
+def _without_the_model(rows: Rows, row: Row, name: str) -> Outcome | None:
+    """None for a cell that the model is to settle. One that an earlier fill wrote is settled anew."""
+    if rows.note(row, name, "status") == "answered":
+        return Outcome("answered", row.labels.get(name))
+    if name in row.labels or (row.number, rows.columns.get(name)) in rows.table.grid.occupied:
+        return _GIVEN
+    return Outcome("not_applicable") if name in row.meant_blanks else None
+
+
+def _groups(rows: Rows, header: str | None) -> list[list[Row]]:
+    column = column_named(rows.path, rows.table.header, header) if header else None
+    groups = defaultdict(list)
+    for row in rows.rows:
+        groups[row.number if column is None else row.cells[column] or row.number].append(row)
+    return list(groups.values())
+
+
+def _check_photos(rows: Rows, skipped: Mapping[int, Item], faults: Mapping[int, Item]) -> None:
+    """A photo that was found but not needed counts as usable."""
+    if skipped and all(row.number in skipped or not (row.paths or row.text) for row in rows.rows):
+        number, first = next(iter(skipped.items()))
+        place = f"Row {number} ({first.path})" if first.path else f"Row {number}"
+        raise NovelpairError(f"No photo could be read. {place}: {first.fault}. Check --path-column and --images-root.")
+    places = [
+        f"row {number} ({photo.fault})" for number, photo in faults.items() if photo.path and number not in skipped
+    ]
+    if places and rows.schema.path:
+        log.warning("%d row(s) have a photo that could not be used: %s.", len(places), some(places, 3))
+
+
+def _remember(out: PathLike, rows: Rows, options: FillOptions, added: list[str]) -> None:
+    beside, root = rows.paths_start or (rows.path, None)
+    repeated = {name: getattr(options, name) for name in ("min_precision", "group", "new_share", "skip_rows")}
+    files = {"allowed": options.allowed, "forbidden": options.forbidden, "images_root": root}
+    repeated |= options.reading | {
+        name: os.path.abspath(path) for name, path in files.items() if isinstance(path, str | os.PathLike)
+    }
+    origin = Origin(
+        table=beside.absolute(),
+        images_root=repeated.get("images_root"),
+        path_column=rows.schema.path,
+        header=[*rows.table.header, *added],
+        options=repeated,
+    )
+    remember_origin(out, origin)
