@@ -38,6 +38,11 @@ def control_auc(data, seed):
     return novelpair.evaluate_scores(scores, truth, columns=columns, train_pairs=seen, eval_pairs=columns).auc
 
 
+def holds(estimate, outcome):
+    print(f"  {outcome:.1f}, printed {f'{estimate.low:.1f} to {estimate.high:.1f}' if estimate else 'nothing'}")
+    return 100 * (estimate.low <= outcome <= estimate.high) if estimate else np.nan
+
+
 whole = novelpair.read_dataset(arguments.data)
 whole = with_vectors(whole.part("train", "val") if arguments.redraw else whole, arguments.backbone)
 figures = defaultdict(list)
@@ -56,6 +61,8 @@ for seed in arguments.seeds:
         "seen pairs, as train printed": expected.seen.accuracy,
         "new pairs right": open_world.calibrated.unseen,
         "new pairs, as train printed": expected.new.accuracy if expected.new else np.nan,
+        "seen pairs within the printed interval": holds(expected.seen, open_world.calibrated.seen),
+        "new pairs within it": holds(expected.new, open_world.calibrated.unseen),
         "calibration error (%)": 100 * open_world.reliability.error,
         "search for a new pair, precision at 5": open_world.retrieval.unseen_precision,
     }

@@ -39,7 +39,8 @@ def pair_figures(name, pairs, train, test):
 
 
 def predicted_pairs(predictions):
-    return [(prediction.fields["attribute"].value, prediction.fields["object"].value) for prediction in predictions]
+    names = data.schema.attribute, data.schema.object
+    return [tuple(prediction.fields[name].value for name in names) for prediction in predictions]
 
 
 def control_figures(train, test, seed):
@@ -94,7 +95,8 @@ def auto_figures(train, test, unrelated, seed):
 
 def blank_figures(train, test, seed):
     blanked = np.random.default_rng(seed).random(train.labels.shape) < 0.5
-    train = replace(train, labels=np.where(blanked, BLANK, train.labels), listed_pairs={})
+    pair = zip((train.schema.attribute, train.schema.object), np.where(blanked, BLANK, train.labels).T, strict=True)
+    train = replace(train, codes=train.codes | dict(pair), listed_pairs={})
     figures = {}
     for name, rows in ("all rows", train), ("rows with both cells", train.take(is_complete(train.labels))):
         pairs = predicted_pairs(novelpair.train(rows, seed=seed).predict(test.features))

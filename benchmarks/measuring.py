@@ -80,6 +80,18 @@ def watch(*arguments):
     return time.perf_counter() - start, *(np.array(peaks) / 1e6)
 
 
+def usage(*arguments, checkout=None):
+    """Runs Python with these arguments, on another checkout if one is given. Returns its CPU seconds and peak MB."""
+    environment = os.environ | ({"PYTHONPATH": str(Path(checkout) / "src")} if checkout else {})
+    with tempfile.TemporaryFile("w+") as output:
+        child = subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, stdout=output, stderr=output)
+        _, status, used = os.wait4(child.pid, 0)
+        if status:
+            output.seek(0)
+            sys.exit(output.read())
+    return used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
 @contextmanager
 def scratch():
     """A temporary folder that also holds an empty feature cache. Converted networks are kept."""

@@ -11,6 +11,7 @@ from measuring import with_vectors
 
 import novelpair
 from novelpair.datasets.dataset import labels_by_field
+from novelpair.datasets.row import Row
 from novelpair.labels.schema import cell_values, has_label
 from novelpair.labels.vocabulary import BLANK
 from novelpair.reviewing.queue_table import Doubt, Entry, least_sure_first
@@ -29,7 +30,7 @@ def left_for_review(model):
     """As `fill --min-precision 0.9` leaves them. A cell without a true label cannot be answered, so it is left out."""
     entries = []
     for row, prediction in zip(arriving, model.predict(data.features[arriving], min_precision=0.9), strict=True):
-        entry = Entry(row, "")
+        entry = Entry(str(row), Row(row), [], [], {})
         for name, guess in prediction.fields.items():
             if truth[name][row] and not guess.accepted:
                 entry.doubts[name] = Doubt(guess.value, guess.confidence)
@@ -41,10 +42,10 @@ def left_for_review(model):
 def with_answers(asked):
     """The labelled rows, the arrivals with only the cells that were asked, and the judging rows as a test split."""
     splits = np.where(np.isin(np.arange(len(data)), judging), "test", "train")
-    others = {name: labels.copy() for name, labels in data.other_labels.items()}
-    known = replace(data, labels=data.labels.copy(), other_labels=others, splits=splits, listed_pairs={})
+    codes = {name: labels.copy() for name, labels in data.codes.items()}
+    known = replace(data, codes=codes, splits=splits, listed_pairs={})
     for field, labels in labels_by_field(known).items():
-        answered = [entry.row for entry, name in asked if name == field.name]
+        answered = [entry.row.number for entry, name in asked if name == field.name]
         labels[np.setdiff1d(arriving, answered)] = BLANK
     return known.take(np.any([has_label(labels) for labels in labels_by_field(known).values()], axis=0))
 
@@ -70,7 +71,6 @@ for _ in range(arguments.shuffles):
     orders.append(("A random order", [entries[place] for place in random.permutation(len(entries))]))
 for title, photos in orders:
     asked = [(entry, name) for entry in photos for name in entry.doubts][: arguments.answers]
-    corrected = np.mean([[entry.doubts[name].suggestion] != truth[name][entry.row] for entry, name in asked])
-    retrained = novelpair.train(with_answers(asked), seed=arguments.seed, previous=first)
-    how = "updated" if retrained.summary.updated else "trained afresh"
-    print(f"{title}: {corrected:.2f} errors corrected per answer; {how}: {accuracies(retrained)}", flush=True)
+    corrected = np.mean([[entry.doubts[name].suggestion] != truth[name][entry.row.number] for entry, name in asked])
+    retrained = novelpair.train(with_answers(asked), seed=arguments.seed)
+    print(f"{title}: {corrected:.2f} errors corrected per answer; retrained: {accuracies(retrained)}", flush=True)

@@ -20,7 +20,9 @@ describe_machine()
 with scratch() as folder:
     # A very small network keeps this quick, and hides no growth behind its own memory.
     save_for_hf(timm.create_model("test_resnet"), folder / "backbone", safe_serialization=True)
-    novelpair.train(Path(novelpair.__file__).parent / "demo", backbone=str(folder / "backbone")).save(folder / "model")
+    novelpair.train(Path(novelpair.__file__).parent / "demo/labels.csv", backbone=str(folder / "backbone")).save(
+        folder / "model"
+    )
     for count in 2_000, 20_000:
         images = distinct_images(folder / f"predict-{count}", count).parent / "images"
         peak = watch("-m", "novelpair", "predict", folder / "model", images, "--out", folder / "tags.csv")[1]

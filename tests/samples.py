@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import novelpair
+from novelpair.engine import Engine
 
 ROOT = Path(__file__).parent.parent
 DEMO = Path(novelpair.__file__).parent / "demo"
@@ -29,6 +31,20 @@ def arrays(attributes=5, objects=5, per_pair=24, noise=0.5, seed=0, split=True):
     features = 1 + parts[0][labels[:, 0]] + parts[1][labels[:, 1]] + noise * random.normal(size=(len(labels), 24))
     data = novelpair.from_arrays(features.clip(0), [f"a{a}" for a in labels[:, 0]], [f"o{o}" for o in labels[:, 1]])
     return novelpair.split_dataset(data, seed=seed) if split else data
+
+
+def with_labels(data, labels):
+    """With other attributes and objects [N, 2]."""
+    return replace(data, codes=data.codes | {data.schema.attribute: labels[:, 0], data.schema.object: labels[:, 1]})
+
+
+def with_stored(model, **changes):
+    return novelpair.Model(Engine(replace(model.engine.stored, **changes)))
+
+
+def records(path):
+    with open(path, newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
 
 
 def shapes(folder, per_pair=10):

@@ -12,6 +12,7 @@ from surface import surface
 import novelpair
 from novelpair.backbones.choosing import choose_backbone
 from novelpair.backbones.runner import embed_pictures
+from novelpair.datasets.answers import Answers
 from novelpair.experiments import benchmarking, tuning
 from novelpair.io.images import read_file
 from novelpair.io.records import claim_folder, read_record, write_record
@@ -82,21 +83,42 @@ def test_a_model_of_many_fields():
     for case in expected["cases"]:
         predictions = model.predict(np.array(expected["vectors"]), **case["options"])
         for prediction, stored in zip(predictions, case["predictions"], strict=True):
-            assert (prediction.status, prediction.unfamiliar) == (stored["status"], stored["unfamiliar"])
+            assert prediction.unfamiliar == stored["unfamiliar"]
             for name, guess in prediction.fields.items():
                 confidence = pytest.approx(stored["fields"][name]["confidence"], abs=1e-4)
-                assert vars(guess) == stored["fields"][name] | {"confidence": confidence}
+                assert (guess.value, guess.confidence) == (stored["fields"][name]["value"], confidence)
+                assert not guess.accepted or guess.confidence >= case["options"].get("min_precision", 0.9)
     assert novelpair.evaluate(model, catalogue(300)).row_accuracy == pytest.approx(expected["row_accuracy"], abs=1)
 
 
 @pytest.mark.parametrize("method", ["auto", "ivr"])
-def test_a_model_of_version_1_is_saved_as_version_2_and_tags_as_it_did(method, data, tmp_path):
+def test_a_model_of_version_1_is_saved_in_todays_version_and_tags_as_it_did(method, data, tmp_path):
     old = novelpair.load(FIRST / "models" / method)
     old.save(tmp_path)
-    assert json.loads((tmp_path / "model.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 3
     predictions = novelpair.load(tmp_path).predict(data.features, min_precision=0.8)
     assert predictions == old.predict(data.features, min_precision=0.8, new_share="balanced")
     assert not any(prediction.unfamiliar for prediction in predictions)
+
+
+def test_a_model_of_text_and_rules():
+    """Format version 3: words, given cells, combiners and rules."""
+    folder = STORED / "version-3"
+    predictions = novelpair.load(folder / "model").predict(folder / "rows.csv")
+    actual = [{name: [guess.value, guess.confidence] for name, guess in row.fields.items()} for row in predictions]
+    expected = json.loads((folder / "expected.json").read_text())
+    assert actual == [{name: pytest.approx(guess, abs=1e-4) for name, guess in row.items()} for row in expected]
+
+
+def test_a_head_in_version_3(data):
+    """The stored visprod model, saved again."""
+    tags = novelpair.load(STORED / "version-3/visprod").predict(data.features[:1], top_k=3)[0].tags
+    assert [vars(tag) for tag in tags] == [pytest.approx(tag, abs=1e-4) for tag in EXPECTED["models"]["visprod"]]
+
+
+def test_a_log_of_answers(tmp_path):
+    shutil.copy(STORED / "version-3/answers.csv.log", tmp_path)
+    assert Answers(tmp_path / "answers.csv").of({"sku": "007"}) == {"colour": "Teal", "sleeve": "(does not apply)"}
 
 
 def test_a_bundle(data):

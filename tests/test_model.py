@@ -44,9 +44,11 @@ def test_what_the_user_knows(model, data, notes):
     only = model.predict(path, 5, allowed=[("GREEN", "disc"), ("green", "hat")])[0].tags
     assert [(tag.attribute, tag.object, tag.confidence) for tag in only] == [("green", "disc", pytest.approx(1))]
     assert 'Unknown object "hat"' in notes.text
-    known = model.predict([path] * 3, 99, objects=["Ring", None, "rng"])
-    assert [{tag.object for tag in row.tags} for row in known] == [{"ring"}, {"bar", "disc", "ring"}]
-    assert known[0].fields["object"].confidence == 1 and 'Did you mean "ring"' in known.skipped[0].reason
+    known = model.predict([path] * 3, 99, known=[{"object": "Ring"}, None, {}])
+    assert [{tag.object for tag in row.tags} for row in known] == [{"ring"}, *[{"bar", "disc", "ring"}] * 2]
+    assert known[0].fields["object"].confidence == 1
+    with pytest.raises(NovelpairError, match='Did you mean "ring"'):
+        model.predict(path, known={"object": "rng"})
     with pytest.raises(NovelpairError, match="no candidate"):
         model.predict(path, allowed=[best], forbidden=[best])
 

@@ -9,7 +9,7 @@ from novelpair.labels.schema import Schema
 
 def fill_blanks(path, out, value="new", notes=False, **options):
     """Every blank attribute and object becomes `value`. Returns the rows that were read."""
-    schema = Schema(fields=Schema().fields[::-1])
+    schema = Schema(text=("title",))
     rows = read_rows(path, Reading(schema=schema, needs_labels=False, **options))
 
     def outcome(row, name):

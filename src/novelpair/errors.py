@@ -35,6 +35,14 @@ class NotConvertible(NovelpairError):
     """A network has no usable ONNX form."""
 
 
+class UnknownWord(NovelpairError):
+    """A search has a word that names nothing. `did_you_mean` is the search with a near word in its place, if any is."""
+
+    def __init__(self, message: str, did_you_mean: str | None) -> None:
+        super().__init__(message)
+        self.did_you_mean = did_you_mean
+
+
 def some(items: Sequence[object], most: int = 10) -> str:
     """The first few items, and a count of the rest."""
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""

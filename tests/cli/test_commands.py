@@ -139,4 +139,4 @@ def test_the_command_that_train_suggests_runs(cli, photos, tiny, tmp_path, monke
     columns = "--path-column", "SKU", "--attribute-column", "Colour", "--object-column", "Product Type"
     options = "--images-root", photos.parent, "--backbone", tiny, "--set", "epochs=1", "--out", "model"
     cli(*shlex.split(cli("train", "my stock.csv", *columns, *options).rpartition(": novelpair ")[2]))
-    assert (tmp_path / ("report.html" if split == "split" else "split.csv")).exists()
+    assert (tmp_path / ("report.html" if split == "split" else "filled.csv")).exists()

@@ -1,7 +1,6 @@
-"""The demo: training and the report, then fill, the queue, retraining and search."""
+"""The demo: an export with titles and blanks in, a filled table out."""
 
 import csv
-from pathlib import Path
 
 from samples import DEMO
 
@@ -9,21 +8,14 @@ import novelpair
 from novelpair.reviewing.queue import open_queue
 
 
-def test_the_demo(demo):
-    assert novelpair.evaluate(novelpair.load(demo / "model"), demo / "labels.csv").auc > 80
+def rows_by_id(file):
+    return {row["id"]: row for row in csv.DictReader(file.read_text().splitlines())}
+
+
+def test_the_demo_fills_its_export(demo, tmp_path):
+    final, truth = rows_by_id(demo / "import.csv"), rows_by_id(DEMO / "checked.csv")
+    assert sum(final[id_] == row for id_, row in truth.items()) > 0.97 * len(truth)
+    assert all(row["type"] and row["colour"] for row in final.values())
     assert (demo / "report.html").exists() and sum(path.stat().st_size for path in DEMO.rglob("*.*")) < 3e6
-
-
-def test_the_demo_closes_the_loop(demo, tmp_path):
-    model = novelpair.load(demo / "model")
-    retrained = novelpair.load(demo / "retrained")
-    with open(demo / "demo-answers.csv", encoding="utf-8-sig") as file:
-        answers = list(csv.DictReader(file))
-    assert answers and all(row["attribute"] in row["path"] and row["object"] in row["path"] for row in answers)
-    assert retrained.summary.images == model.summary.images + len(answers)
-    assert retrained.summary.change.source == "val"
-
-    with open_queue(model, demo / "filled.csv", tmp_path / "answers.csv") as queue:
+    with open_queue(novelpair.load(demo / "model"), demo / "filled.csv", tmp_path / "answers.csv") as queue:
         assert queue.ask("reader")
-    found = retrained.search(demo / "index", like=demo / "images/blue_cube_00.jpg", where={"attribute": "red"}, top_k=3)
-    assert all(Path(match.path).name.startswith("red_cube") for match in found)

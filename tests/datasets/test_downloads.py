@@ -1,7 +1,9 @@
 """Photos given as web addresses, served by a loopback server of the test's own."""
 
 import threading
+import time
 from collections import Counter
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +16,7 @@ import novelpair
 from novelpair import NovelpairError, read_dataset
 from novelpair.cli.main import run
 from novelpair.datasets.collection import collect
+from novelpair.datasets.readers.options import Reading
 from novelpair.io import downloads
 from novelpair.labels.schema import Schema
 
@@ -30,10 +33,17 @@ class Shop(BaseHTTPRequestHandler):
         if name == "silent":
             self.server.finished.wait(10)
             return
+        if name == "endless-redirect":
+            self.send_response(302)
+            self.send_header("Location", "/a.jpg")
+            self.end_headers()
+            self.server.finished.wait(30)
+            return
         statuses = {"gone": 404, "busy": 503 if is_first else 200, "moved": 302, "to-file": 302}
         body = {"page": b"<html>", "huge": PHOTO + bytes(2**21)}.get(name, PHOTO)
         self.send_response(statuses.get(name, 200))
         self.send_header("Location", self.server.file_address if name == "to-file" else "/a.jpg")
+        self.send_header("Retry-After", formatdate(time.time() + self.server.pause, usegmt=True))
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body[:20] if name == "cut" and is_first else body)
@@ -51,6 +61,7 @@ def shop(tmp_path, monkeypatch):
     (tmp_path / "private.png").write_bytes(PHOTO)
     with ThreadingHTTPServer(("127.0.0.1", 0), Shop) as server:
         server.requests = Counter()
+        server.pause = 0
         server.meeting = threading.Barrier(3)
         server.finished = threading.Event()
         server.file_address = (tmp_path / "private.png").as_uri()
@@ -83,7 +94,7 @@ def test_failures_are_named_by_row_and_a_rerun_fetches_only_those(tmp_path, shop
         assert cause in causes[row]
 
     shop.requests.clear()
-    assert [item.path for item in collect(table, download=True) if not item.fault] == data.paths.tolist()
+    assert [item.path for item in collect(table, Reading(download=True)) if not item.fault] == data.paths.tolist()
     assert shop.requests == dict.fromkeys(["gone", "page", "huge", "to-file"], 1)
 
 
@@ -113,3 +124,24 @@ def test_a_silent_server_is_given_up(tmp_path, shop, monkeypatch):
     monkeypatch.setattr(downloads, "_SILENT_SECONDS", 0.1)
     data = read_dataset(table_of(tmp_path, shop, "a.jpg", "silent"), download=True)
     assert "did not answer in time" in problem(data, "missing_file")
+
+
+def test_a_redirects_body_is_not_read(tmp_path, shop, monkeypatch):
+    monkeypatch.setattr(downloads, "_SILENT_SECONDS", 2)
+    assert len(read_dataset(table_of(tmp_path, shop, "endless-redirect"), download=True)) == 1
+
+
+def test_a_date_in_retry_after_is_waited_for(tmp_path, shop, monkeypatch):
+    waits = []
+    shop.pause = 20
+    monkeypatch.setattr(
+        downloads, "time", SimpleNamespace(time=time.time, monotonic=time.monotonic, sleep=waits.append)
+    )
+    read_dataset(table_of(tmp_path, shop, "busy"), download=True)
+    assert waits == [pytest.approx(20, abs=5)]
+
+
+def test_a_socks_proxy_and_ipv6_exceptions_do_no_harm(tmp_path, shop, monkeypatch):
+    monkeypatch.setenv("all_proxy", f"socks5://127.0.0.1:{shop.server_port}")
+    monkeypatch.setenv("no_proxy", "::1/128,[fe80::1],127.0.0.1")
+    assert len(read_dataset(table_of(tmp_path, shop, "direct.jpg"), download=True)) == 1

@@ -185,7 +185,9 @@ def test_further_rows_take_their_labels_and_stay_in_one_split(tmp_path, id_heade
 
 def test_training_holds_out_whole_products(tmp_path):
     data = read_dataset(shopify(tmp_path))
-    images = SimpleNamespace(data=data, digests=[row.to_bytes(8) for row in range(len(data))])
+    images = SimpleNamespace(
+        data=data, digests=[row.to_bytes(8) for row in range(len(data))], vectors=data.labels[:, :0]
+    )
     assert photo_groups(images, None).tolist() == [row // 2 for row in range(len(data))]
 
 
@@ -291,7 +293,7 @@ def test_an_option_column_that_mixes_colours_and_sizes(tmp_path):
     options = [("Color", "red"), ("Colour", "blue"), ("Size", "Large")]
     rows = [["path", "object", "Option1 Name", "Option1 Value"], *(["a.jpg", "hat", *option] for option in options)]
     data = read_dataset(write_csv(tmp_path / "shop.csv", rows), attribute_column="Option1 Value")
-    assert 'size, such as "Large" (rows 4)' in problem(check(data), "mixed_column")
+    assert 'size, such as "Large" (row 4)' in problem(check(data), "mixed_column")
 
 
 @pytest.mark.parametrize("tags", ["red;wool", "['red', 'wool']", "['red' 'wool']", '["red","wool"]', ["red", "wool"]])

@@ -25,7 +25,6 @@ from novelpair import NovelpairError
 from novelpair.datasets.readers.headers import Role, read_table
 from novelpair.io.table_reading import readings
 from novelpair.io.table_writing import write_table
-from novelpair.labels.schema import Schema
 
 HEADER = ["path", "attribute", "object"]
 
@@ -354,7 +353,7 @@ def test_fill_reads_a_sheet_as_it_is_shown(busy_sheet, tmp_path):
     busy.save(busy_sheet)
     assert fill(busy_sheet, tmp_path / "out.xlsx")[1] == {"object": "dress"}
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
-    assert [sheet[place].value for place in ("B4", "D2", "XFD3")] == ["new", "attribute_status", "x"]
+    assert [sheet[place].value for place in ("B4", "D2", "XFD3")] == ["new", "object_status", "x"]
 
 
 def test_fill_reads_a_feed_in_a_named_encoding_and_keeps_its_cells(tmp_path):
@@ -370,7 +369,7 @@ def test_fill_reads_a_feed_in_a_named_encoding_and_keeps_its_cells(tmp_path):
 def test_fill_keeps_the_nested_columns_of_parquet(tmp_path):
     frame = polars.DataFrame([RECORDS[0] | {"object": None}])
     frame.write_parquet(tmp_path / "in.parquet")
-    assert fill(tmp_path / "in.parquet", tmp_path / "out.parquet") == [{"attribute": f"red{Schema().separator}dark"}]
+    assert fill(tmp_path / "in.parquet", tmp_path / "out.parquet") == [{"attribute": '["red", "dark"]'}]
     copy = polars.read_parquet(tmp_path / "out.parquet")
     assert copy.drop("object")[:, :4].equals(frame.drop("object"))
     assert (copy.width, copy["object"][0], copy["object_status"][0]) == (frame.width + 6, "new", "filled")

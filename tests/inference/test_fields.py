@@ -48,13 +48,14 @@ def test_a_combination_that_training_lacks_is_unlikely_but_possible():
     assert table[2] == pytest.approx([0, 0], abs=1e-6), "an object without rows says nothing"
 
 
-def test_kernel_ridge_with_blanks_equals_a_regression_on_the_known_rows():
+@pytest.mark.parametrize("count", [60, 61])
+def test_kernel_ridge_with_blanks_equals_a_regression_on_the_known_rows(count):
     torch.manual_seed(0)
-    features, queries = torch.randn(60, 200), torch.randn(5, 200)
-    full = torch.eye(3)[torch.randint(3, (60,))]
-    sparse = torch.eye(2)[torch.randint(2, (60,))] * (torch.arange(60) % 2)[:, None]
+    features, queries = torch.randn(count, 600), torch.randn(5, 600)
+    full = torch.eye(3)[torch.randint(3, (count,))]
+    sparse = torch.eye(2)[torch.randint(2, (count,))] * (torch.arange(count) % 2)[:, None]
     regression = kernel.KernelRidge()
-    regression.fit(features, [full, sparse])
+    regression.fit(features.numpy().copy(), [full.numpy() > 0, sparse.numpy() > 0])
 
     def similarity(first, second):
         return (torch.cosine_similarity(first[:, None], second, dim=2) - 1).exp()
@@ -64,7 +65,8 @@ def test_kernel_ridge_with_blanks_equals_a_regression_on_the_known_rows():
         rows, targets = features[table.any(dim=1)], table[table.any(dim=1)]
         inverse = torch.inverse(similarity(rows, rows) + kernel._RIDGE * torch.eye(len(rows)))
         expected.append(targets.mean(0) + similarity(queries, rows) @ inverse @ (targets - targets.mean(0)))
-    torch.testing.assert_close(regression(queries), torch.cat(expected, dim=1), atol=3e-3, rtol=0)
+    votes = regression.means + similarity(queries, regression.references.float()) @ regression.coefficients
+    torch.testing.assert_close(votes, torch.cat(expected, dim=1), atol=3e-3, rtol=0)
 
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=60), st.integers(6, 70))

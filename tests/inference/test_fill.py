@@ -2,7 +2,6 @@
 
 import csv
 import datetime
-from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -17,7 +16,7 @@ from samples import write_csv
 import novelpair
 from novelpair.backbones.embedder import Embedder
 from novelpair.cli.main import run
-from novelpair.inference.tagging import Tagger
+from novelpair.datasets.fill_table import STATUSES
 
 FIELDS = ["shape", "colour", "mood", "tags"]
 COLUMNS = ["--path-column", "shot", "--object-column", "shape", "--attribute-column", "colour"]
@@ -65,6 +64,7 @@ def shots(shop):
 @pytest.fixture
 def fill(many, tmp_path):
     def call(rows, **options):
+        options.setdefault("min_precision", 0.3)
         call.result = many.fill(write_csv(tmp_path / "in.csv", rows), tmp_path / "out.csv", **options)
         return records(tmp_path / "out.csv")
 
@@ -114,7 +114,7 @@ def test_odd_rows_are_kept_and_named(fill, shots, tmp_path):
     assert [row.get("colour_status") for row in rows] == ["given", None, "given", "given", "skipped", "skipped"]
     assert rows[0]["colour"] == " teal "
     assert [entry.row for entry in fill.result.skipped] == [4, 5, 6, 7]
-    assert fill.result.fields["colour"] == {"given": 3, "filled": 0, "review": 0, "skipped": 2}
+    assert fill.result.fields["colour"] == dict.fromkeys(STATUSES, 0) | {"given": 3, "skipped": 2}
 
 
 def test_a_last_column_without_a_header_stays_in_its_place(fill, shots, tmp_path):
@@ -124,7 +124,7 @@ def test_a_last_column_without_a_header_stays_in_its_place(fill, shots, tmp_path
 
 
 def test_each_field_is_accepted_by_itself(fill, shots):
-    for row in fill([["shot"], *([shot] for shot in shots)], min_precision={"colour": 0.9999}):
+    for row in fill([["shot"], *([shot] for shot in shots)], min_precision={"*": 0.3, "colour": 0.9999}):
         assert (row["shape_status"], row["colour_status"], row["colour"]) == ("filled", "review", "")
         assert row["colour_suggestion"]
 
@@ -147,26 +147,20 @@ def test_a_group_shares_its_photos_and_the_cells_that_agree(fill, shots):
     assert [entry.row for entry in fill.result.skipped] == [7]
 
 
-def test_only_needed_photos_are_embedded_and_only_agreed_cells_are_evidence(fill, shots, monkeypatch):
-    calls = {}
+def test_only_needed_photos_are_embedded(fill, shots, monkeypatch):
+    embedded = []
     stream = Embedder.stream
-    tag_products = Tagger.tag_products
 
-    def watched_stream(self, items):
+    def watched(self, items):
         items = list(items)
-        calls["paths"] = [item.path for item in items]
+        embedded.extend(item.path for item in items)
         return stream(self, items)
 
-    def watched_tagging(self, products, cells):
-        calls["cells"] = cells
-        return tag_products(self, products, cells)
-
-    monkeypatch.setattr(Embedder, "stream", watched_stream)
-    monkeypatch.setattr(Tagger, "tag_products", watched_tagging)
+    monkeypatch.setattr(Embedder, "stream", watched)
     whole = ["bar", "red", "=warm", "tall"]
     body = [[shots[0], "a", *whole], [shots[1], "b", *whole], [shots[2], "b", "BAR", "green", "", ""]]
     fill([["shot", "sku", *FIELDS], *body], group="sku")
-    assert calls == {"paths": shots[1:3], "cells": [{"shape": "bar", "mood": "=warm", "tags": "tall"}]}
+    assert embedded == shots[1:3]
 
 
 def test_a_workbook_keeps_its_types_formulas_and_other_sheets(many, shots, tmp_path):
@@ -211,14 +205,16 @@ def test_parquet_keeps_its_types(many, shots, tmp_path):
 def test_a_csv_as_excel_saves_it(many, shots, tmp_path, encoding):
     (tmp_path / "in.csv").write_text(f'sep=;\nStock\nShot;note\n{shots[0]}; "café; 007"\n', encoding)
     many.fill(tmp_path / "in.csv", tmp_path / "out.csv")
-    rows = rows_in(tmp_path / "out.csv", ";")
+    rows = list(
+        csv.reader((tmp_path / "out.csv").read_text(encoding).splitlines(), delimiter=";", skipinitialspace=True)
+    )
     assert [row[:2] for row in rows] == [["sep=", ""], ["Stock"], ["Shot", "note"], [shots[0], "café; 007"]]
 
 
-def test_a_model_of_one_pair_finds_the_usual_headers(many, shots, tmp_path):
+def test_a_model_of_one_pair_finds_the_usual_headers(model, shots, tmp_path):
     table = write_csv(tmp_path / "in.csv", [["Image", "attr", "Object"], [shots[0], "red", ""]])
-    (row,) = FillTable(table, replace(many.schema, others=()), ["shape", "colour"]).rows
-    assert (row.given, row.blanks) == ({"colour": "red"}, ["shape"])
+    model.fill(table, tmp_path / "out.csv", min_precision=0, no_notes=True)
+    assert rows_in(tmp_path / "out.csv") == [["Image", "attr", "Object"], [shots[0], "red", "bar"]]
 
 
 def test_refusals_write_nothing(cli, shop, shots, tmp_path):
@@ -243,7 +239,17 @@ def test_the_commands_follow_the_models_columns(cli, shop, shots, tmp_path):
     assert (counts["shape"]["review"], counts["mood"]["filled"]) == (1, 1)
     assert "Wrote 1 rows" in cli("fill", model, table, "--out", tmp_path / "out.csv")
     assert all(f"\t{name}: " in cli("predict", model, table) for name in FIELDS)
-    cli("predict", model, table, "--min-precision", "mood=0.1", "--out", tmp_path / "tags.csv")
+    cli(
+        "predict",
+        model,
+        table,
+        "--min-precision",
+        "mood=0.1",
+        "--min-precision",
+        "0.9999",
+        "--out",
+        tmp_path / "tags.csv",
+    )
     (row,) = records(tmp_path / "tags.csv")
     assert list(row)[:7] == ["path", "rank", "attribute", "object", "confidence", "seen", "status"]
     assert (row["mood_accepted"], row["tags_accepted"], row["unfamiliar"]) == ("True", "False", "False")

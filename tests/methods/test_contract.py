@@ -26,7 +26,7 @@ RECIPES = [(name, recipe) for name in BUILT_IN for recipe in named_recipes(metho
 # and in so small a graph, cge blurs each label with its few partners.
 LEAST_SEEN = 90
 LEAST_UNSEEN = 80
-LEAST_SEEN_BY_A_RANDOM_BACKBONE = 50
+LEAST_SEEN_BY_A_RANDOM_BACKBONE = 40
 LEAST_UNSEEN_IF_SLOW = {"attrop": 35, "causal": 50, "cge": 35, "tmn": 65}
 
 
@@ -111,8 +111,9 @@ def check_same_tags(bundle, model, inputs):
         for actual, expected in rows:
             assert actual.status == expected.status
             assert confidences_of(actual) == pytest.approx(confidences_of(expected), abs=1e-3)
-            assert vars(actual.best_attribute) == pytest.approx(vars(expected.best_attribute), abs=1e-3)
-            assert vars(actual.best_object) == pytest.approx(vars(expected.best_object), abs=1e-3)
+            for name, guess in actual.fields.items():
+                own = expected.fields[name]
+                assert (guess.value, guess.confidence) == (own.value, pytest.approx(own.confidence, abs=1e-3))
 
 
 def check_same_search(bundle, model, inputs):

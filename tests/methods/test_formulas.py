@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from samples import catalogue
 
 from novelpair.backbones.embedded_dataset import embed_dataset
+from novelpair.inference.auto_network import AutoNetwork
 from novelpair.methods import compcos, ivr
 from novelpair.methods.blocks import gaussian, layers
 from novelpair.methods.blocks.hsic import conditional_hsic, conditional_hsic_with_labels
@@ -332,8 +333,9 @@ def test_the_gaussian_against_explicit_means(build):
     centres[5 * seen[:, 0] + seen[:, 1]] += residuals * n / (n + 100)
     gaps = batch.features.numpy()[:, None] - centres
     expected = -np.einsum("npd,de,npe->np", gaps, np.linalg.inv(covariance), gaps) / 2
-    fitted = method.gaussian
-    actual = fitted.score(fitted.encode_images(batch.features), fitted.encode_pairs(torch.tensor(pairs))).numpy()
+    weights = {f"gaussian.{name}": value.numpy() for name, value in method.gaussian.state_dict().items()}
+    network = AutoNetwork(weights | {"feature_mean": np.zeros(24), "feature_scale": np.ones(24)}, {"blend": 1})
+    actual = network.score(network.encode_images(batch.features.numpy()), pairs)
     np.testing.assert_allclose(actual - actual[:, :1], expected - expected[:, :1], atol=1e-2)
 
 
@@ -352,8 +354,7 @@ def test_label_effects_against_a_dense_ridge_regression(shape):
 def test_autos_loss_image_by_image(build):
     method, batch = build("auto")
     x, y = batch.examples.features, batch.examples.pairs
-    vars(batch.examples).pop("pair_means")  # Kept from before the features became float64.
-    method._pair_means = batch.examples.pair_means
+    vars(batch.examples).pop("pair_means", None)  # Kept from before the features became float64.
     torch.manual_seed(1)
     actual = method.losses(batch)["pair"]
     torch.manual_seed(1)
@@ -371,12 +372,15 @@ def test_autos_losses_with_blanks_cell_by_cell():
     examples = examples_for(method, images)
     method.prepare(examples)
     batch = examples.batch(torch.arange(len(examples)))
-    pairs = torch.stack([method.labels[0][a] + method.labels[1][o] for a, o in method._training_pairs])
+    pairs = torch.stack([method.labels[0][a] + method.labels[1][o] for a, o in method.seen])
     pair_loss = field_loss = 0
     for row, (attribute, object_) in enumerate(examples.labels.tolist()):
         x = examples.features[row]
-        fits = [attribute in (a, -1) and object_ in (o, -1) for a, o in method._training_pairs.tolist()]
-        pair_loss -= (20 * F.cosine_similarity(method.image(x), pairs)).softmax(0)[fits].sum().log()
+        rivals, own = pairs, examples.pairs[row]
+        if -1 in (attribute, object_):
+            rivals, own = (method.labels[0], attribute) if object_ == -1 else (method.labels[1], object_)
+        if own != -1:
+            pair_loss -= (20 * F.cosine_similarity(method.image(x), rivals)).log_softmax(0)[own]
         *single, in_set = method.heads.network(x).split(method.heads.sizes)
         gender, closures = (labels[row] for labels in examples.other_labels)
         for logits, label in zip(single, (attribute, object_, gender), strict=True):

@@ -97,7 +97,7 @@ def words(tmp_path):
 def with_blanks(data, share):
     labels = data.labels.copy()
     labels[(np.random.default_rng(0).random(labels.shape) < share) & (data.splits == "train")[:, None]] = -1
-    return replace(data, labels=labels)
+    return with_labels(data, labels)
 
 
 @pytest.mark.parametrize("share", [0.0, 0.2, 0.7])

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from samples import with_labels
 
 import novelpair
 from novelpair.backbones import embedder
@@ -20,7 +21,7 @@ def test_kgsp_learns_a_label_that_only_stands_beside_a_blank(vectors):
     labels[in_training & (labels[:, 0] == 0), 1] = -1
     labels[in_training & (labels[:, 0] > 0) & (np.arange(len(labels)) % 2 == 0), 0] = -1
     settings = {"epochs": 25, "batch_size": 48, "hidden_size": 32, "second_hidden_size": 32, "learning_rate": 3e-3}
-    model = novelpair.train(replace(vectors, labels=labels), method="kgsp", settings=settings, strict=True)
+    model = novelpair.train(with_labels(vectors, labels), method="kgsp", settings=settings, strict=True)
     assert model.summary.images == in_training.sum()
     test = vectors.part("test")
     predictions = model.predict(test.features[test.labels[:, 0] == 0])
@@ -75,7 +76,9 @@ def test_zero_shot_scores_a_label_by_its_name(cli, photos, siglip, tmp_path):
     assert model.seen_pairs == data.vocabulary.decode(data.pairs("train"))
 
     vector = text_vectors(siglip, ["a photo of teal a star."])
-    scores = scorer_for(model.engine.torch_method(), vector).matrix(model.schema.vocabulary.encode([("Teal", "a star")]))
+    scores = scorer_for(model.engine.torch_method(), vector).matrix(
+        model.schema.vocabulary.encode([("Teal", "a star")])
+    )
     assert scores[0, 0] == pytest.approx(1, abs=1e-5)
     assert len(model.predict(vector, top_k=99)[0].tags) == 5 * 4
     assert novelpair.train(photos, previous=model).objects == model.objects
@@ -90,7 +93,6 @@ def test_csp_leaves_a_label_without_photos_at_its_name(photos, siglip):
     assert ("red", "star") in [(tag.attribute, tag.object) for tag in model.predict(vectors, top_k=99)[0].tags]
 
 
-@pytest.mark.parametrize("options", [{"adapt": True}, {"precision": "int8"}])
-def test_pixels_have_no_backbone_to_change(options, photos, tiny):
+def test_pixels_have_no_backbone_to_change(photos, tiny):
     with pytest.raises(novelpair.NovelpairError, match="pixels uses no backbone"):
-        novelpair.train(photos, backbone=tiny, features="pixels", **options)
+        novelpair.train(photos, backbone=tiny, features="pixels", precision="int8")

@@ -96,7 +96,10 @@ def test_from_training_to_tags(name, photos, siglip, tmp_path):
     paths = novelpair.read_dataset(photos).part("test").paths.tolist()
     predictions = model.predict(paths)
     assert novelpair.load(tmp_path / "model").predict(paths) == predictions
-    assert novelpair.embed(photos, backbone=siglip, features=model.engine.stored.backbone.spec.kind, input_size=32).cached == 120
+    assert (
+        novelpair.embed(photos, backbone=siglip, features=model.engine.stored.backbone.spec.kind, input_size=32).cached
+        == 120
+    )
 
     if name == "over-patches":
         model.export(tmp_path / "bundle", bundle=True)

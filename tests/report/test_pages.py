@@ -20,9 +20,9 @@ def test_the_report(page, cli, model, model_folder, photos, tmp_path):
     expect(page.locator(".map thead")).to_contain_text(HOSTILE)
     expect(page.locator(".map td.unseen")).to_have_count(2)
     assert all_images_show(page) and page.locator("script, [role=note]").count() == 0
-    for _ in range(3):
+    for name in "Fields", "Accuracy":
         page.keyboard.press("Tab")
-    expect(page.get_by_role("region", name="Accuracy")).to_be_focused()
+        expect(page.get_by_role("region", name=name)).to_be_focused()
 
 
 def test_a_report_on_training_photos_says_so(model, photos, tmp_path):

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from samples import write_csv
+from titled import COLUMNS, HEADER, export
 
 import novelpair
 from novelpair.report.sheets import write_contact_sheet
 
-pytest_plugins = ["shop_fixtures"]
+pytest_plugins = ["shop_fixtures", "titled"]
 
 
 def test_the_report_leads_with_every_field(page, shop_model, shop_table, tmp_path):
@@ -47,14 +49,15 @@ def test_mistakes_follow_the_models_bias(model_folder, photos, tmp_path):
 
 def test_a_long_label_that_the_model_lacks_is_a_mistake(page, model, photos, tmp_path):
     data = novelpair.read_dataset(photos)
-    objects = tuple(name + "x" * 300 for name in data.vocabulary.objects)
+    objects, attributes = data.schema.fields
+    objects = replace(objects, values=tuple(name + "x" * 300 for name in objects.values))
     novelpair.write_report(
-        model, replace(data, vocabulary=replace(data.vocabulary, objects=objects)), tmp_path / "r.html"
+        model, replace(data, schema=replace(data.schema, fields=(objects, attributes))), tmp_path / "r.html"
     )
     page.goto((tmp_path / "r.html").as_uri())
     expect(page.locator("main")).to_contain_text("never trained on")
     expect(page.locator("main")).not_to_contain_text("No photo")
-    expect(page.locator("h3").first).to_contain_text("tagged as")
+    expect(page.locator("h3").first).to_contain_text("taken for")
 
 
 def test_a_long_caption_leaves_the_grid_alone(page, model, photos, tmp_path):
@@ -75,7 +78,8 @@ def test_comparison_and_scores_are_of_complete_rows(shop_model, shop_table, mode
     result = novelpair.evaluate(shop_model, shop_table)
     assert result.images < len(novelpair.read_dataset(shop_table, schema=shop_model.schema).part("test"))
     comparison = novelpair.compare(shop_model, model, shop_table)
-    assert (comparison.images, comparison.auc.a) == (result.images, pytest.approx(result.auc))
+    assert comparison.auc.a == pytest.approx(result.auc)
+    assert comparison.fields["colour"].a == pytest.approx(result.fields["colour"]["accuracy"])
     novelpair.write_scores(shop_model, shop_table, tmp_path / "s.npz")
     with np.load(tmp_path / "s.npz") as archive:
         assert len(archive["paths"]) == len(archive["scores"]) == len(archive["truth"]) == result.images
@@ -86,3 +90,38 @@ def test_models_of_different_pairs_do_not_compare(shop_model, shop_table, tiny):
     other = novelpair.train(data, backbone=tiny, settings={"epochs": 2})
     with pytest.raises(novelpair.NovelpairError, match="colour with type, but B pairs tone with type"):
         novelpair.compare(shop_model, other, shop_table)
+
+
+def test_the_pages_figures_are_those_of_evaluate_and_predict(page, titled, titled_folder, tmp_path):
+    table = write_csv(tmp_path / "checked.csv", [HEADER, *export(120, seed=2, silent=0.4), ["x", "", "Belts"]])
+    novelpair.write_report(titled, table, tmp_path / "r.html")
+    page.goto((tmp_path / "r.html").as_uri())
+    expect(page.locator("[role=note]").last).to_contain_text("row 122")
+    expect(page.locator("main")).not_to_contain_text("fewer than 3 training")
+    accuracy = novelpair.evaluate(titled, table).fields["colour"]["accuracy"]
+    expect(page.locator(".fields tbody b").nth(1)).to_have_text(f"{accuracy:.0f}%")
+    left = sum(not row.fields["colour"].accepted for row in titled.predict(table))
+    expect(page.get_by_role("region", name="Bars for colour").locator("tbody tr").nth(1)).to_contain_text(
+        f"{left} of 120"
+    )
+    expect(page.locator(".confusion figcaption").first).to_contain_text(re.compile(r"Row \d+, [A-Z]"))
+
+    poor = novelpair.train(write_csv(tmp_path / "poor.csv", [HEADER, *export(60, silent=1)]), **COLUMNS)
+    result = novelpair.compare(titled, poor, table)
+    assert result.fields["colour"].a == pytest.approx(accuracy) and result.fields["colour"].low > 0
+    novelpair.write_comparison(result, tmp_path / "c.html")
+    page.goto((tmp_path / "c.html").as_uri())
+    for text in "A is better", "checked.csv", "category", "sleeve":
+        expect(page.locator("main")).to_contain_text(text)
+
+
+def test_review_lists_only_suspects_and_marks_the_words(page, cli, titled_folder, tmp_path):
+    rows = export(200, seed=3)
+    wrong = [row for row in rows if row[3] == "Red"][:5]
+    for row in wrong:
+        row[3] = "Black"
+    table = write_csv(tmp_path / "shop.csv", [HEADER, *rows])
+    cli("review", table, "--model", titled_folder / "model", "--out", tmp_path / "s.html")
+    page.goto((tmp_path / "s.html").as_uri())
+    expect(page.locator("mark")).to_have_text(["red"] * 5)
+    assert "too few" in " ".join(novelpair.review(novelpair.read_dataset(table, **COLUMNS)).notes)

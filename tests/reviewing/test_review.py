@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from samples import arrays
+from samples import arrays, with_labels
 
 import novelpair
 from novelpair.datasets.fingerprint import fingerprint
@@ -17,18 +17,12 @@ def test_corrupted_labels_come_first_with_the_true_one_suggested():
     clean = arrays(split=False)
     labels, corrupted = clean.labels.copy(), np.random.default_rng(0).permutation(len(clean))[:30]
     labels[corrupted, corrupted % 2] = (labels[corrupted, corrupted % 2] + 1) % 5
-    suspects = novelpair.review(replace(clean, labels=labels)).suspects[:30]
+    suspects = novelpair.review(with_labels(clean, labels)).suspects[:30]
     truth = clean.vocabulary.decode(clean.labels)
-    assert (
-        sum(
-            row.row in corrupted and (row.suggested_attribute, row.suggested_object) == truth[row.row]
-            for row in suspects
-        )
-        >= 28
-    )
+    assert sum(row.row in corrupted and row.suggested_value in truth[row.row] for row in suspects) >= 28
 
 
-def test_questions_offer_only_attributes_seen_with_the_object(photos):
+def test_questions_offer_the_attributes_seen_with_the_object_and_never_just_one(photos):
     data = novelpair.read_dataset(photos).part("train")
     labels, asked = dict(zip(data.rows, data.vocabulary.decode(data.labels), strict=True)), questions(data, 0)
     real = [question for question in asked if question.item > 0]
@@ -36,7 +30,9 @@ def test_questions_offer_only_attributes_seen_with_the_object(photos):
         sorted(labels[question.item] for question in real) == sorted(set(labels.values()))
         and len(asked) == len(real) + 1
     )
-    assert all(set(question.choices) == {a for a, o in labels.values() if o == question.object} for question in real)
+    assert all(set(question.choices) >= {a for a, o in labels.values() if o == question.object} for question in real)
+    lonely = data.take((data.labels[:, 0] == 0) | (data.labels[:, 1] > 0))
+    assert all(len(question.choices) > 2 for question in questions(lonely, 0))
 
 
 def test_agreement_is_balanced_over_attributes(tmp_path):
@@ -49,6 +45,8 @@ def test_agreement_is_balanced_over_attributes(tmp_path):
     assert (result.top_1, result.top_2, result.unsure, result.sanity_top_1) == pytest.approx(
         (100 / 3, 250 / 3, 25, 100)
     )
+    (tmp_path / "empty.json").write_text(json.dumps(record | {"answers": []}))
+    assert score_answers(data, [tmp_path / "a.json", tmp_path / "empty.json"]).raters == 1
     with pytest.raises(novelpair.NovelpairError, match="other data"):
         score_answers(replace(data, rows=data.rows[::-1]), [tmp_path / "a.json"])
 
@@ -76,8 +74,7 @@ def test_every_field_is_judged_and_blanks_are_never_suspect():
     first_tags = next(suspect for suspect in suspects if suspect.field == "tags")
     assert (first_tags.row, first_tags.value, first_tags.suggested_value) == (7, "first", "all;first")
     first_object = next(suspect for suspect in suspects if suspect.field == "object")
-    assert (first_object.value, first_object.suggested_value, first_object.suggested_object) == ("o3", "o0", "o0")
-    assert first_object.label_probability < 0.1 < first_object.confidence
+    assert (first_object.value, first_object.suggested_value) == ("o3", "o0")
 
 
 def test_review_takes_a_models_columns_and_backbone(cli, shop_folder, shop_table, tmp_path):
@@ -109,7 +106,7 @@ def test_the_table_has_a_row_for_each_wrong_cell_and_keeps_its_own_headers(tmp_p
         (4, "object", "o2", "o0"),
         (4, "size", "size a1", "size a0"),
     ]
-    assert list(rows[0])[-4:] == ["given", "suggestion", "original Field", "size"]
+    assert list(rows[0])[-4:] == ["object", "attribute", "original Field", "size"]
     assert [rows[0][name] for name in ("attribute", "object", "original Field", "size")] == [
         "a0",
         "o2",

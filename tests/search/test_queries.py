@@ -18,7 +18,7 @@ FIELDS = (
 
 
 def understood(*arguments, synonyms=None, **options):
-    parser = QueryParser(Lexicon(FIELDS, read_synonyms(synonyms)), Schema("colour", "type", FIELDS[2:]))
+    parser = QueryParser(Lexicon(FIELDS, read_synonyms(synonyms)), Schema(FIELDS, "colour", "type"))
     query = parser.parse(*arguments, **options)
     terms = ["|".join(wanted.field.values[place] for place in wanted.places) for wanted in query.wanted]
     return ", ".join(sorted(terms) + query.other_words)
@@ -47,6 +47,11 @@ def understood(*arguments, synonyms=None, **options):
         ("Polka-dot navy blue shirt", "Navy Blue, Shirts, polka dot"),
         ("high and collar=plain", "high, plain"),
         ("high or collar=plain", "high|plain"),
+        ("shirts not red", "Black|Blue|Grey|Navy Blue, Shirts"),
+        ("shirts without red or black", "Blue|Grey|Navy Blue, Shirts"),
+        ("like this but red", "Red"),
+        ("red one", "Red"),
+        ("dark blue shirts", "Blue, Shirts"),
         ("vintage red dress", "Dresses, Red, vintage"),
     ],
 )
@@ -66,7 +71,7 @@ def test_fields_may_be_named():
     [
         ({"phrase": "plain"}, '"pattern=plain" or "collar=plain"'),
         ({"phrase": "red navy blue"}, "one colour"),
-        ({"phrase": "shirts not red"}, "cannot leave things out"),
+        ({"phrase": "shirts not high"}, "cannot leave out"),
         ({"attribute": "hihg"}, 'mean "high"'),
         ({"where": {"color": "red"}}, 'mean "colour"'),
         ({"where": {"gender": "red"}}, 'Unknown gender "red"'),

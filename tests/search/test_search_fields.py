@@ -2,13 +2,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from samples import with_stored
 
 import novelpair
 from novelpair.inference.probabilities import Scaling
 from novelpair.inference.results import Match
+from novelpair.io.items import Item
 from novelpair.search import matching
 
 pytest_plugins = ["shop_fixtures"]
+
+
+def with_head(model, head):
+    return with_stored(
+        model, parts=replace(model.engine.stored.parts, inputs=replace(model.inputs, photo=head), combiners={})
+    )
 
 
 def test_the_scores_of_fields_multiply(shop_model, photos):
@@ -22,7 +30,7 @@ def test_the_scores_of_fields_multiply(shop_model, photos):
     filled = scores("filled")
     assert scores("very dark filled disc") == pytest.approx({p: dark[p] * discs[p] * filled[p] for p in dark})
     found = index.search(attribute="very dark", object="disc", top_k=5)
-    assert (found.attribute, found.object, found.others) == (None, "disc", ["very dark"])
+    assert sorted(map(str, found.understood)) == ["tone: very dark", "type: disc"]
     assert {match.path[-7:-5] for match in found} == {"04"}  # Files 040 to 049 are the navy blue discs.
 
 
@@ -40,13 +48,13 @@ def test_the_floor_does_not_flatten_scores(model, photos, phrase):
     floored = Scaling(temperature=model.head.calibration.pair.temperature, floor=0.4)
     calibration = model.head.calibration.model_copy(update=dict.fromkeys(("pair", "attribute", "object"), floored))
     head = replace(model.head, prior=replace(model.head.prior, calibration=calibration))
-    index = novelpair.Model(replace(model._stored, head=head)).index(photos.parent / "images")
+    index = with_head(model, head).index(photos.parent / "images")
     scores = [match.score for match in index.search(phrase, top_k=120)]
     assert scores == sorted(scores, reverse=True)
     assert len(set(scores[:10])) == 10
     without_floor = {name: floored.model_copy(update={"floor": 0.0}) for name in ("pair", "attribute", "object")}
     head = replace(head, prior=replace(head.prior, calibration=calibration.model_copy(update=without_floor)))
-    index = novelpair.Model(replace(model._stored, head=head)).index(photos.parent / "images")
+    index = with_head(model, head).index(photos.parent / "images")
     assert scores == [match.score for match in index.search(phrase, top_k=120)]
 
 
@@ -75,7 +83,6 @@ def test_like_this_but_another_colour(cli, shop_folder, photos, tmp_path):
 
     green = cli(*search, "--where", "Colour=green", "--json")
     assert {match["path"][-7:-5] for match in green["results"]} == {"07"}
-    assert (green["attribute"], green["object"]) == ("green", None)
     assert {"words": None, "field": "type", "values": ["disc"]} in green["understood"]
     assert {line[-7:-5] for line in cli(*search, "--query", "rings", "--sheet", tmp_path / "s.html").splitlines()} == {
         "02"
@@ -102,13 +109,13 @@ def test_a_shortlist_finds_what_a_whole_pass_does(vectors, monkeypatch):
 
 
 def test_other_words_go_to_a_backbone_that_reads_text(model, photos, monkeypatch):
-    with pytest.raises(novelpair.NovelpairError, match=r'"shiny".*a backbone that reads text'):
+    with pytest.raises(novelpair.NovelpairError, match='Nothing here is called "shiny"'):
         model.search(photos, "shiny discs")
 
     # Its text network is stood in for by the vector of one photo: a red ring.
-    (ring,) = model._embed(photos.parent / "images/025.png")
+    (ring,) = model.engine.embed([Item(str(photos.parent / "images/025.png"))])
     text = ring.vector[-96:] / np.linalg.norm(ring.vector[-96:])
-    monkeypatch.setattr("novelpair.model.phrase_vector", lambda spec, phrase: text)
+    monkeypatch.setattr("novelpair.engine.phrase_vector", lambda spec, phrase: text)
     index = model.index(photos)
     assert index.search("shiny")[0] == Match(ring.item.path, 1.0)
     found = index.search("shiny green")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
-from samples import contents
+from samples import contents, with_stored
 
 import novelpair
 from novelpair import NovelpairError
@@ -28,8 +28,8 @@ import sys, numpy, novelpair
 from novelpair.search import indexing, score_store
 indexing._PHOTOS_AT_ONCE = 5
 score = score_store.ScoreStore._score
-def score_and_stop(self, ids, vectors):
-    score(self, ids, vectors)
+def score_and_stop(self, ids, *rest):
+    score(self, ids, *rest)
     if ids[0] == 10:
         print("writing", flush=True)
         input()
@@ -105,8 +105,10 @@ def test_only_the_latest_models_keep_their_scores(tmp_path):
 
 def test_other_features_are_refused_with_the_remedy(model, folder, tmp_path):
     model.index(folder, out=tmp_path / "index")
-    backbone = replace(model.engine.stored.backbone, spec=model.engine.stored.backbone.spec.model_copy(update={"weights": "retrained"}))
-    for other in novelpair.load(VECTOR_MODEL), novelpair.Model(replace(model._stored, backbone=backbone)):
+    backbone = replace(
+        model.engine.stored.backbone, spec=model.engine.stored.backbone.spec.model_copy(update={"weights": "retrained"})
+    )
+    for other in novelpair.load(VECTOR_MODEL), with_stored(model, backbone=backbone):
         with pytest.raises(NovelpairError, match="again into a new folder"):
             other.index(tmp_path / "index")
         with pytest.raises(NovelpairError, match="again into a new folder"):
@@ -192,6 +194,14 @@ def test_the_stored_sample_opens(sample, method):
         assert_same(model.search(sample, **search), model.search(VECTORS[:6], **search))
 
 
+def test_the_stored_sample_with_given_cells_opens(tmp_path):
+    """Of the first eight vectors. The row of the last gave the first attribute."""
+    shutil.unpack_archive(STORED / "index/version-2.zip", tmp_path)
+    model = novelpair.load(VECTOR_MODEL)
+    best = model.search(tmp_path, attribute=model.attributes[0])[0]
+    assert (best.path, best.score) == ("7", pytest.approx(1))
+
+
 def test_a_read_only_index_is_searched_and_left_alone(sample, monkeypatch):
     before = contents(sample)
     monkeypatch.setattr(os, "access", lambda path, mode: Path(path) != sample)
@@ -207,7 +217,14 @@ def test_a_damaged_or_newer_index_is_refused(sample):
     (sample / "index.sqlite").write_bytes((sample / "index.sqlite").read_bytes()[:20_000])
     with pytest.raises(NovelpairError, match="damaged"):
         model.search(sample, like=0)
-    record = read_record(sample / "index.json", "novelpair-index", 1)
-    write_record(sample / "index.json", "novelpair-index", 2, record | {"version": 2})
+    record = read_record(sample / "index.json", "novelpair-index", 2)
+    write_record(sample / "index.json", "novelpair-index", 3, record | {"version": 3})
     with pytest.raises(NovelpairError, match="Upgrade novelpair"):
         model.index(sample)
+
+
+def test_an_empty_or_missing_database_is_an_error(sample):
+    for damage in lambda file: file.write_bytes(b""), Path.unlink:
+        damage(sample / "index.sqlite")
+        with pytest.raises(NovelpairError, match=r"damaged|missing"):
+            novelpair.load(VECTOR_MODEL).search(sample, like=0)

@@ -23,6 +23,7 @@ PICTURE = Image.new("RGB", (8, 8), "red")
 PHOTO = {"name": "a.png", "mimeType": "image/png", "buffer": encoded(PICTURE)}
 COLOUR = {"name": "colour", "values": ["blue", "red"], "multi_valued": False}
 LABELS = {"attributes": ["blue", "red"], "objects": ["boot"], "images": 3, "fields": [COLOUR], "queue": False}
+LABELS["inputs"] = {"photo": True, "text": []}
 TAG = {"attribute": "red", "object": "boot", "confidence": 0.9, "seen": True}
 TAGGED = {"predictions": [{"tags": [TAG], "suggestions": [], "fields": {}}]}
 
@@ -59,9 +60,8 @@ def found(attribute, scores):
 
 
 def search(page, attribute):
-    page.select_option("#filters select", label=attribute)
     with page.expect_request("**/api/search?*"):
-        page.click("#search button")
+        page.select_option("#filters select", label=attribute)
 
 
 def hold(page, pattern):
@@ -86,9 +86,67 @@ def test_a_stopped_server_is_named_and_leaves_no_stale_results(served):
     search(served, "blue")
     expect(served.locator("figure")).to_have_count(0)
     expect(served.locator("#search-status")).to_contain_text("The server does not answer")
+    served.set_input_files("#files", [PHOTO] * 3)
+    expect(served.locator("#tag-status")).to_contain_text("The server does not answer")
+    expect(served.locator("article")).to_have_count(0)
+    served.unroute("**/api/**")
+    served.click("#retry")
+    expect(served.locator("#tag-status")).to_have_text("Tagged 3 photos.")
+    served.click("#clear")
+    expect(served.locator("article")).to_have_count(0)
+
+
+def test_a_server_that_hangs_is_given_up(served):
+    served.evaluate(
+        "const timeout = AbortSignal.timeout; AbortSignal.timeout = () => timeout.call(AbortSignal, 50); null"
+    )
+    hold(served, "**/api/predict?*")
     served.set_input_files("#files", PHOTO)
-    expect(served.locator("article")).to_contain_text("The server does not answer")
-    expect(served.locator("#tag-status")).to_have_text("Tagged 0 photos. 1 failed.")
+    expect(served.locator("#retry")).to_be_visible()
+
+
+def test_another_bar_judges_the_cards_again(served):
+    def judged(route):
+        evidence = {"words": [], "photo": True, "cells": []}
+        guess = {"value": "blue", "confidence": 0.92, "applies": True, "evidence": evidence}
+        fields = {"colour": guess | {"accepted": "0.95" not in route.request.url}}
+        route.fulfill(json={"predictions": [{"tags": [TAG], "suggestions": [], "fields": fields}]})
+
+    served.route("**/api/predict?*", judged)
+    served.set_input_files("#files", PHOTO)
+    expect(served.locator(".accepted")).to_be_visible()
+    expect(served.locator("article")).not_to_contain_text("red")  # The best pair, which its field contradicts.
+    served.select_option("#precision", "0.95")
+    expect(served.locator("article .review")).to_be_visible()
+
+
+def test_a_folder_is_dropped_and_a_renamed_file_still_finds_its_like(served, tmp_path):
+    (tmp_path / "inner").mkdir()
+    for name in "a.png", "inner/b.png", ".DS_Store":
+        (tmp_path / name).write_bytes(PHOTO["buffer"])
+    box = served.locator("#drop").bounding_box()
+    drag = {
+        "x": box["x"] + 5,
+        "y": box["y"] + 5,
+        "data": {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1},
+    }
+    session = served.context.new_cdp_session(served)
+    for kind in "dragEnter", "dragOver", "drop":
+        session.send("Input.dispatchDragEvent", drag | {"type": kind})
+    expect(served.locator("#tag-status")).to_have_text("Tagged 2 photos.")
+    (tmp_path / "a.png").rename(tmp_path / "c.png")
+    served.get_by_role("button", name="Similar to a.png").click()
+    expect(served.locator("#like img")).to_have_js_property("naturalWidth", 8)
+
+
+def test_the_list_of_results_ends(served):
+    served.route(
+        "**/api/search?*", lambda route: route.fulfill(json=found("red", dict.fromkeys(map(str, range(1008)), 0.5)))
+    )
+    search(served, "red")
+    served.click("#more")
+    expect(served.locator("#end")).to_be_visible(timeout=30_000)
+    expect(served.locator("#more")).to_be_hidden()
 
 
 def test_failures_are_counted_apart_even_when_more_photos_follow(served):
@@ -131,10 +189,9 @@ def test_a_changed_token_is_asked_for_again(served):
     served.route("**/api/**", demand_token)
     search(served, "red")
     expect(served.locator("#token")).to_be_focused()
-    served.keyboard.type("new\n")
+    served.keyboard.type(" new \n")
     expect(served.locator("#login")).to_be_hidden()
     expect(served.locator("#filters option")).to_have_text(["any", "blue", "red"])
-    search(served, "red")
     expect(served.locator("figure")).to_contain_text("red.jpg")
 
 

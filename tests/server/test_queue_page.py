@@ -9,11 +9,12 @@ from pathlib import Path
 import httpx
 import pytest
 from playwright.sync_api import expect
-from samples import HOSTILE, write_csv
+from samples import HOSTILE, records, serving, write_csv
+from titled import HEADER
 
 import novelpair
 
-pytest_plugins = ["shop_fixtures"]
+pytest_plugins = ["shop_fixtures", "titled"]
 
 TOKEN = {"Authorization": "Bearer secret"}
 AS_THE_RUNTIME = """
@@ -95,7 +96,7 @@ def test_from_fill_through_a_reload_and_a_killed_server_to_a_new_model(
     desktop, cli, shop_folder, bundle, old_table, tmp_path
 ):
     page = desktop
-    said = {"5.png": "red"}
+    said = {}
 
     def pass_over_the_set():
         if shown(page) == "5.png":
@@ -113,6 +114,7 @@ def test_from_fill_through_a_reload_and_a_killed_server_to_a_new_model(
         choose("3", 2)
         page.reload()
         expect(page.locator("#count")).to_have_text("2 of 6 answered")
+        press(page, "Shift")
         press(page, "ArrowLeft")
         expect(page.locator("#count")).to_have_text("1 of 6 answered")
         choose("2", 1)
@@ -135,21 +137,23 @@ def test_from_fill_through_a_reload_and_a_killed_server_to_a_new_model(
 
     with queue_server(bundle, tmp_path, address.port):
         expect(page.locator("#count")).to_have_text("4 of 6 answered", timeout=30_000)
+        press(page, "Shift")
         pass_over_the_set()
         said[shown(page)] = "=teal"
         page.keyboard.type("tea")
+        page.keyboard.press("ArrowDown")
         press(page, "Enter")
         if page.is_visible("#again"):
             page.click("#again")
         expect(page.locator("#prompt")).to_contain_text("choose all")
-        press(page, "1")
+        press(page, "Shift", "1")
         ticked = page.locator("[aria-pressed=true] .value").all_inner_texts()
         page.keyboard.type("wavy")
         press(page, "Enter", "Enter")
         expect(page.locator("#rest-title")).to_have_text("Every cell is answered")
 
     answers = answers_in(tmp_path)
-    assert {name: row["colour"].strip() for name, row in answers.items()} == said
+    assert {name: row["colour"].strip() for name, row in answers.items() if row["colour"]} == said
     assert answers["5.png"]["marks"].split(";") == [*ticked, "wavy"]
     cli("train", old_table, tmp_path / "answers.csv", "--from", shop_folder, "--out", tmp_path / "new-model")
     values = {field.name: field.values for field in novelpair.load(tmp_path / "new-model").fields}
@@ -159,8 +163,9 @@ def test_from_fill_through_a_reload_and_a_killed_server_to_a_new_model(
 @pytest.mark.parametrize("page", [375], indirect=True)
 def test_a_phone_beside_other_clients(page, bundle, old_table, tmp_path):
     with queue_server(bundle, tmp_path) as address, httpx.Client(base_url=address, trust_env=False) as client:
+        page.set_viewport_size({"width": 375, "height": 720})
         log_in(page, address)
-        for part in "#photo img", "#choices button >> nth=-1", "#accept":
+        for part in "#photo img", "#cells button >> nth=-1", "#choices button >> nth=-1", "#accept":
             expect(page.locator(part)).to_be_in_viewport(ratio=1)
 
         def ask(headers):
@@ -181,3 +186,87 @@ def test_a_phone_beside_other_clients(page, bundle, old_table, tmp_path):
 
 def test_the_queue_needs_its_answers(cli):
     assert "go together" in cli("serve", "model", "--queue", "filled.csv", status=1)
+
+
+@pytest.fixture
+def titles(titled_folder, titled, tmp_path):
+    """A served queue of four colours. The last row is filled, and so is never asked about."""
+    rows = [[f"s{number}", f"Acme 腰带 belt m{number}", "", "", "Accessories", ""] for number in range(4)]
+    table = write_csv(tmp_path / "shop.csv", [HEADER, *rows, ["s4", "Acme red belt", "", "", "", ""]])
+    titled.fill(table, tmp_path / "filled.csv")
+    files = "--queue", tmp_path / "filled.csv", "--answers", tmp_path / "answers.csv"
+    with serving(titled_folder / "model", *files) as (address, _):
+        yield f"{address}/queue.html"
+
+
+def open_queue_page(page, address):
+    page.goto(address)
+    press(page, "Shift")
+    return page.inner_text("#text")
+
+
+def test_from_a_table_with_blanks_to_the_downloaded_one(page, titles, tmp_path):
+    said = {}
+
+    def sku():
+        return page.locator("#details dd").last.inner_text()
+
+    open_queue_page(page, titles)
+    said[sku()] = page.locator("#choices .value").first.inner_text()
+    box = page.locator("#choices button").first.bounding_box()
+    for _ in range(2):
+        page.mouse.click(box["x"] + 20, box["y"] + 20)
+        page.wait_for_timeout(250)
+    press(page, "Shift")
+    expect(page.locator("#count")).to_have_text("1 of 4 answered")
+
+    said[sku()] = ""
+    page.keyboard.type("-Champagne")  # Does not apply, and at once a value for the next.
+    expect(page.locator("#count")).to_have_text("2 of 4 answered")
+    said[sku()] = "Champagne"
+    press(page, "Enter")
+
+    asked = sku()
+    page.fill("#row", "s4")
+    page.press("#row", "Enter")
+    page.click("[title='Change colour']")
+    expect(page.locator("#prompt")).to_contain_text("colour “Red”")
+    expect(page.locator("mark")).to_have_text("red")
+    expect(page.locator("#keep")).to_be_visible()
+    expect(page.locator("#empty")).to_be_visible()
+    press(page, "Escape")
+    assert sku() == asked
+    said[asked] = "Navy"
+    page.keyboard.type("Navy")
+    press(page, "Enter")
+
+    page.fill("#row", "s4")
+    page.press("#row", "Enter")
+    page.click("[title='Change colour']")
+    page.click("#choices >> text=Green")
+    with page.expect_download() as table:
+        page.click("#get-table")
+    final = records(table.value.path())
+    assert list(final[0]) == HEADER and {row["type"] for row in final} == {"Belts"}
+    assert {row["sku"]: row["colour"] for row in final} == said | {"s4": "Green"}
+    press(page, "Shift")
+    with page.expect_download() as changes:
+        page.click("#get-changes")
+    assert sum(row["source"] == "person" for row in records(changes.value.path())) == 4
+
+
+def test_each_tab_keeps_its_product_until_it_closes_and_an_undo_shows_its_own(desktop, browser, titles):
+    first = open_queue_page(desktop, titles)
+    with desktop.expect_popup() as popup:  # It gets a copy of the session's storage, as a duplicated tab does.
+        desktop.evaluate("void window.open(location.href)")
+    press(popup.value, "Shift")
+    second = popup.value.inner_text("#text")
+    assert second != first
+    popup.value.goto("about:blank")
+    press(desktop, "Enter")
+    assert desktop.inner_text("#text") == second
+    press(desktop, "ArrowRight")
+    with browser.new_page() as other:
+        assert open_queue_page(other, titles) == second
+        press(desktop, "ArrowLeft", "ArrowLeft")
+        assert desktop.inner_text("#text") == first

@@ -130,9 +130,24 @@ def test_the_page_by_keyboard(page, address, model, paths):
     broken = {"name": "<img src=x onerror=alert(1)>.png", "mimeType": "image/png", "buffer": b"no"}
     chooser.value.set_files([broken, broken | {"buffer": Path(new.path).read_bytes()}])
     expect(page.locator("article").last).to_contain_text("<img src=x onerror=alert(1)>.png: not an image")
-    expect(page.locator("article li").first).to_contain_text(f"{new.tags[0].attribute} {new.tags[0].object}")
-    expect(page.locator("article .new")).to_have_text("never seen in training")
-    for key in "Tab", "Tab", "Tab", "b", "a", "r", "s", "Tab", "Tab", "Tab", "ArrowDown", *["Shift+Tab"] * 2, "Enter":
+    expect(page.locator("article dd b")).to_have_text([new.tags[0].object, new.tags[0].attribute])
+    expect(page.locator("article .new")).to_contain_text("never seen in training")
+    for key in (
+        "Tab",
+        "Tab",
+        "Tab",
+        "Tab",
+        "b",
+        "a",
+        "r",
+        "s",
+        "Tab",
+        "Tab",
+        "Tab",
+        "ArrowDown",
+        *["Shift+Tab"] * 2,
+        "Enter",
+    ):
         page.keyboard.press(key)
     expect(page.locator("#search-status")).to_contain_text(f"object: bar; attribute: {HOSTILE}")
     expect(page.locator("#results img").first).to_have_js_property("naturalWidth", 64)
@@ -149,7 +164,7 @@ def test_dropping_a_photo(desktop, address, paths):
         f" t.items.add(new File([new Uint8Array({content})], 'a.png')); return t; }}"
     )
     page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
-    expect(page.locator("article li").first).to_contain_text("red bar")
+    expect(page.locator("article dd b")).to_have_text(["bar", "red"])
 
 
 BLAS_THREADS_OF_A_SERVER = """

@@ -10,7 +10,7 @@ from samples import encoded, serving
 import novelpair
 from novelpair.server.app import create_app
 
-pytest_plugins = ["shop_fixtures"]
+pytest_plugins = ["shop_fixtures", "titled"]
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def test_predict_takes_a_precision_for_each_field_and_a_new_share(client, shop_m
     (actual,) = response.json()["predictions"]
     (expected,) = shop_model.predict(photo, min_precision={"*": 0.5, "tone": 0.9999}, new_share=0.02)
     assert actual["unfamiliar"] is False
-    assert actual["fields"]["type"] == pytest.approx(vars(expected.fields["type"]))
+    assert actual["fields"]["type"]["confidence"] == pytest.approx(expected.fields["type"].confidence)
     assert actual["fields"]["type"]["accepted"]
     assert not actual["fields"]["tone"]["accepted"]
     assert actual["fields"]["marks"]["value"] == ["filled", "round"]
@@ -74,7 +74,7 @@ def test_predict_takes_the_fields_that_are_known(client, shop_model, photo):
     (actual,) = client.post("/api/predict", files={"files": photo.read_bytes()}, params={"known": known}).json()[
         "predictions"
     ]
-    assert actual["fields"]["type"] == {"value": "ring", "confidence": 1, "accepted": False}
+    assert (actual["fields"]["type"]["value"], actual["fields"]["type"]["confidence"]) == ("ring", 1)
     assert actual["fields"]["marks"]["value"] == ["round", "straight"]
     assert actual["tags"][0]["object"] == "ring"
     each = shop_model.predict([photo] * 3, known=[{"type": "bar", "tone": None}, None, {"marks": "straight;filled"}])
@@ -89,7 +89,7 @@ def test_unknown_parameters_are_named_and_not_refused(client, photo):
     upload = {"files": photo.read_bytes()}
     replies = [
         client.get("/api/labels?topk=1"),
-        client.get("/api/search?query=red&top_k=2&where=type=bar&offset=1&like=3&topk=1&topk=2"),
+        client.get("/api/search?query=red&top_k=2&where=type=bar&offset=1&topk=1&topk=2"),
         client.post("/api/predict?top_k=2&topk=1", files=upload),
         client.get("/api/search?topk=1"),
         client.get("/api/search?query=red&top_k=0&topk=1"),
@@ -103,13 +103,14 @@ def test_search_by_an_id_or_an_upload_gives_what_python_does(client, shop_model,
     photo = photos.parent / "images/012.png"
     expected = shop_model.search(photos.parent / "images", like=photo, where={"colour": "green"}, top_k=3, offset=2)
     parameters = {"where": "colour=green", "top_k": 3, "offset": 2}
-    by_id = client.get("/api/search", params=parameters | {"like": 12})
+    (itself,) = client.post("/api/search?top_k=1", files={"like": photo.read_bytes()}).json()["results"]
+    by_id = client.get("/api/search", params=parameters | {"like": itself["id"]})
     by_upload = client.post("/api/search", params=parameters, files={"like": photo.read_bytes()})
     for reply in by_id, by_upload:
         assert [hit["path"] for hit in reply.json()["results"]] == [Path(match.path).name for match in expected]
         assert reply.json()["understood"] == list(map(vars, expected.understood))
     for like in 120, 10**30:
-        assert f"the id {like}" in client.get("/api/search", params={"like": like}).json()["detail"]
+        assert "has this id" in client.get("/api/search", params={"like": like}).json()["detail"]
     assert client.post("/api/search", files={"like": b"no"}).status_code == 422
 
 
@@ -118,8 +119,10 @@ def test_the_page_finds_similar_photos(page, address, photos):
     page.fill("#query", "red discs")
     page.press("#query", "Enter")
     expect(page.locator("#search-status")).to_contain_text("colour: red; type: disc")
-    page.click("#more")
+    expect(page.locator("#results img").first).to_be_in_viewport()
+    page.press("#more", "Enter")
     expect(page.locator("figcaption b").last).to_have_text("#32")
+    expect(page.locator("#results .similar").nth(16)).to_be_focused()
     page.get_by_role("button", name="Similar to 012.png").click()
     expect(page.locator("figcaption").first).to_contain_text("012.png")
     page.keyboard.type("green\n")
@@ -149,6 +152,46 @@ def test_the_page_shows_every_field(page, address, photo):
     expect(page.locator("article").first.locator(".review")).to_have_count(4)
 
     page.select_option("select[name=tone]", label="very dark")
-    page.click("#search button")
     expect(page.locator("#search-status")).to_have_text("Best matches for tone: very dark")
     expect(page.locator("#results figure")).to_have_count(16)
+
+
+def test_ids_outlast_a_restart_with_another_photo(shop_model, photos):
+    paths = sorted((photos.parent / "images").iterdir())[:20]
+    before, after = (
+        TestClient(create_app(shop_model, shop_model.index(own)), "http://localhost") for own in (paths[1:], paths)
+    )
+    hit = before.get("/api/search?query=disc").json()["results"][0]
+    assert after.get("/api/search", params={"like": hit["id"]}).json()["results"][0]["path"] == hit["path"]
+
+
+def test_back_a_reload_a_hint_and_a_search_that_nothing_fits(desktop, address):
+    page = desktop
+    status = page.locator("#search-status")
+    page.goto(address)
+    page.fill("#query", "gren discs")
+    page.press("#query", "Enter")
+    expect(status).not_to_contain_text("backbone")
+    page.get_by_role("button", name="Search for “green discs”").click()
+    expect(status).to_contain_text("colour: green; type: disc")
+    page.locator("#results .similar").first.click()
+    page.select_option("select[name=colour]", label="red")
+    expect(status).to_contain_text("colour: red; type: disc (as in the photo)")
+    page.reload()
+    expect(status).to_contain_text("colour: red; type: disc (as in the photo)")
+    page.go_back()
+    page.go_back()
+    expect(status).to_contain_text("colour: green; type: disc")
+    page.fill("#query", "straight filled round rings, very dark, red")
+    page.press("#query", "Enter")
+    expect(status).to_contain_text("Nothing fits")
+
+
+def test_a_title_is_tagged_and_its_words_are_marked(page, titled_folder):
+    with serving(titled_folder / "model") as (address, _):
+        page.goto(address)
+        page.fill("#title", "新款 Zeta navy blue watch")
+        page.press("#title", "Enter")
+        expect(page.locator("dd b")).to_have_text(["Watches", "Navy Blue", "Accessories"])
+        expect(page.locator("dd").last).to_have_text("does not apply")
+        expect(page.locator("mark")).to_have_text(["navy", "blue", "watch"])

@@ -4,20 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from samples import QUICK, arrays, catalogue, contents
+from samples import QUICK, arrays, catalogue, contents, with_labels
 
 import novelpair
 from novelpair import NovelpairError
 from novelpair.backbones.embedded_dataset import embed_dataset
-from novelpair.datasets.dataset import labels_by_field
+from novelpair.datasets.dataset import labels_by_field, recoded
 from novelpair.inference.auto_network import AutoNetwork
 from novelpair.inference.scoring import Scorer
-from novelpair.inference.tagging import Tagger
+from novelpair.inference.tagging import batch_of
 from novelpair.io.items import EmbeddedImage, Item
 from novelpair.labels.schema import cell_values
 from novelpair.labels.vocabulary import BLANK, is_among, is_complete
+from novelpair.methods.auto import Auto, AutoSettings
 from novelpair.training.folds import plan_folds
 from novelpair.training.pipeline import without_test
+from novelpair.training.request import Request
 from novelpair.training.torch_network import scorer_for
 
 SMALL = {"epochs": 25, "hidden_size": 64, "heads_size": 64, "learning_rate": 0.01}
@@ -83,7 +85,8 @@ def test_each_field_is_accepted_by_itself_at_its_own_precision(shop, tagger):
                 right.append(values == (guess.value if field.multi_valued else [guess.value]))
         assert np.mean(right) > (0.82 if field.name in ("closure", "gender") else 0.92)
     assert any(row.fields["object"].accepted and not row.fields["attribute"].accepted for row in predictions)
-    assert not any(guess.accepted for row in tagger.predict(test.features[:50]) for guess in row.fields.values())
+    for row in tagger.predict(test.features[:200]):
+        assert all(guess.accepted == (guess.confidence >= 0.9 and not row.unfamiliar) for guess in row.fields.values())
     with pytest.raises(NovelpairError, match='Did you mean "gender"'):
         tagger.predict(test.features, min_precision={"gendre": 0.9})
 
@@ -103,7 +106,7 @@ def test_new_pairs_are_tagged_as_often_as_they_are_expected(shop, tagger):
 
 
 def folds_of(data, new_share="auto"):
-    return plan_folds(without_test(embed_dataset(data, None)), new_share, True, 0, None)[1]
+    return plan_folds(Request(Auto, AutoSettings(), new_share=new_share), without_test(embed_dataset(data, None)))[1]
 
 
 def test_where_the_share_of_new_pairs_comes_from(shop, vectors):
@@ -132,7 +135,7 @@ def test_a_label_that_occurs_only_beside_blanks_is_learnt(shop):
     labels = shop.labels.copy()
     lonely = labels[:, 1] == shop.vocabulary.objects.index("o2")
     labels[lonely & (shop.splits == "train"), 0] = BLANK
-    model = novelpair.train(replace(shop, labels=labels), settings=SMALL)
+    model = novelpair.train(with_labels(shop, labels), settings=SMALL)
     predictions = model.predict(shop.features[lonely & (shop.splits == "test")])
     assert np.mean([row.fields["object"].value == "o2" for row in predictions]) > 0.75
 
@@ -143,12 +146,11 @@ def test_known_cells_are_evidence_and_a_products_photos_are_pooled(shop, tagger)
     genders = np.array(test.schema.others[0].values)[test.codes["gender"][rows]]
     objects = np.array(test.vocabulary.objects)[test.labels[rows, 1]]
     photos = [[EmbeddedImage(Item(""), vector=test.features[row])] for row in rows]
-    tag = Tagger(tagger.head, tagger.engine.predictor().photo.network).tag_products
+    predictor = tagger.engine.predictor()
 
     def right(name, truth, products, cells):
-        return np.mean(
-            [row.fields[name].value == value for row, value in zip(tag(products, cells), truth, strict=True)]
-        )
+        labels = predictor.predict(batch_of(predictor, products, [""] * len(rows), cells)).fields[name].labels
+        return np.mean(np.array(tagger.schema.field(name).values)[labels] == truth)
 
     nothing = [{}] * len(rows)
     assert right("object", objects, photos, [{"gender": value} for value in genders]) > right(
@@ -175,7 +177,7 @@ def test_unlike_photos_are_unfamiliar_and_get_nothing_accepted(shop, tagger):
 
 def test_numpy_scores_as_torch_does(shop, tagger):
     pairs = tagger.head.candidates().pairs
-    in_numpy = Scorer.of(AutoNetwork(tagger.head), shop.features[:40])
+    in_numpy = Scorer.of(AutoNetwork(tagger.head.weights, tagger.head.settings), shop.features[:40])
     in_torch = scorer_for(tagger.engine.torch_method(), shop.features[:40])
     np.testing.assert_allclose(in_numpy.matrix(pairs), in_torch.matrix(pairs), atol=1e-3)
     np.testing.assert_allclose(in_numpy.images[-1], in_torch.images[-1], atol=1e-3)
@@ -193,7 +195,7 @@ def test_a_model_of_many_fields_is_saved_whole(shop, tagger, tmp_path):
 def test_the_papers_methods_take_two_columns_and_skip_blanks(shop, notes):
     with pytest.raises(NovelpairError, match="visprod takes two single-valued columns"):
         novelpair.train(shop, method="visprod")
-    pair = replace(shop, schema=replace(shop.schema, others=()), other_labels={})
+    pair = recoded(shop, replace(shop.schema, fields=shop.schema.fields[:2]))
     model = novelpair.train(pair, method="visprod", settings=QUICK)
     assert model.summary.images == is_complete(pair.part("train").labels).sum()
     assert "the attribute is empty" in notes.text and "the object is empty" in notes.text

@@ -2,17 +2,19 @@
 
 import csv
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import catalogue, rows_of, touch_images, write_csv
+from samples import catalogue, records, rows_of, touch_images, with_labels, write_csv
 
 import novelpair
 from novelpair import NovelpairError
 from novelpair.datasets.merging import merge_datasets
 from novelpair.labels.schema import cell_values
+from novelpair.reviewing.queue import open_queue
 from novelpair.workflows import train as train_module
 
 pytest_plugins = ["shop_fixtures"]
@@ -77,8 +79,7 @@ def test_an_update_learns_a_new_value_and_reports_the_tests_own_figures(week, tm
     earlier.save(tmp_path / "model")
     model = novelpair.train(data, previous=tmp_path / "model")
 
-    assert model.summary.updated
-    assert model.head.settings == earlier.head.settings
+    assert model.head.settings["hidden_size"] == 64
     tagged = model.predict(data.features[arrived & (data.splits == "test")])
     assert np.mean([prediction.fields["object"].value == "o5" for prediction in tagged]) > 0.6
     change = model.summary.change.fields["object"]
@@ -94,15 +95,15 @@ def test_without_a_split_the_compared_cells_are_hidden_from_both(week, monkeypat
     answered = np.arange(len(whole)) < 150
     labels = whole.labels.copy()
     labels[answered, 0] = -1
-    earlier = novelpair.train(replace(whole, labels=labels), settings=SMALL)
+    earlier = novelpair.train(with_labels(whole, labels), settings=SMALL)
     known_attributes = []
-    update_head = train_module.update_head
+    learn = train_module.learn
 
-    def counting(head, train, *rest):
+    def counting(request, train):
         known_attributes.append((train.data.labels[:, 0] != -1).sum())
-        return update_head(head, train, *rest)
+        return learn(request, train)
 
-    monkeypatch.setattr(train_module, "update_head", counting)
+    monkeypatch.setattr(train_module, "learn", counting)
     model = novelpair.train(whole, previous=earlier)
 
     change = model.summary.change
@@ -112,10 +113,9 @@ def test_without_a_split_the_compared_cells_are_hidden_from_both(week, monkeypat
     assert novelpair.train(whole, previous=model).summary.change is None
 
 
-def test_a_large_change_is_measured_anew(week, notes):
+def test_rows_that_the_earlier_model_had_are_missed(week, notes):
     data, _, earlier = week
     model = novelpair.train(data.take(np.arange(len(data)) % 3 == 0), previous=earlier)
-    assert not model.summary.updated
     assert model.head.settings["hidden_size"] == 64
     assert "give the earlier table first" in notes.text
 
@@ -133,3 +133,37 @@ def test_the_command_takes_the_models_columns_and_backbone(cli, shop_table, shop
     assert "pale" in model.fields[2].values
     assert model.engine.stored.backbone == shop_model.engine.stored.backbone
     cli("train", shop_table, answers, "--from", tmp_path / "new", "--out", tmp_path / "new")
+
+
+def test_what_is_asked_for_beats_the_earlier_model(photos, tiny):
+    earlier = novelpair.train(photos, backbone=tiny, method="visprod", precision="int8", settings={"epochs": 1})
+    kept = novelpair.train(photos, previous=earlier)
+    assert (kept.method, kept.engine.stored.backbone.spec.precision) == ("visprod", "int8")
+    changed = novelpair.train(photos, previous=earlier, method="auto", precision="fp32", settings={"epochs": 1})
+    assert (changed.method, changed.engine.stored.backbone.spec.precision) == ("auto", "fp32")
+
+
+def test_the_images_root_is_remembered_and_answers_are_read_beside_a_column_of_ids(cli, photos, tiny, tmp_path):
+    rows = [[Path(row["path"]).stem, row["object"], row["attribute"]] for row in records(photos)]
+    rows[0][2] = ""
+    table = write_csv(tmp_path / "shop.csv", [["sku", "type", "colour"], *rows])
+    columns = "--path-column", "sku", "--object-column", "type", "--attribute-column", "colour"
+    model = tmp_path / "model"
+    cli(
+        "train",
+        table,
+        *columns,
+        "--images-root",
+        photos.parent,
+        "--backbone",
+        tiny,
+        "--set",
+        "epochs=1",
+        "--out",
+        model,
+    )
+    novelpair.load(model).fill(table, tmp_path / "filled.csv", min_precision=0.9999, images_root=photos.parent)
+    with open_queue(novelpair.load(model), tmp_path / "filled.csv", tmp_path / "answers.csv") as queue:
+        queue.answer(queue.ask("ann").photo, "colour", ["teal"])
+    trained = cli("train", table, tmp_path / "answers.csv", "--from", model, "--out", model, "--json")
+    assert trained["images"] == len(rows) and "teal" in novelpair.load(model).attributes

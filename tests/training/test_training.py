@@ -4,20 +4,20 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
-from novelpair.inference.abstention import HeldOut, Outcomes, thresholds
 from samples import QUICK, arrays, contents
 
 import novelpair
 from novelpair import NovelpairError
 from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.inference import scoring
-from novelpair.inference.probabilities import Calibration, Candidates, Evidence, Scaling, posterior
+from novelpair.inference.probabilities import Calibration, Candidates, KnownSides, Scaling, posterior
 from novelpair.inference.ranking import RULED_OUT
 from novelpair.methods.registry import method_named
 from novelpair.methods.settings import Metric
-from novelpair.training import estimates, loop, pipeline, scaling, snapshots
-from novelpair.training.pipeline import train_head
-from novelpair.training.torch_network import TorchNetwork, scorer_for
+from novelpair.training import estimates, loop, photo_heads, scaling, snapshots
+from novelpair.training.pipeline import learn
+from novelpair.training.request import Request
+from novelpair.training.torch_network import scorer_for
 
 
 def stored(model, folder):
@@ -84,16 +84,16 @@ def test_a_checkpoint_kept_for_a_metric_equals_a_run_that_selects_by_it():
 
     def trained(metric, also_select=()):
         settings = kind.settings_type.parse({"epochs": 20, "hidden_size": 32, "learning_rate": 0.02, "select": metric})
-        return train_head(kind, settings, images, None, 0, also_select=also_select)
+        return learn(Request(kind, settings, also_select=tuple(also_select)), images)
 
     others = [metric for metric in get_args(Metric) if metric != "auc"]
     together = trained("auc", others)
     torch.testing.assert_close(together.method.state_dict(), trained("auc").method.state_dict(), rtol=0, atol=0)
-    kept_epochs = set(together.head.summary.epochs)
+    kept_epochs = set(together.lineage.summary.epochs)
     for metric in others:
         alone = trained(metric)
         torch.testing.assert_close(together.checkpoints[metric], alone.method.state_dict(), rtol=0, atol=0)
-        kept_epochs.update(alone.head.summary.epochs)
+        kept_epochs.update(alone.lineage.summary.epochs)
     assert len(kept_epochs) > 1, "the metrics must disagree, or one checkpoint would do for all"
 
 
@@ -101,7 +101,7 @@ def test_a_checkpoint_kept_for_a_metric_equals_a_run_that_selects_by_it():
 def test_without_a_split_one_is_made_and_everything_is_refitted(shape):
     data = arrays(*shape, split=False)
     model = novelpair.train(data, settings={"epochs": 20})
-    assert model.summary.refitted and "trained again" in model.summary.sentences()[-1]
+    assert model.summary.refitted
     assert (model.summary.images, len(model.seen_pairs)) == (len(data), np.prod(shape))
     unseen = model.summary.expected.new
     assert unseen.pairs >= 4, "several splits are pooled, so that the figure never rests on a pair or two"
@@ -112,18 +112,13 @@ def test_without_a_split_one_is_made_and_everything_is_refitted(shape):
 def test_the_interval_is_wilsons_where_images_are_independent():
     """For 800 of 1,000, as tables of Wilson's 95% interval give it."""
     right = np.arange(1000) % 5 > 0
-    labels = np.column_stack([np.arange(1000) // 100] * 2)
-    estimate = estimates.pair_estimate(right, labels, np.arange(1000))
-    assert (estimate.accuracy, estimate.images, estimate.pairs) == (80, 1000, 10)
-    assert (estimate.low, estimate.high) == pytest.approx((77.41, 82.36), abs=0.02)
+    assert estimates._interval(right, np.ones(1000), np.arange(1000)) == pytest.approx((80, 77.41, 82.36), abs=0.02)
 
 
 def test_the_interval_widens_where_whole_new_pairs_fail():
     """Half of 100 pairs are always right. The 2.5% and 97.5% points of that binomial are 40 and 60."""
     pairs = np.arange(5000) // 50
-    labels = np.column_stack([pairs, pairs])
-    estimate = estimates.pair_estimate(pairs < 50, labels, estimates.clusters_of(labels, np.ones(5000, bool)))
-    assert (estimate.low, estimate.high) == pytest.approx((40, 60), abs=0.5)
+    assert estimates._interval(pairs < 50, np.ones(5000), pairs) == pytest.approx((50, 40, 60), abs=0.5)
 
 
 def test_a_split_with_no_validation_keeps_its_seen_pairs(vectors):
@@ -182,7 +177,7 @@ def test_the_tiled_posterior_is_a_softmax(vectors, monkeypatch):
     logits = torch.from_numpy(scorer.matrix(pairs) + 0.1 * ~seen) / 0.05
     expected = logits.masked_fill(~allowed, -torch.inf).softmax(dim=1)
 
-    evidence = Evidence(np.zeros((9, 5), np.float32), np.where(possible_objects, 0, RULED_OUT).astype(np.float32))
+    evidence = KnownSides(np.zeros((9, 5), np.float32), np.where(possible_objects, 0, RULED_OUT).astype(np.float32))
     calibrated = Calibration(bias=0.1, pair=Scaling(temperature=0.05, floor=0.2))
     result = posterior(scorer, calibrated, Candidates(pairs, seen, seen, (5, 5)), 3, evidence)
     np.testing.assert_allclose(
@@ -200,8 +195,9 @@ def test_confidences_and_precision_hold_on_new_images(method, sampled, monkeypat
     model = novelpair.train(data, method=method, settings={"epochs": 6, "hidden_size": 64, "batch_size": 256})
     test = data.part("test")
     truth, rows = test.vocabulary.decode(test.labels), model.predict(test.features)
-    for guesses, column in ([row.best_attribute for row in rows], 0), ([row.best_object for row in rows], 1):
-        right = np.mean([guess.label == pair[column] for guess, pair in zip(guesses, truth, strict=True)])
+    for column, name in enumerate(["attribute", "object"]):
+        guesses = [row.fields[name] for row in rows]
+        right = np.mean([guess.value == pair[column] for guess, pair in zip(guesses, truth, strict=True)])
         assert np.mean([guess.confidence for guess in guesses]) == pytest.approx(right, abs=0.06)
     result = novelpair.evaluate(model, data, world="open")
     assert result.reliability.error < 0.08
@@ -214,29 +210,11 @@ def test_confidences_and_precision_hold_on_new_images(method, sampled, monkeypat
 
 
 def test_many_labels_are_judged_on_a_sample_of_the_held_out_images(monkeypatch):
-    monkeypatch.setattr(pipeline, "_MOST_MARGINALS", 1)
-    monkeypatch.setattr(pipeline, "_LEAST_HELD_OUT", 40)
+    monkeypatch.setattr(photo_heads, "_MOST_MARGINALS", 1)
+    monkeypatch.setattr(photo_heads, "_LEAST_HELD_OUT", 40)
     data = arrays(per_pair=60)
     assert len(data.part("val")) > 40
-    encoded = []
-    encode = TorchNetwork.encode_images
-
-    def note(network, vectors):
-        encoded.append(len(vectors))
-        return encode(network, vectors)
-
-    monkeypatch.setattr(TorchNetwork, "encode_images", note)
-    novelpair.train(data, settings={"epochs": 1})
-    assert max(encoded) == 40
-
-
-def test_abstention_falls_back_level_by_level():
-    rows = [[0.9, 0.9, 0.9], [0.4, 0.8, 0.5], [0.3, 0.5, 0.7], [0.2, 0.4, 0.4]]  # Pair, object and attribute.
-    outcomes = [
-        Outcomes(confidences, confidences > 0.6, np.ones(200, bool)) for confidences in np.repeat(rows, 50, axis=0).T
-    ]
-    least = thresholds(HeldOut(*outcomes, np.ones(200)), 0.9)
-    assert [least.status(*row) for row in rows] == ["pair", "object", "attribute", "review"]
+    assert novelpair.train(data, settings={"epochs": 1}).summary.expected.fields["object"].images == 40
 
 
 def test_a_slow_method_says_how_long_it_will_take(vectors, monkeypatch, notes):

@@ -64,7 +64,7 @@ def fill(
     if json:
         say_json(result)
     else:
-        _say_filled(result)
+        say_filled(result)
         if not no_notes and any(counts["review"] for counts in result.fields.values()):
             say(
                 "To settle the cells that are left for review:",
@@ -74,7 +74,7 @@ def fill(
         raise NovelpairError(f"{len(result.skipped):,} of {result.rows:,} rows were skipped. {out} has the others.")
 
 
-def _say_filled(result: "Filled") -> None:
+def say_filled(result: "Filled") -> None:
     statuses = next(iter(result.fields.values()))
     say_table(
         [["field", *statuses], *([name, *map("{:,}".format, own.values())] for name, own in result.fields.items())]

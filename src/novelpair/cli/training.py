@@ -95,7 +95,7 @@ def train(
 
     evidence = ["photos"] * model.reads_photos + [f'"{name}"' for name in model.schema.text]
     say(f"Trained {model.method} on {model.summary.images:,} rows, from {' and '.join(evidence)}. Saved in {out}.")
-    _say_expected(model)
+    say_expected(model)
     if earlier:
         _say_change(model.summary.change)
     held_out = [split for split in ("test", "val") if dataset.splits is not None and split in dataset.splits]
@@ -108,7 +108,7 @@ def train(
         say(f"To fill the blanks: novelpair {shlex.join(words)}")
 
 
-def _say_expected(model: "Model") -> None:
+def say_expected(model: "Model") -> None:
     summary = model.summary
     rows: list[list[object]] = [["percent", "accuracy", "95% interval", "commonest value", "filled at 0.9"]]
     for name, estimate in summary.expected.fields.items():

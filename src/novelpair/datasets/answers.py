@@ -19,6 +19,7 @@ from novelpair.datasets.row import Rows
 from novelpair.errors import NovelpairError, some
 from novelpair.io.files import relative_path, replacing
 from novelpair.io.grids import Grid, grid_of
+from novelpair.io.locating import Locator
 from novelpair.io.table_writing import inert, write_table
 from novelpair.io.texts import row_text
 
@@ -81,6 +82,7 @@ class Answers:
         self.path = path
         self.revision = 0
         self._path_header = path_header
+        self._locator = Locator([Path(os.path.realpath(path.parent))])
         self._read()
 
     def of(self, row: Mapping[str, str]) -> dict[str, str]:
@@ -154,6 +156,8 @@ class Answers:
     def _identity(self, cells: Mapping[str, str]) -> Identity:
         ids = [f"{name} {cell}" for name, cell in cells.items() if cell and is_id_header(name)]
         photo = cells.get("path") and os.path.realpath(self.path.parent / cells["path"])
+        if photo and os.path.isabs(cells["path"]) and not os.path.exists(photo):  # The table's folder may have moved.
+            photo = self._locator.find_by_ending(Path(photo).parts[1:]) or photo
         text = "\n".join(filter(None, map(cells.get, sorted(self._text_headers))))
         return Identity(ids[0] if ids else "", photo or "", text)
 

@@ -63,7 +63,7 @@ def edits_for(rows: Rows, outcomes: Outcomes, adds_columns: bool) -> tuple[Edits
     changes = []
     by_number = {row.number: row for row in rows.rows}
     for field in (field for field in rows.schema.fields if field.name in columns):
-        spelling = _Spelling(rows, field)
+        spelling = _Spelling(rows, field, outcomes)
         column = columns[field.name]
         for number, by_field in outcomes.items():
             outcome = by_field[field.name]
@@ -92,11 +92,13 @@ def _id_of(rows: Rows, row: Row) -> list[str]:
 class _Spelling:
     """How a table's given cells spell each value: their type, their signs and escapes, and the order within a set."""
 
-    def __init__(self, rows: Rows, field: Field) -> None:
+    def __init__(self, rows: Rows, field: Field, outcomes: Outcomes) -> None:
         self._field = field
         self._separator = rows.schema.separator
         column = rows.columns.get(field.name, 0)
-        given = [row for row in rows.rows if field.name in row.labels]
+        given = [
+            row for row in rows.rows if field.name in row.labels and not outcomes[row.number][field.name].is_persons
+        ]
         raw = {row.labels[field.name]: rows.table.grid.rows[row.number][column : column + 1] for row in given}
         self._cells = {}
         for label, _ in reversed(Counter(row.labels[field.name] for row in given).most_common()):

@@ -71,9 +71,10 @@ class Rows:
     def note_columns(self) -> dict[tuple[str, str], int]:
         header = self.table.header
         found = {}
-        for name, column in self.columns.items():
+        for name in (field.name for field in self.schema.fields):
+            own = header[self.columns[name]] if name in self.columns else name
             for kind in NOTES:
-                for index in columns_named(header, f"{header[column]}_{kind}")[:1]:
+                for index in columns_named(header, f"{own}_{kind}")[:1]:
                     found[name, kind] = index
         return found
 

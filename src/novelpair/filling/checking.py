@@ -1,7 +1,7 @@
 """Whether a model's confidences hold on this table: by people's spot checks, and by how new its rows look."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -14,13 +14,17 @@ from novelpair.inference.fields import wilson_interval
 from novelpair.inference.parts import Parts
 from novelpair.inference.summary import Expected
 from novelpair.labels.schema import meaning
-from novelpair.labels.words import written_words
+from novelpair.labels.words import stem, written_words
 
 _LEAST_ERRORS = 2
 _LEAST_BLANKS = 30
 _MUCH_LESS_SURE = 15  # Points of the share of cells that clear the usual bar.
+_ROUNDS = 100
+_LEAST_NOVEL_SHARE = 0.05
+_MOST_NOVEL_SHARE = 0.6
 _LEAST_CLUSTER = 5
 _MOST_CLUSTERS = 6
+_MOST_WORDS = 4
 
 
 def spot_checks(answers: Answers, parts: Parts, bars: Mapping[str, float]) -> dict[str, SpotCheck]:
@@ -48,6 +52,19 @@ def spot_checks(answers: Answers, parts: Parts, bars: Mapping[str, float]) -> di
     return checks
 
 
+def raised_novel_share(parts: Parts, novelty: Collection[float]) -> float | None:
+    """The share of new kinds in a table, by expectation-maximisation. None unless it is well above the model's."""
+    combiner = parts.combiners.get(parts.schema.fields[0].name)
+    if combiner is None or len(novelty) < _LEAST_BLANKS:
+        return None
+    share = usual = combiner.novel_share
+    probabilities = np.clip(list(novelty), 0, 1 - 1e-6)
+    ratios = probabilities / (1 - probabilities) * (1 - usual) / usual
+    for _ in range(_ROUNDS):
+        share = float(np.mean(ratios * share / (ratios * share + 1 - share)))
+    return min(share, _MOST_NOVEL_SHARE) if share > max(2 * usual, _LEAST_NOVEL_SHARE) else None
+
+
 def less_sure_fields(outcomes: Outcomes, expected: Expected) -> list[str]:
     names = []
     for name, estimate in expected.fields.items():
@@ -61,20 +78,25 @@ def less_sure_fields(outcomes: Outcomes, expected: Expected) -> list[str]:
     return names
 
 
-def new_kinds(
-    name: str, rows: Sequence[Row], outcomes: Outcomes, novelty: Mapping[int, Mapping[str, float]]
-) -> list[NewKind]:
-    """Rows that look new in one field, by the value that they are most like."""
+def new_kinds(parts: Parts, rows: Sequence[Row], outcomes: Outcomes, novelty: Mapping[int, float]) -> list[NewKind]:
+    """Unsure rows of the first field: by a word that training never saw, or else by the value that they are like."""
+    name = parts.schema.fields[0].name
+    known_terms = set(parts.inputs.words.terms if parts.inputs.words else ())
+    unsure = [row for row in rows if outcomes[row.number][name].status == "review"]
+    titles = {row.number: dict.fromkeys(written_words(row.text.partition("\n")[0].lower())) for row in unsure}
+    counts = Counter(word for words in titles.values() for word in words if stem(word) not in known_terms)
     clusters = defaultdict(list)
-    for row in rows:
-        if outcomes[row.number][name].status == "review" and novelty.get(row.number, {}).get(name, 0) > 0.5:
-            clusters[outcomes[row.number][name].value].append(row)
+    for row in unsure:
+        word = max(titles[row.number], key=counts.__getitem__, default="")
+        if known_terms and counts[word] >= _LEAST_CLUSTER:
+            clusters["word", word].append(row.number)
+        elif novelty.get(row.number, 0) > 0.5:
+            clusters["like", outcomes[row.number][name].value or ""].append(row.number)
     kinds = []
-    for nearest, own in sorted(clusters.items(), key=lambda item: -len(item[1]))[:_MOST_CLUSTERS]:
-        counts = Counter(
-            word for row in own for word in dict.fromkeys(written_words(row.text.partition("\n")[0].lower()))
-        )
-        words = [word for word, count in counts.most_common(3) if count > len(own) / 2]
-        if len(own) >= _LEAST_CLUSTER:
-            kinds.append(NewKind(name, nearest or "", words, [row.number for row in own]))
+    for numbers in sorted(clusters.values(), key=len, reverse=True)[:_MOST_CLUSTERS]:
+        nearest = Counter(outcomes[number][name].value for number in numbers).most_common(1)[0][0]
+        shared = Counter(word for number in numbers for word in titles[number])
+        words = [word for word, count in shared.most_common(_MOST_WORDS) if count > len(numbers) / 2]
+        if len(numbers) >= _LEAST_CLUSTER:
+            kinds.append(NewKind(name, nearest or "", words, numbers))
     return kinds

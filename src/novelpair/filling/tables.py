@@ -18,12 +18,13 @@ from novelpair.datasets.row import Row, Rows
 from novelpair.datasets.warnings import Warnings
 from novelpair.engine import Engine
 from novelpair.errors import NovelpairError, some
-from novelpair.filling.checking import less_sure_fields, new_kinds, spot_checks
+from novelpair.filling.checking import less_sure_fields, new_kinds, raised_novel_share, spot_checks
 from novelpair.filling.results import Filled, SkippedRow
 from novelpair.inference.combinations import Listed, read_combinations
 from novelpair.inference.deciding import MinPrecision, bars_by_field
 from novelpair.inference.filling import Filler
 from novelpair.inference.new_share import NewShare
+from novelpair.inference.predictor import Predictor
 from novelpair.io.files import PathLike, check_not_among, existing_path
 from novelpair.io.items import Item
 from novelpair.io.nested_tables import is_frame
@@ -88,9 +89,14 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
             if settled := _without_the_model(rows, row, name):
                 outcomes[row.number][name] = settled
 
-    filler = Filler(predictor, bars, _groups(rows, options.group))
+    groups = _groups(rows, options.group)
+    filler = Filler(predictor, bars, groups)
     wanted = {number for number, cells in outcomes.items() if len(cells) < len(schema.fields)}
     filler.suggest(wanted, engine.embed)
+    if share := raised_novel_share(predictor.parts, filler.novelty.values()):
+        log.info("About %.0f%% of these rows look like new kinds of product, so all are judged again.", 100 * share)
+        filler = Filler(Predictor(predictor.parts, predictor.network, predictor.rules.given, share), bars, groups)
+        filler.suggest(wanted, engine.embed)
     faults = dict.fromkeys(rows.table.overlong, _OVERLONG) | filler.faults
     skipped = sorted({*wanted, *rows.table.overlong} - filler.outcomes.keys())
     for number in [*wanted, *rows.table.overlong]:
@@ -117,7 +123,7 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
         left_alone=sum(len(row.meant_blanks) == len(bars) for row in rows.rows),
         checks=checks,
         less_sure=less_sure_fields(outcomes, engine.stored.lineage.summary.expected),
-        new_kinds=new_kinds(schema.fields[0].name, rows.rows, outcomes, filler.novelty),
+        new_kinds=new_kinds(predictor.parts, rows.rows, outcomes, filler.novelty),
     )
 
 

@@ -26,6 +26,8 @@ WITH_PHOTO = 3
 """Added to the state of its text, it gives a row's kind."""
 KINDS = 6
 _LEAST_LOG_PROBABILITY = -14
+_LEADERS = 4
+"""A value is judged by its share among this many, because fitting sees only each row's likeliest values."""
 
 
 def stacked(scores: Mapping[str, np.ndarray], has_photo: Mask, has_text: Mask) -> np.ndarray:
@@ -54,7 +56,8 @@ def likeliest(field: Field, stack: np.ndarray, logits: np.ndarray) -> tuple[np.n
     else:
         probabilities = np.exp(log_softmax(logits))
         labels = logits.argmax(axis=1)
-        claimed = probabilities[rows, labels]
+        leaders = np.partition(probabilities, -min(_LEADERS, logits.shape[1]), axis=1)[:, -_LEADERS:]
+        claimed = probabilities[rows, labels] / leaders.sum(axis=1)
         traits = stack[rows, labels]
     claimed = claimed.clip(1e-4, 1 - 1e-4)
     return probabilities, labels, np.column_stack([traits, np.log(claimed / (1 - claimed))])
@@ -95,9 +98,8 @@ class Combiner:
         novelty = sigmoid((traits * self.novelty_weights[kinds]).sum(axis=1) + novel_odds)
         confidences = sigmoid((traits * self.right_weights[kinds]).sum(axis=1)) * (1 - novelty)
         if not field.multi_valued:
-            claimed = sigmoid(traits[:, -1])
-            probabilities = (
-                probabilities * np.minimum(confidences / claimed, (1 - confidences) / (1 - claimed))[:, None]
-            )
+            own = probabilities.max(axis=1)
+            of_others = np.maximum(1 - novelty - confidences, 0) / np.maximum(1 - own, 1e-6)
+            probabilities = probabilities * np.minimum(confidences / own, of_others)[:, None]
             probabilities[np.arange(len(labels)), labels] = confidences
         return FieldResult(probabilities, labels, confidences, self.measured[kinds], novelty)

@@ -49,16 +49,18 @@ class Familiarity:
         return distances.min(axis=1) > 1, nearest
 
     def project(self, vectors: np.ndarray) -> np.ndarray:
-        standardised = (vectors - self.mean) / self.scale
+        standardised = vectors - self.mean
+        standardised /= self.scale
         return standardised @ self.projection.astype(np.float32) / np.float32(np.sqrt(self.projection.size))
 
     def distances(self, vectors: np.ndarray) -> np.ndarray:
         """[N, M]"""
         points = self.project(vectors)
         references = self.references.astype(np.float32)
-        squared = np.square(points).sum(axis=1, keepdims=True) - 2 * points @ references.T
+        squared = -2 * points @ references.T
+        squared += np.square(points).sum(axis=1, keepdims=True)
         squared += np.square(references).sum(axis=1)
-        return np.sqrt(np.maximum(squared, 0))
+        return np.sqrt(np.maximum(squared, 0, out=squared), out=squared)
 
 
 def fit_familiarity(vectors: np.ndarray, data: Dataset, groups: np.ndarray, new_share: float) -> Familiarity:
@@ -69,9 +71,10 @@ def fit_familiarity(vectors: np.ndarray, data: Dataset, groups: np.ndarray, new_
     random = np.random.default_rng(0)
     labels = data.labels
     kept = varied_rows(labels, _MOST_REFERENCES)
-    spread = vectors[kept].std(axis=0)
+    sample = vectors[kept[:: 1 + len(kept) // _MOST_QUERIES]]
+    spread = sample.std(axis=0)
     familiarity = Familiarity(
-        mean=vectors[kept].mean(axis=0),
+        mean=sample.mean(axis=0),
         scale=spread + 0.05 * spread.mean() + 1e-12,
         projection=random.choice(np.array([-1, 1], np.int8), (vectors.shape[1], _DIMENSIONS)),
         references=np.empty(0),

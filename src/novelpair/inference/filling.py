@@ -25,7 +25,7 @@ class _View:
     text: str
     cells: Mapping[str, str]
     outcomes: dict[str, Outcome] | None = None
-    novelty: dict[str, float] | None = None
+    novelty: float = 0
     unfamiliar: bool = False
 
 
@@ -34,7 +34,7 @@ class Filler:
 
     Attributes:
         outcomes: For every field of each row that could be read.
-        novelty: For each of those, the probability that the row's value is one that the model lacks.
+        novelty: For each of those, the probability that the model lacks the row's value of the first field.
         faults: Why a row's photo could not be read, even if its text could.
         unfamiliar: The rows whose photos are unlike the training photos.
     """
@@ -56,7 +56,7 @@ class Filler:
         self._same_in_photo = agreement(self._schema, sharing.values())
         self._same_in_group = agreement(self._schema, groups)
         self.outcomes: dict[int, dict[str, Outcome]] = {}
-        self.novelty: dict[int, dict[str, float]] = {}
+        self.novelty: dict[int, float] = {}
         self.faults: dict[int, Item] = {}
         self.unfamiliar: list[int] = []
 
@@ -102,7 +102,7 @@ class Filler:
             if whole.outcomes is None:
                 continue
             self.outcomes[row.number] = {name: self._outcome(name, views) for name in whole.outcomes}
-            self.novelty[row.number] = whole.novelty or {}
+            self.novelty[row.number] = whole.novelty
             if whole.unfamiliar:
                 self.unfamiliar.append(row.number)
 
@@ -113,7 +113,8 @@ class Filler:
         )
         if "text" in views and not self._same_in_photo.get(name, True):
             return of_text or Outcome("review")
-        if of_group and self._same_in_group.get(name, not own or own.value == of_group.value):
+        is_same_by_default = name == self._schema.object or not (own and of_group) or own.value == of_group.value
+        if of_group and self._same_in_group.get(name, is_same_by_default):
             return of_group
         return own or Outcome("review")
 
@@ -140,5 +141,5 @@ class Filler:
                 outcomes[place][field.name] = outcome if decision.applies[place] else Outcome("not_applicable")
         for place, view in enumerate(views):
             view.outcomes = outcomes[place]
-            view.novelty = {name: float(result.novelty[place]) for name, result in predicted.fields.items()}
+            view.novelty = float(predicted.fields[self._schema.fields[0].name].novelty[place])
             view.unfamiliar = bool(predicted.unfamiliar[place])

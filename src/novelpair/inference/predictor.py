@@ -21,6 +21,7 @@ from novelpair.labels.schema import Field, Labels, as_mask, encode_cells, has_la
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Codes, Mask, is_among
 
 ROWS_AT_ONCE = 512
+_FURTHER_ERRORS_IN_A_NEW_KIND = 2
 _TELLING_LIFT = np.log(2)
 
 
@@ -53,10 +54,18 @@ class _Product:
 
 
 class Predictor:
-    """`network` runs the photo's head. `given` are the combinations that the user allows or forbids."""
+    """`network` runs the photo's head. `given` are the combinations that the user allows or forbids.
 
-    def __init__(self, parts: Parts, network: Network | None, given: Sequence[Combinations] = ()) -> None:
+    `novel_share` is for a table with many new kinds of product: the share of its rows whose first field has a value
+    that the model lacks.
+    """
+
+    def __init__(
+        self, parts: Parts, network: Network | None, given: Sequence[Combinations] = (), novel_share: float = 0
+    ) -> None:
         self.parts = parts
+        self.network = network
+        self._novel_share = novel_share
         self.schema = parts.schema
         self.rules = parts.rules.under(given)
         head = parts.inputs.photo
@@ -115,7 +124,12 @@ class Predictor:
         for field in self.schema.fields:
             name = field.name
             if name in self.parts.combiners:
-                results[name] = self.parts.combiners[name].result(field, scores[name], batch.has_photo, has_text)
+                combiner = self.parts.combiners[name]
+                if self._novel_share and not results:
+                    combiner = replace(combiner, novel_share=self._novel_share)
+                results[name] = combiner.result(field, scores[name], batch.has_photo, has_text)
+                if self._novel_share and len(results) > 1:
+                    results[name] = _doubted(results[name], results[self.schema.fields[0].name].novelty)
             if not field.multi_valued:
                 results[name] = self.rules.conditioned(name, results[name], batch.known)
             results[name] = _with_given(field, results[name], batch.known[name])
@@ -158,6 +172,12 @@ class Predictor:
         lifts = inputs.cells.lifts_of(own, name) if inputs.cells else {}
         cells = [other for other, lift in lifts.items() if lift[0, value] > _TELLING_LIFT]
         return Evidence(self.telling_words(batch.texts[row], name, value), bool(is_in_photo), cells)
+
+
+def _doubted(result: FieldResult, novelty: np.ndarray) -> FieldResult:
+    """Every field of a new kind of product is wrong more often than the held-out rows were."""
+    kept = 1 / (1 + _FURTHER_ERRORS_IN_A_NEW_KIND * novelty * (1 - result.confidences))
+    return replace(result, probabilities=result.probabilities * kept[:, None], confidences=result.confidences * kept)
 
 
 def _with_given(field: Field, result: FieldResult, given: np.ndarray) -> FieldResult:

@@ -1,8 +1,12 @@
 """Fetches photos from web addresses into the cache. A photo that is already there is not asked for again."""
 
 import time
+import urllib.request
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from email.utils import mktime_tz, parsedate_tz
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -19,6 +23,7 @@ _SILENT_SECONDS = 20.0
 _MOST_SECONDS = 120.0
 _SECONDS_BEFORE_RETRIES = 1.0, 4.0
 _LONGEST_RETRY_AFTER = 30
+_MOST_REDIRECTS = 10
 _PASSING_STATUSES = 408, 429, 500, 502, 503, 504
 # Photos are compressed already, and the size limit could not stop a small body that unpacks to a huge one.
 _HEADERS = {"User-Agent": "novelpair", "Accept-Encoding": "identity"}
@@ -27,7 +32,7 @@ _HEADERS = {"User-Agent": "novelpair", "Accept-Encoding": "identity"}
 class _PassingFailure(UnreadableImage):
     """Another attempt may succeed."""
 
-    def __init__(self, reason: str, retry_after: int = 0) -> None:
+    def __init__(self, reason: str, retry_after: float = 0) -> None:
         super().__init__(reason)
         self.retry_after = retry_after
 
@@ -45,11 +50,9 @@ def download_photos(addresses: Iterable[str]) -> dict[str, Path | UnreadableImag
     if not wanted:
         return outcomes
 
-    client = httpx.Client(headers=_HEADERS, timeout=_SILENT_SECONDS, follow_redirects=True)
-    with client, ThreadPoolExecutor(_AT_ONCE) as pool, progress("Downloading photos", len(wanted)) as advance:
+    with ThreadPoolExecutor(_AT_ONCE) as pool, progress("Downloading photos", len(wanted)) as advance:
         try:
-            results = pool.map(lambda address: _download(client, address), wanted)
-            for address, outcome in zip(wanted, results, strict=True):
+            for address, outcome in zip(wanted, pool.map(_download, wanted), strict=True):
                 outcomes[address] = outcome
                 advance(1)
         finally:
@@ -57,14 +60,21 @@ def download_photos(addresses: Iterable[str]) -> dict[str, Path | UnreadableImag
     return outcomes
 
 
+@cache
+def _client(proxy: str | None) -> httpx.Client:
+    """With a transport of its own it leaves NO_PROXY alone, whose IPv6 entries it cannot parse."""
+    transport = httpx.HTTPTransport(proxy=proxy if not proxy or "://" in proxy else f"http://{proxy}")
+    return httpx.Client(headers=_HEADERS, transport=transport)
+
+
 def _file_of(address: str) -> Path:
     name = unquote(address.partition("?")[0])
     return cached_photo("downloads", address.encode(errors="backslashreplace"), name)
 
 
-def _download(client: httpx.Client, address: str) -> Path | UnreadableImage:
+def _download(address: str) -> Path | UnreadableImage:
     try:
-        content = _fetch_with_retries(client, address)
+        content = _fetch_with_retries(address)
         decode(content, enough=1)  # An error page in the cache would never be asked for again.
     except UnreadableImage as error:
         return UnreadableImage(str(error))  # Without the traceback, which holds on to the content.
@@ -73,20 +83,29 @@ def _download(client: httpx.Client, address: str) -> Path | UnreadableImage:
     return file
 
 
-def _fetch_with_retries(client: httpx.Client, address: str) -> bytes:
+def _fetch_with_retries(address: str) -> bytes:
     for seconds in _SECONDS_BEFORE_RETRIES:
         try:
-            return _fetch(client, address)
+            return _fetch(address)
         except _PassingFailure as failure:
             time.sleep(max(seconds, min(failure.retry_after, _LONGEST_RETRY_AFTER)))
-    return _fetch(client, address)
+    return _fetch(address)
 
 
-def _fetch(client: httpx.Client, address: str) -> bytes:
+def _fetch(address: str) -> bytes:
     try:
-        with client.stream("GET", address) as response:
-            _check_status(response)
-            return _body(response)
+        url = httpx.URL(address)
+        for _ in range(_MOST_REDIRECTS):  # httpx itself would read a redirect's body, however long.
+            proxies = {} if urllib.request.proxy_bypass(url.netloc.decode()) else urllib.request.getproxies()
+            client = _client(proxies.get(url.scheme) or proxies.get("all"))
+            with closing(
+                client.send(client.build_request("GET", url, timeout=_SILENT_SECONDS), stream=True)
+            ) as response:
+                if not response.next_request:
+                    _check_status(response)
+                    return _body(response)
+                url = response.next_request.url
+        raise UnreadableImage("redirected too often")
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError):
         raise UnreadableImage("not a valid http or https address") from None
     except httpx.TimeoutException:
@@ -101,6 +120,8 @@ def _check_status(response: httpx.Response) -> None:
     reason = f"the server answered {response.status_code}"
     if response.status_code in _PASSING_STATUSES:
         retry_after = response.headers.get("Retry-After", "")
+        if date := parsedate_tz(retry_after):
+            raise _PassingFailure(reason, mktime_tz(date) - time.time())
         raise _PassingFailure(reason, int(retry_after) if retry_after.isdecimal() else 0)
     if not response.is_success:
         raise UnreadableImage(reason)

@@ -66,17 +66,16 @@ def _xlsx_sheets(path: Path, content: bytes) -> list[_Sheet]:
 
 
 def _other_sheets(path: Path, content: bytes) -> list[_Sheet]:
-    """For xls and ods. Their reader gives values only, without merged cells or links."""
-    import fastexcel
+    """For xls and ods. Their reader gives typed values only, without merged cells or links."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     sheets = []
     try:
-        workbook = fastexcel.read_excel(content)
-        for name in workbook.sheet_names:
-            source = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            frame = source.to_polars()
-            grid = grid_of(enumerate(map(list, frame.iter_rows()), 1))
-            sheets.append(_Sheet(name, source.visible != "visible", frame.is_empty(), grid))
-    except fastexcel.FastExcelError as error:
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        for about in workbook.sheets_metadata:
+            rows = workbook.get_sheet_by_name(about.name).to_python(skip_empty_area=False)
+            is_hidden = about.visible != SheetVisibleEnum.Visible
+            sheets.append(_Sheet(about.name, is_hidden, not rows, grid_of(enumerate(rows, 1))))
+    except CalamineError as error:
         raise NovelpairError(f"{path} is not a readable workbook ({first_line(error)}).") from None
     return sheets

@@ -134,6 +134,8 @@ class Auto(Method):
         if self.heads:  # Two networks share the time, and together need fewer steps.
             enough = _ENOUGH_STEPS_TIMES_FEATURES // self.task.feature_size
             least_epochs = _LEAST_EPOCHS_FOR_MORE_FIELDS if self.task.other_fields else _LEAST_EPOCHS
+            if not settings.cosine and len(examples) <= settings.references:  # The kernel then does most of the work.
+                enough, least_epochs = enough // 3, _LEAST_EPOCHS
             steps = min(steps, max(enough, least_epochs * per_epoch))
         return [Stage(steps=steps)]
 

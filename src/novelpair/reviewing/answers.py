@@ -58,7 +58,9 @@ def read_raters(files: Sequence[PathLike]) -> tuple[dict[Path, Answers], list[st
     for file, answers in given:
         # Version 1 does not tell raters apart, so equal answers are taken for a copy.
         rater = answers.rater if isinstance(answers, PhotoAnswers) else answers.model_dump_json()
-        if rater not in file_of_rater:
+        if not answers.answers:
+            notes.append(f"{file} is passed over: it holds no answer.")
+        elif rater not in file_of_rater:
             file_of_rater[rater] = file
             kept[file] = answers
         elif answers == kept[file_of_rater[rater]]:

@@ -21,6 +21,7 @@ from novelpair.progress import log
 from novelpair.reviewing.answers import Answer, PhotoAnswer, PhotoAnswers, RowAnswers, read_raters
 
 _MOST_QUESTIONS = 500
+_LEAST_CHOICES = 3
 _SANITY_SHARE = 0.06
 _PICTURE_SIDE = 320
 _SANITY_COLOURS = "black", "blue", "red", "yellow"
@@ -73,7 +74,7 @@ class Agreement:
 
 
 def questions(data: Dataset, seed: int) -> list[Question]:
-    """One image of each pair, for up to 500 pairs. The choices are the attributes that occur with its object."""
+    """One image of each pair, for up to 500 pairs. The choices are its object's attributes, and others if few."""
     data = data.take(is_complete(data.labels))
     if not (data.schema.attribute and len(data)):
         raise NovelpairError(f"No row of {data.source} has both an attribute and an object to rate. Fill some in.")
@@ -93,6 +94,8 @@ def questions(data: Dataset, seed: int) -> list[Question]:
             continue
         object_ = data.labels[row, OBJECT]
         attributes = pairs[pairs[:, OBJECT] == object_, ATTRIBUTE]
+        if len(attributes) < _LEAST_CHOICES:
+            attributes = np.union1d(attributes, random.permutation(np.unique(pairs[:, ATTRIBUTE]))[:_LEAST_CHOICES])
         choices = [data.vocabulary.attributes[index] for index in attributes]
         asked[pair_of[row]] = Question(
             int(data.rows[row]), picture, data.vocabulary.objects[object_], choices, _photo_key(content)

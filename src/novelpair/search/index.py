@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from novelpair.backbones.spec import FeatureSpec
-from novelpair.errors import NovelpairError
+from novelpair.errors import NovelpairError, UnknownWord
 from novelpair.inference.predictor import Predictor
 from novelpair.inference.ranking import check_top_k
 from novelpair.inference.results import Match, Matches, Term
@@ -17,6 +17,7 @@ from novelpair.inference.trained_head import TrainedHead
 from novelpair.io.files import PathLike, existing_path
 from novelpair.io.items import Item, Skipped
 from novelpair.labels.vocabulary import is_among
+from novelpair.labels.words import words_of
 from novelpair.search.database import Database
 from novelpair.search.indexing import Embed
 from novelpair.search.lexicon import Lexicon
@@ -174,7 +175,9 @@ class Index:
     def _phrase_vector(self, phrase: str, unknown_word: str) -> np.ndarray:
         vector = self._searcher.embed_phrase(phrase.lower())
         if vector is None:
-            raise NovelpairError(f'Nothing here is called "{unknown_word}". {self._lexicon.hint(unknown_word)}')
+            nearest = self._lexicon.nearest(unknown_word)
+            better = nearest and " ".join(nearest if word == unknown_word else word for word in words_of(phrase))
+            raise UnknownWord(f'Nothing here is called "{unknown_word}". {self._lexicon.hint(unknown_word)}', better)
         return vector
 
     def _example(self, like: Like) -> tuple[np.ndarray, str]:
@@ -182,7 +185,7 @@ class Index:
         if isinstance(like, int | np.integer):
             with self.photos.database.transaction():
                 if self.path_of(int(like)) is None:
-                    raise NovelpairError(f"No image of the index has the id {like}. It may have been removed.")
+                    raise NovelpairError("No image of the index has this id. It may have been removed.")
                 return self.photos.vectors(np.array([like])), self.photos.about(int(like))
         if isinstance(like, np.ndarray):
             size = self._head.feature_size

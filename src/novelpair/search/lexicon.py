@@ -76,16 +76,18 @@ class Lexicon:
         stems = sorted(stems_of(text))
         return [value for value in self._by_stem.get(stems[0], []) if sorted(stems_of(value.name)) == stems]
 
-    def hint(self, word: str) -> str:
-        """Offers the name with the nearest word."""
+    def nearest(self, word: str) -> str | None:
+        """The name with a word that is spelt nearly so."""
         names = {part: value.name for value in self._values for part in words_of(value.name)}
         names |= {fold(value.name): value.name for value in self._values}
         near = difflib.get_close_matches(fold(word), names, n=1, cutoff=0.8)
-        return (
-            f'Did you mean "{names[near[0]]}"?'
-            if near
-            else f"Try words such as {some([field.values[0] for field in self.fields])}."
-        )
+        near += [name for name in names if sorted(name) == sorted(fold(word))]  # Swapped letters.
+        return names[near[0]] if near else None
+
+    def hint(self, word: str) -> str:
+        if nearest := self.nearest(word):
+            return f'Did you mean "{nearest}"?'
+        return f"Try words such as {some([field.values[0] for field in self.fields])}."
 
     def _field_named(self, name: str) -> Field | None:
         return next((field for field in self.fields if fold(field.name) == fold(name)), None)

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from novelpair import __version__
 from novelpair.compute.devices import cores
-from novelpair.errors import NovelpairError
+from novelpair.errors import NovelpairError, UnknownWord
 from novelpair.inference.deciding import parse_precisions
 from novelpair.inference.known import parse_cells
 from novelpair.inference.results import Prediction, Predictions
@@ -82,8 +82,10 @@ def create_app(
 
     @app.exception_handler(NovelpairError)
     async def refuse(request: Request, error: NovelpairError) -> JSONResponse:
-        unknown = await unknown_parameters(request)
-        return JSONResponse({"detail": without_flags(str(error)), "unknown_parameters": unknown}, 422)
+        reply = {"detail": without_flags(str(error)), "unknown_parameters": await unknown_parameters(request)}
+        return JSONResponse(
+            reply | ({"did_you_mean": error.did_you_mean} if isinstance(error, UnknownWord) else {}), 422
+        )
 
     @app.exception_handler(RequestValidationError)
     async def refuse_invalid(request: Request, error: RequestValidationError) -> JSONResponse:
@@ -115,7 +117,7 @@ def create_app(
             list[str] | None, Query(description="What is known of all the files, such as type=Shirts. May be repeated.")
         ] = None,
     ) -> Any:
-        """Tag up to 32 images, texts or both. Unreadable ones are listed under `skipped`; if all are, the status is 422."""
+        """Tag up to 32 images, texts or both. Unreadable ones are under `skipped`; if all are, the status is 422."""
         files, texts = uploads.files or [], uploads.text or []
         if max(len(files), len(texts)) > MAX_FILES:
             raise HTTPException(413, f"One request may hold {MAX_FILES} files or texts, and no more.")

@@ -12,7 +12,7 @@ from fastapi.responses import Response
 from novelpair.inference.known import parse_cells
 from novelpair.inference.results import Term
 from novelpair.io.files import encodable
-from novelpair.io.images import UnreadableImage, read_file, thumbnail
+from novelpair.io.images import UnreadableImage, digest, read_file, thumbnail
 from novelpair.io.items import Item
 from novelpair.search.index import Index, Like
 from novelpair.server.parameters import MOST_RESULTS, UnknownParameters
@@ -53,8 +53,24 @@ class Hits:
     unknown_parameters: list[str]
 
 
+class _Ids:
+    """An index that is not stored numbers its photos anew at each start. Its clients get a digest of the path."""
+
+    def __init__(self, index: Index | None) -> None:
+        paths = index.paths if index is not None and not index.photos.database.folder else []
+        self._public = {index.id_of(path): int.from_bytes(digest(os.fsencode(path))[:6]) for path in paths if index}
+        self._own = {public: own for own, public in self._public.items() if own is not None}
+
+    def public(self, own: int) -> int:
+        return self._public.get(own, own)
+
+    def own(self, public: int) -> int:
+        return self._own.get(public, -1) if self._own else public
+
+
 def search_routes(index: Index | None, pool: ThreadPoolExecutor) -> APIRouter:
     routes = APIRouter()
+    ids = _Ids(index)
 
     @routes.get("/search")
     async def search(
@@ -63,7 +79,8 @@ def search_routes(index: Index | None, pool: ThreadPoolExecutor) -> APIRouter:
         like: Annotated[int | None, Query(description="The id of an indexed image.")] = None,
     ) -> Hits:
         """Rank the indexed images for a phrase, for values of any fields, for their likeness to one, or for all."""
-        return await asyncio.wrap_future(pool.submit(_hits, index, asked, like, unknown))
+        own = None if like is None else ids.own(like)
+        return await asyncio.wrap_future(pool.submit(_hits, index, ids, asked, own, unknown))
 
     @routes.post("/search")
     async def search_by_photo(
@@ -71,17 +88,18 @@ def search_routes(index: Index | None, pool: ThreadPoolExecutor) -> APIRouter:
     ) -> Hits:
         """The same search, for images like an uploaded one."""
         photo = Item(like.filename or "the image", await like.read())
-        return await asyncio.wrap_future(pool.submit(_hits, index, asked, photo, unknown))
+        return await asyncio.wrap_future(pool.submit(_hits, index, ids, asked, photo, unknown))
 
     @routes.get("/images/{number}", response_class=Response)
     async def image(number: int) -> Response:
         """A small JPEG of the indexed image with this id."""
-        return Response(await asyncio.wrap_future(pool.submit(_thumbnail, index, number)), media_type="image/jpeg")
+        content = await asyncio.wrap_future(pool.submit(_thumbnail, index, ids.own(number)))
+        return Response(content, media_type="image/jpeg")
 
     return routes
 
 
-def _hits(index: Index | None, asked: Search, like: Like | None, unknown: list[str]) -> Hits:
+def _hits(index: Index | None, ids: _Ids, asked: Search, like: Like | None, unknown: list[str]) -> Hits:
     if index is None:
         raise HTTPException(404, "No images are indexed. Start the server with --images.")
     found = index.search(
@@ -98,6 +116,7 @@ def _hits(index: Index | None, asked: Search, like: Like | None, unknown: list[s
     for match in found:
         id_ = index.id_of(match.path)
         if id_ is not None:  # It may have been removed this instant.
+            id_ = ids.public(id_)
             hits.append(Hit(id_, encodable(os.path.relpath(match.path, root)), match.score, f"api/images/{id_}"))
     return Hits(found.seen, hits, found.nothing_fits, found.understood, unknown)
 

@@ -12,6 +12,8 @@ from novelpair.evaluation.field_accuracy import FieldOutcomes, field_outcomes
 from novelpair.inference.batch import RowBatch
 from novelpair.inference.fields import is_right
 from novelpair.inference.predictor import ROWS_AT_ONCE, Predicted, Predictor
+from novelpair.inference.probabilities import Calibration
+from novelpair.inference.scoring import Scorer
 from novelpair.labels.schema import Labels, pair_labels
 from novelpair.labels.vocabulary import Codes, Mask, is_among, is_complete
 
@@ -51,6 +53,14 @@ class HeldOut:
     @cached_property
     def outcomes(self) -> FieldOutcomes:
         return field_outcomes(self.predictor, self.predictions())
+
+    @cached_property
+    def pair_scores(self) -> tuple[Scorer, Calibration]:
+        """Of the rows against any pairs."""
+        photo = self.predictor.photo
+        if photo and not self.predictor.parts.combiners:
+            return Scorer.of(photo.network, self.images.vectors), photo.head.calibration
+        return self.outcomes.scorer, self.outcomes.calibration
 
     def right(self) -> dict[str, Mask]:
         return {name: is_right(self.outcomes.labels[name], labels) for name, labels in self.labels.items()}

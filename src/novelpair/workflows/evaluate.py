@@ -108,7 +108,7 @@ def paired_rows(rows: HeldOut, world: str) -> tuple[Targets, Scorer] | None:
     complete = is_complete(rows.images.data.labels)
     if not complete.any() or not (schema.attribute or schema.object):
         return None
-    scorer = rows.outcomes.scorer
+    scorer, _ = rows.pair_scores
     targets = Targets(schema.vocabulary, rows.predictor.parts.seen, rows.images.data.take(complete), world)
     return targets, Scorer(scorer.network, tuple(code[complete] for code in scorer.images))
 
@@ -120,15 +120,21 @@ def evaluation_of(model: Model, rows: HeldOut, world: str, top_k: int) -> tuple[
     result = Evaluation(split, world, top_k, images=0, candidates=0)
     result = replace(result, undefined=dict.fromkeys(figure_names(), "no row has both an attribute and an object"))
     outcomes = None
+    labels = None
     if paired := paired_rows(rows, world):
         targets, scorer = paired
         unknown = int((~targets.known[targets.truth]).sum())
         if unknown:
             log.warning("%d of these images have a label that was never trained, and count as wrong.", unknown)
-        calibration = rows.outcomes.calibration
+        _, calibration = rows.pair_scores
         complete = is_complete(data.labels)
         ranked, probabilities = _ranking_and_posterior(scorer, targets, calibration, top_k)
         outcomes = outcomes_of(ranked, data.vocabulary.decode(data.labels[complete]), calibration.bias)
+        if complete.all() and not model.calibration and (world == "open" or rows.predictor.rules.given):
+            sides = model.schema.attribute, model.schema.object  # The pairs need not be scored a second time.
+            labels = {
+                name or "": shares.argmax(axis=1) for name, shares in zip(sides, probabilities.marginals, strict=True)
+            }
         is_right = (targets.candidates.pairs[probabilities.columns[:, 0]] == targets.labels).all(axis=1)
         result = replace(
             ranked.evaluation(calibration.bias, split),
@@ -137,7 +143,9 @@ def evaluation_of(model: Model, rows: HeldOut, world: str, top_k: int) -> tuple[
             pida=_pida(model, rows.images.vectors[complete], targets),
         )
 
-    fields, row_accuracy = field_accuracies(rows.outcomes.labels, rows.labels)
+    fields, row_accuracy = field_accuracies(
+        labels if labels and model.schema.is_one_pair else rows.outcomes.labels, rows.labels
+    )
     reasons = {name: why for name, why in result.undefined.items() if name not in NEED_A_MODEL}
     for name, figures in fields.items():
         reasons |= {

@@ -135,7 +135,8 @@ def _missing(header: list[str], roles: Mapping[str, Role]) -> list[str]:
     found = _found(header, roles)
     if any(roles[name].is_text for name in found) and not roles["path"].is_named:
         found.append("path")
-    return [name for name, role in roles.items() if role.required and name not in found]
+    missing = [name for name, role in roles.items() if role.required and name not in found]
+    return sorted(missing, key=lambda name: not roles[name].is_text)
 
 
 def _columns(path: Path, header: list[str], roles: Mapping[str, Role]) -> dict[str, int]:

@@ -57,6 +57,7 @@ def join_further_photos(rows: Rows) -> None:
 
 def drop_placeholder_photos(rows: Rows) -> None:
     """A picture that many unrelated rows share shows none of them. It may be one file, or many copies."""
+    with_photo = sum(1 for row in rows.rows if row.paths)
     by_size = defaultdict(list)
     for row in rows.rows:
         for path in row.paths:
@@ -69,7 +70,9 @@ def drop_placeholder_photos(rows: Rows) -> None:
         for shared in by_content.values():
             paths = {path for path, _ in shared}
             sharing = [row for _, row in shared]
-            if len(sharing) >= _MANY_ROWS and _are_unrelated(rows.schema, sharing, paths):
+            is_named_so = any(_PLACEHOLDER_NAME.search(os.path.basename(path)) for path in paths)
+            is_exception = len(sharing) < with_photo * (1 if rows.text_columns else 0.5)
+            if len(sharing) >= _MANY_ROWS and (is_named_so or (is_exception and _are_unrelated(rows.schema, sharing))):
                 for row in sharing:
                     row.photos = [photo for photo in row.photos if photo.path not in paths]
                 numbers = some([row.number for row in sharing], 5)
@@ -79,12 +82,11 @@ def drop_placeholder_photos(rows: Rows) -> None:
                 rows.problems.append(Problem("placeholder_photo", message, serious=True))
 
 
-def _are_unrelated(schema: Schema, rows: Sequence[Row], paths: Iterable[str]) -> bool:
+def _are_unrelated(schema: Schema, rows: Sequence[Row]) -> bool:
     """The sizes of one product have one object, and titles that start alike."""
     objects = {fold(row.labels[schema.object]) for row in rows if schema.object in row.labels}
     openings = {fold(row.text).partition(" ")[0] for row in rows if row.text}
-    is_named_so = any(_PLACEHOLDER_NAME.search(os.path.basename(path)) for path in paths)
-    return is_named_so or len(objects) > 1 or len(openings) > len(rows) / 2
+    return len(objects) > 1 or len(openings) > len(rows) / 2
 
 
 def agreement(schema: Schema, groups: Iterable[Sequence[Row]]) -> dict[str, bool]:

@@ -9,7 +9,7 @@ from typing import Any
 from novelpair.datasets.answers import ANSWERED, current_answers
 from novelpair.datasets.dataset import SPLIT_WORDS, Problem
 from novelpair.datasets.fill_origins import origin_of
-from novelpair.datasets.readers.headers import Table, read_table
+from novelpair.datasets.readers.headers import Role, Table, read_table
 from novelpair.datasets.readers.list_cells import listed_values
 from novelpair.datasets.readers.options import Reading, as_list
 from novelpair.datasets.readers.photo_cells import photos_of_cells
@@ -42,11 +42,13 @@ def read_rows(source: TableSource, reading: Reading, photo_folders: Sequence[Pat
         reading = replace(reading, schema=replace(reading.schema, path=origin.path_column))
     field_roles = reading.field_roles()
     roles = reading.input_roles() | {name: role for name, (role, _) in field_roles.items()}
+    if not reading.needs_labels:  # Answers may name their rows by an id alone.
+        roles[ANSWERED] = Role(ANSWERED, is_text=True)
     table = _with_unnamed_columns(read_table(path, roles, grids))
     if ANSWERED in table.header and "path" in table.header:  # The model's own path column may be the answers' id.
         table.roles["path"] = table.header.index("path")
     rows = _rows_without_cells(path, table, reading)
-    rows.rows = [_row(rows, number, cells) for number, cells in table.rows]
+    rows.rows = [_row(rows, number, cells, reading.needs_labels) for number, cells in table.rows]
     rows.id_column = id_column(rows)
 
     if "path" in table.roles:
@@ -113,13 +115,14 @@ def _rows_without_cells(path: Path, table: Table, reading: Reading) -> Rows:
     return Rows(path, table, schema, columns, list(texts.values()))
 
 
-def _row(rows: Rows, number: int, cells: list[str]) -> Row:
+def _row(rows: Rows, number: int, cells: list[str], is_learnt: bool) -> Row:
     schema = rows.schema
     row = Row(number, text=row_text(cells[column] for column in rows.text_columns), cells=cells)
     for field in schema.fields:
         if field.name not in rows.columns:
             continue
-        cell = _label(rows, number, field, cells[rows.columns[field.name]])
+        cell = cells[rows.columns[field.name]]
+        cell = _label(rows, number, field, cell) if is_learnt or field.multi_valued else str(cell)
         if not cell or (schema.blank_words and fold(cell) in map(fold, schema.blank_words)):
             continue
         # What an earlier fill wrote is no label, unless someone has changed it since.

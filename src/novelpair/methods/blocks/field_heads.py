@@ -45,7 +45,8 @@ class FieldHeads(nn.Module):
         for labels, size in zip(_labels(examples, rows), self.sizes, strict=True):
             table = labels if labels.ndim == 2 else labels[:, None] == torch.arange(size, device=labels.device)
             tables.append(table.cpu().numpy())
-        self.kernel.fit(examples.features[rows].cpu().numpy(), tables)
+        features = examples.features if len(rows) == len(examples) else examples.features[rows]
+        self.kernel.fit(features.cpu().numpy(), tables)
         self.kernel.to(examples.features.device)
 
     def loss(self, batch: Batch) -> Tensor:

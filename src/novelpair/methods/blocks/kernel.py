@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import torch
-from scipy.linalg import blas, cho_factor, cho_solve
+from scipy.linalg import lapack
 from torch import Tensor
 
 from novelpair.methods.blocks.fitted import FittedModule
 
 _RIDGE = 0.05
+_FEATURES_AT_ONCE = 512
 _NEARLY_FULL = 0.98  # A field with fewer blanks than this leaves shares the factorisation of all rows.
 
 
@@ -30,11 +30,10 @@ class KernelRidge(FittedModule):
         super().__init__("references", "lengths", "coefficients", "means")
 
     def fit(self, features: np.ndarray, targets: list[np.ndarray]) -> None:
-        """`targets` holds a mask [N, V] for each field. An empty row is a blank. `features` are overwritten."""
-        features *= 127 / np.maximum(np.abs(features).max(axis=1, keepdims=True), 1e-12)
-        references = features.round(out=features).astype(np.int8)
-        lengths = np.maximum(np.linalg.norm(features, axis=1), 1)
-        features /= lengths[:, None]
+        """`targets` holds a mask [N, V] for each field. An empty row is a blank."""
+        gains = 127 / np.maximum(np.maximum(features.max(axis=1), -features.min(axis=1)), 1e-12)
+        references = np.stack([(row * gain).round().astype(np.int8) for row, gain in zip(features, gains, strict=True)])
+        lengths = np.array([max(np.linalg.norm(row), 1) for row in references], np.float32)
 
         fields_by_rows = defaultdict(list)
         for place, table in enumerate(targets):
@@ -44,7 +43,7 @@ class KernelRidge(FittedModule):
         coefficients = [np.zeros(table.shape, np.float32) for table in targets]
         for key, places in fields_by_rows.items():
             rows = np.frombuffer(key, bool)
-            solve = _solver(features if rows.all() else features[rows])
+            solve = _solver(references[rows], lengths[rows])
             for place in places:
                 table = targets[place][rows]
                 coefficients[place][rows] = solve((table - means[place]) * table.any(axis=1, keepdims=True))
@@ -55,12 +54,18 @@ class KernelRidge(FittedModule):
         self.means = torch.from_numpy(np.concatenate(means))
 
 
-def _solver(units: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Only one triangle of the kernel is computed, and it is factorised in place."""
-    if not len(units):
+def _solver(references: np.ndarray, lengths: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Only one triangle of the kernel is held, in LAPACK's rectangular full packed form. It is factorised in place."""
+    count = len(references)
+    if not count:
         return lambda values: values
-    kernel = blas.ssyrk(1, units.T, trans=True)
-    kernel -= 1
+    kernel = np.full(count * (count + 1) // 2, -1, np.float32)
+    for start in range(0, references.shape[1], _FEATURES_AT_ONCE):
+        units = references[:, start : start + _FEATURES_AT_ONCE] / lengths[:, None]
+        lapack.ssfrk(count, units.shape[1], 1, units.T, 1, kernel, trans="T", overwrite_c=True)
     np.exp(kernel, out=kernel)
-    kernel[np.diag_indices_from(kernel)] += _RIDGE
-    return partial(cho_solve, cho_factor(kernel, overwrite_a=True, check_finite=False), check_finite=False)
+    rectangle = kernel.reshape(-1, (count + 1) // 2, order="F")
+    for first_row in count // 2, count // 2 + 1:  # That form has the diagonal in two pieces.
+        np.fill_diagonal(rectangle[first_row:], 1 + _RIDGE)
+    factor, _ = lapack.spftrf(count, kernel, overwrite_a=True)
+    return lambda values: lapack.spftrs(count, factor, values)[0]

@@ -1,13 +1,17 @@
-const byId = id => document.getElementById(id);
+import { SECONDS_TO_ANSWER, byId, element, evidenceText, marked, percent } from "./common.js";
+
 const fold = text => text.normalize("NFC").toLowerCase().split(/\s+/).filter(Boolean).join(" ");
 const RETRY_MILLISECONDS = 1000;
-const WAIT_MILLISECONDS = 5000;
+const HOLD_MILLISECONDS = 2000;
+const SETTLE_MILLISECONDS = 400;
+const NOT_APPLICABLE = "(does not apply)";
+const EMPTIED = "(empty)";
 const MOST_MATCHES = 6;
+const MOST_PHOTOS = 4;
 const MOST_UNDOS = 200;
 
 // This outlasts a reload. The server keeps only answers, so it outlasts a restart too.
 const session = JSON.parse(sessionStorage.getItem("queue")) ?? {
-  person: crypto.getRandomValues(new Uint32Array(3)).join("-"),
   token: "",
   skipped: [],
   history: [],
@@ -15,35 +19,34 @@ const session = JSON.parse(sessionStorage.getItem("queue")) ?? {
 };
 const saveSession = () => sessionStorage.setItem("queue", JSON.stringify(session));
 
+const person = crypto.getRandomValues(new Uint32Array(3)).join("-");  // A duplicated tab is another person.
 let question = null;
+let returnTo = null;  // The cell that was left to change another one.
 let offered = [];  // The choices on show: the suggestions, or what matches the typed text.
 let cursor = 0;
 let busy = false;
+let settling = null;  // A timer that runs while a question is too new to have been seen.
 let shownPhoto = null;
-
-// Strings become text nodes, so a label or a file name is never read as markup.
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
 
 function say(message, failed = false) {
   byId("status").textContent = message;
   byId("status").classList.toggle("failed", failed);
 }
 
-// Every request is safe to repeat, so it is sent until the server answers.
-async function call(url, body) {
+function request(body) {
   const headers = { "Content-Type": "application/json" };
   if (session.token) headers.Authorization = `Bearer ${session.token}`;
-  const request = body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers };
+  return body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers };
+}
+
+// Every request is safe to repeat, so it is sent until the server answers.
+async function call(url, body, seconds = SECONDS_TO_ANSWER) {
   for (let attempt = 0; ; attempt += 1) {
-    const response = await fetch(url, { ...request, signal: AbortSignal.timeout(30000) }).catch(() => null);
+    const response = await fetch(url, { ...request(body), signal: AbortSignal.timeout(1000 * seconds) }).catch(() => null);
     const content = await response?.blob().catch(() => null);
     if (content && ![502, 503, 504].includes(response.status)) {
       if (attempt) say("");
-      if (response.ok) return content;
+      if (response.ok) return Object.assign(content, { headers: response.headers });
       throw await failure(response.status, content);
     }
     say(`The server does not answer${session.unsent ? ", so your last answer is not saved yet" : ""}. Trying again…`, true);
@@ -61,11 +64,12 @@ async function failure(status, content) {
 
 const post = async (route, body) => JSON.parse(await (await call(`api/queue/${route}`, body)).text());
 
-// One step at a time: a key pressed before the next photo shows must not answer for it.
+// One step at a time, and a pause after each: the second half of a double tap must not answer the next question.
 async function act(step) {
   if (busy) return;
   busy = true;
-  document.body.ariaBusy = "true";
+  clearTimeout(settling);
+  showActions();
   try {
     await step();
   } catch (error) {
@@ -73,9 +77,35 @@ async function act(step) {
     if (error.status === 401) askForToken();
   }
   saveSession();
-  showActions();
-  document.body.ariaBusy = "false";
   busy = false;
+  settling = setTimeout(() => {
+    settling = null;
+    showActions();
+  }, SETTLE_MILLISECONDS);
+}
+
+const isReady = () => !busy && !settling;
+
+async function keepPhoto() {
+  if (busy) return;
+  if (!question) {
+    if (!byId("rest").hidden && byId("bar").value < 1) start();
+    return;
+  }
+  const { photo } = question;
+  const isKept = await fetch("api/queue/hold", request({ person, photo })).then(response => response.json(), () => null);
+  if (isKept === false && question?.photo === photo) {
+    say("Someone else has that product by now.");
+    start();
+  }
+}
+
+async function download(which) {
+  say("Filling the table…");
+  const content = await call(`api/queue/downloads/${which}`, null, 3600);
+  const name = content.headers.get("Content-Disposition").split('"')[1];
+  element("a", { href: URL.createObjectURL(content), download: name }).click();
+  say(`Downloaded ${name}.`);
 }
 
 function askForToken() {
@@ -102,7 +132,7 @@ async function sendUnsent() {
   }
   session.unsent = null;
   saveSession();
-  await ask(isUndo ? [change.photo, change.field] : null);
+  await ask({ wanted: isUndo ? [change.photo, change.field] : null });
 }
 
 function remember(step) {
@@ -110,6 +140,7 @@ function remember(step) {
 }
 
 function answer(values) {
+  stopTyping();  // Now, so that whatever is typed from here on is kept for the next question.
   session.unsent = { change: { photo: question.photo, field: question.field, values, previous: question.answer } };
   return sendUnsent();
 }
@@ -118,6 +149,7 @@ function skip() {
   const { photo, field } = question;
   session.skipped.push([photo, field]);
   remember({ photo, field, isSkip: true });
+  stopTyping();
   say(`Skipped ${field}.`);
   return ask();
 }
@@ -131,12 +163,14 @@ function undo() {
   session.history.pop();
   session.skipped = session.skipped.filter(cell => cell[0] !== photo || cell[1] !== field);
   say("");
-  return ask([photo, field]);
+  return ask({ wanted: [photo, field] });
 }
 
-async function ask(wanted = null) {
-  const turn = await post("next", { person: session.person, skipped: session.skipped, wanted });
-  if (turn.question && turn.question.photo !== shownPhoto) await showPhoto(turn.question);
+// `which` may name a cell, or a row to find.
+async function ask(which = {}) {
+  const turn = await post("next", { person, skipped: session.skipped, ...which });
+  returnTo = null;
+  if (turn.question && turn.question.photo !== shownPhoto) await showPhotos(turn.question);
   question = turn.question;
   const { answered, cells } = turn.progress;
   byId("bar").value = cells ? answered / cells : 1;
@@ -144,20 +178,34 @@ async function ask(wanted = null) {
   byId("login").hidden = true;
   byId("question").hidden = !question;
   byId("rest").hidden = Boolean(question);
+  byId("downloads").hidden = !turn.has_downloads;
   if (question) showQuestion();
   else showRest(cells - answered);
 }
 
-async function showPhoto({ photo, name }) {
+async function detour(which) {
+  const left = returnTo ?? (question && [question.photo, question.field]);
+  await ask(which);
+  returnTo = left;
+}
+
+async function photoOrFault(photo, number, name) {
   const image = element("img", { alt: name });
   try {
-    image.src = URL.createObjectURL(await call(`api/queue/photos/${photo}`));
+    image.src = URL.createObjectURL(await call(`api/queue/photos/${photo}?number=${number}`));
     await image.decode();
-    byId("photo").replaceChildren(image);
+    return image;
   } catch (error) {
-    byId("photo").replaceChildren(element("p", { className: "quiet" }, `No photo: ${error.message}`));
+    return element("p", { className: "quiet" }, `No photo: ${error.message}`);
+  } finally {
+    URL.revokeObjectURL(image.src);
   }
-  URL.revokeObjectURL(image.src);
+}
+
+async function showPhotos({ photo, photos, name }) {
+  const loading = Array.from({ length: Math.min(photos, MOST_PHOTOS) }, (_, number) => photoOrFault(photo, number, name));
+  byId("photo").replaceChildren(...await Promise.all(loading));
+  byId("photo").hidden = !photos;
   shownPhoto = photo;
 }
 
@@ -165,28 +213,29 @@ function showRest(open) {
   const hasSkipped = open > 0 && session.skipped.length > 0;
   byId("rest-title").textContent = open ? "Nothing for you just now" : "Every cell is answered";
   const waiting = hasSkipped ? "You skipped them, or other people have them." : "Other people have them. They come to you if they are left.";
-  byId("rest-text").textContent = open ? `Cells still open: ${open.toLocaleString()}. ${waiting}` : "The answers are saved, and ready for novelpair train --from.";
+  byId("rest-text").textContent = open ? `Cells still open: ${open.toLocaleString()}. ${waiting}` : "The answers are saved.";
   byId("again").hidden = !hasSkipped;
 }
 
 function showQuestion() {
-  const { field, given, multi_valued, cells, details, name } = question;
+  const { field, given, multi_valued, cells, details, name, text, evidence, choices } = question;
   let prompt = multi_valued ? `${field}: choose all that apply` : `Which ${field}?`;
   if (given.length) prompt = `The table has ${field} “${given.join(", ")}”. Keep it, or change it?`;
   byId("prompt").textContent = prompt;
-  byId("cells").replaceChildren(...cells.filter(cell => cell.field !== field).flatMap(cellRow));
+  byId("text").replaceChildren(...marked(text, evidence?.words ?? []));
+  byId("why").textContent = evidence && evidenceText(evidence) ? `${choices[0].value}: ${evidenceText(evidence)}` : "";
+  byId("cells").replaceChildren(...cells.filter(cell => cell.field !== field).map(cellButton));
   const facts = [["file", name], ...Object.entries(details)];
   byId("details").replaceChildren(...facts.flatMap(([header, text]) => [element("dt", {}, header), element("dd", {}, text)]));
-  document.activeElement.blur();
+  if (!isTyping()) document.activeElement.blur();
   document.querySelector("main").scrollTop = 0;
-  clearTyping();
+  offer();
 }
 
-function cellRow({ field, value, source }) {
-  const change = element("button", { title: `Change ${field}` }, value || "blank");
-  change.onclick = () => act(() => ask([question.photo, field]));
-  const note = { guessed: "filled by the model", answered: "answered", open: "still to ask" }[source] ?? "";
-  return [element("dt", {}, field), element("dd", {}, change, " ", element("span", { className: "quiet" }, note))];
+function cellButton({ field, value, source }) {
+  const note = { guessed: ", filled", answered: ", answered", open: ", to ask" }[source] ?? "";
+  const onclick = () => act(() => detour({ wanted: [question.photo, field] }));
+  return element("button", { title: `Change ${field}`, onclick }, element("span", { className: "quiet" }, field + note), value || "blank");
 }
 
 function clearTyping() {
@@ -194,19 +243,20 @@ function clearTyping() {
   offer();
 }
 
-// The exact value comes first, then those that start with the text, then those that hold its words, then a new one.
+// What was typed comes first, as a new value if need be. Then come the values that start with it, and that hold its words.
 function matching(text) {
   const wanted = fold(text);
   const rank = value => fold(value) === wanted ? 0 : fold(value).startsWith(wanted) ? 1 : 2;
   const found = question.values.filter(value => wanted.split(" ").every(word => fold(value).includes(word)));
   found.sort((first, second) => rank(first) - rank(second));
   const choices = found.slice(0, MOST_MATCHES).map(value => question.choices.find(choice => choice.value === value) ?? { value });
-  return found.length && rank(found[0]) === 0 ? choices : [...choices, { value: text.trim(), isNew: true }];
+  return found.length && rank(found[0]) === 0 ? choices : [{ value: text.trim(), isNew: true }, ...choices];
 }
 
 const isTyping = () => byId("find").value.trim() !== "";
 
 function offer() {
+  if (!question) return;
   offered = isTyping() ? matching(byId("find").value) : question.choices;
   cursor = 0;
   showChoices();
@@ -215,10 +265,10 @@ function offer() {
 function showChoices() {
   byId("choices").replaceChildren(...offered.map((choice, place) => {
     const notes = [choice.isNew && "add as a new value", choice.given && "in the table"];
-    if (typeof choice.confidence === "number") notes.push(choice.confidence < 0.01 ? "under 1%" : `${Math.round(100 * choice.confidence)}%`);
+    if (typeof choice.confidence === "number") notes.push(percent(choice.confidence));
     const key = isTyping() || place > 8 ? "" : element("kbd", {}, place + 1);
     const note = element("span", { className: "quiet" }, notes.filter(Boolean).join(", "));
-    const button = element("button", { onclick: () => choose(choice) }, key, element("span", { className: "value" }, choice.value), note);
+    const button = element("button", { onclick: () => choose(choice), disabled: !isReady() }, key, element("span", { className: "value" }, choice.value), note);
     const showsSet = question.multi_valued && !isTyping();
     if (showsSet) button.ariaPressed = Boolean(choice.chosen);
     button.classList.toggle("current", showsSet ? Boolean(choice.chosen) : place === cursor);
@@ -227,10 +277,11 @@ function showChoices() {
 }
 
 function showActions() {
-  byId("undo").disabled = !session.history.length || !byId("login").hidden;
-  byId("skip").disabled = !question;
-  byId("accept").disabled = !question;
+  document.body.ariaBusy = String(!isReady());
+  for (const button of document.querySelectorAll("#question button, #actions button")) button.disabled = !isReady() || !question;
+  byId("undo").disabled = !isReady() || !session.history.length || !byId("login").hidden;
   byId("keep").hidden = !question?.given.length;
+  byId("empty").hidden = !question?.given.length;
 }
 
 function choose(choice) {
@@ -261,6 +312,11 @@ function stopTyping() {
   clearTyping();
 }
 
+function escape() {
+  if (isTyping() || !returnTo) stopTyping();
+  else act(() => ask({ wanted: returnTo }));
+}
+
 // Letters are for typing, so no command has one.
 function commandFor({ key, target, ctrlKey, metaKey, altKey }) {
   const press = id => () => byId(id).hidden || byId(id).click();
@@ -271,21 +327,23 @@ function commandFor({ key, target, ctrlKey, metaKey, altKey }) {
   if (key === "Enter") return target.closest("button, a") ? null : accept;
   if (key === "ArrowDown") return () => moveCursor(1);
   if (key === "ArrowUp") return () => moveCursor(-1);
-  if (key === "Escape") return stopTyping;
+  if (key === "Escape") return escape;
   if (key === "ArrowRight" && !isTyping()) return press("skip");
   if (target === byId("find")) return null;
   if (key === "/") return () => byId("find").focus();
   if (key === "0") return press("keep");
+  if (key === "-") return press("absent");
+  if (key === "Delete") return press("empty");
   if (/^[1-9]$/.test(key)) return () => choose(offered[key - 1]);
   return null;
 }
 
 addEventListener("keydown", event => {
-  if (!byId("login").hidden || event.isComposing) return;
+  if (!byId("login").hidden || event.isComposing || event.target === byId("row")) return;
   const command = commandFor(event);
   if (command) {
     event.preventDefault();
-    if (!event.repeat && !busy) command();
+    if (!event.repeat && !busy && (isReady() || isTyping() || command === escape)) command();
   } else if (question && /^\S$/u.test(event.key) && !event.ctrlKey && !event.metaKey) {
     byId("find").focus();
   }
@@ -296,6 +354,14 @@ const start = () => act(() => session.unsent ? sendUnsent() : ask());
 byId("find").oninput = offer;
 byId("accept").onclick = accept;
 byId("keep").onclick = () => act(() => answer(question.given));
+byId("absent").onclick = () => act(() => answer([NOT_APPLICABLE]));
+byId("empty").onclick = () => act(() => answer([EMPTIED]));
+byId("get-table").onclick = () => act(() => download("table"));
+byId("get-changes").onclick = () => act(() => download("changes"));
+byId("finding").onsubmit = event => {
+  event.preventDefault();
+  act(() => detour({ find: byId("row").value.trim() }));
+};
 byId("skip").onclick = () => act(skip);
 byId("undo").onclick = () => act(undo);
 byId("again").onclick = () => act(() => {
@@ -304,9 +370,10 @@ byId("again").onclick = () => act(() => {
 });
 byId("login").onsubmit = event => {
   event.preventDefault();
-  session.token = byId("token").value;
+  session.token = byId("token").value.trim();
   say("");
   start();
 };
-setInterval(() => byId("rest").hidden || byId("bar").value === 1 || start(), WAIT_MILLISECONDS);
+addEventListener("pagehide", () => fetch("api/queue/hold", { ...request({ person, photo: null }), keepalive: true }).catch(() => {}));
+setInterval(keepPhoto, HOLD_MILLISECONDS);
 start();
