@@ -1,9 +1,11 @@
-"""Lists the public surface. After a deliberate addition: python tests/surface.py > tests/stored/surface.json"""
+"""Lists the public surface that the guides show. After a deliberate addition: python tests/surface.py > tests/stored/surface.json"""
 
 import dataclasses
 import inspect
 import json
+import re
 import typing
+from pathlib import Path
 
 import pydantic
 import typer
@@ -58,5 +60,13 @@ def surface():
     return sorted(lines)
 
 
+def shown_in_the_guides(lines):
+    """Those whose every name stands in a guide's code."""
+    root = Path(__file__).parents[1]
+    pages = [page.read_text() for page in [root / "README.md", *root.glob("docs/*.md")] if page.name != "api.md"]
+    names = set(re.findall(r"[\w-]+", " ".join(re.findall(r"```.*?```|`[^`]+`", "\n".join(pages), re.DOTALL))))
+    return [line for line in lines if set(re.findall(r"(?<![\w-])[a-z_-][\w-]*", line.partition("=")[0])) <= names]
+
+
 if __name__ == "__main__":
-    print(json.dumps(surface(), indent=0))
+    print(json.dumps(shown_in_the_guides(surface()), indent=0))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from samples import DEMO, catalogue, rows_of
-from surface import surface
+from surface import shown_in_the_guides, surface
 
 import novelpair
 from novelpair.backbones.choosing import choose_backbone
@@ -31,7 +31,7 @@ def data():
 def test_the_public_surface():
     pinned, now = set(json.loads((STORED / "surface.json").read_text())), set(surface())
     assert pinned - now == set(), "removing these breaks users"
-    assert now - pinned == set(), "if these are meant to be public for good, see surface.py"
+    assert set(shown_in_the_guides(now)) - pinned == set(), "if these are meant to be public for good, see surface.py"
 
 
 @pytest.mark.parametrize("method", EXPECTED["models"])

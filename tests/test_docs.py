@@ -11,15 +11,14 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-import pytest
 import torch
 from installing import install
-from samples import DEMO, ROOT, arrays, contents, serving, write_csv
+from samples import DEMO, ROOT, arrays, contents, records, serving, write_csv
 
 import novelpair
 from novelpair.io.table_writing import write_table
 from novelpair.methods import registry
-from novelpair.reviewing import cross_validation
+from novelpair.training import folds
 
 
 def follow(guide, cli, monkeypatch):
@@ -29,9 +28,13 @@ def follow(guide, cli, monkeypatch):
             Path(file[1]).write_text(code)
         elif language == "python":
             exec(code, names)
-        for words in map(shlex.split, code.splitlines()) if language == "bash" else ():
+        for words in map(shlex.split, code.replace("\\\n", "").splitlines()) if language == "bash" else ():
+            if words[0] == "python":  # The benchmarks need data that is not here.
+                break
             if words[0] == "export":
                 monkeypatch.setenv(*words[1].split("="))
+            elif words[0] == "python3":  # .ci/run runs the line of the tests, and the demo has its own test.
+                continue
             elif words[1] == "serve":
                 with serving(*words[2:]) as (address, _):
                     served = httpx.get(f"{address}/api/labels", trust_env=False).json()
@@ -43,32 +46,56 @@ def follow(guide, cli, monkeypatch):
 
 def test_the_catalogue_guide(cli, tmp_path, monkeypatch, demo):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cross_validation, "_FOLDS", 2)  # The guide runs `review` three times.
+    monkeypatch.setattr(folds, "_ENOUGH_ROWS", 30)  # The guides train many times.
+    monkeypatch.setattr(folds, "_ENOUGH_CELLS", 30)
     shutil.copytree(DEMO / "images", "photos", ignore=shutil.ignore_patterns("*_[12]?.jpg", "[bg]r*", "[cp]*"))
-    header = ["path", "sku", "type", "colour", "material"]
+    header = ["path", "sku", "type", "colour", "material", "title"]
     rows = []
     for number, path in enumerate(sorted(Path("photos").iterdir())):
         colour, shape, _ = path.name.split("_")
         rows.append([str(path), str(number), shape, colour, "metal" if colour in ("red", "blue") else "rubber"])
+        rows[-1].append(f"Studio {colour * (number % 3 > 0)} {shape}")
     write_csv("checked.csv", [header, *rows[::4]])
+    write_csv("values.csv", [["field", "value"], *(["material", value] for value in ("metal", "rubber", "wood"))])
     for row in rows[::7]:
         row[3] = ""
     write_table("shop.xlsx", header, rows)
+    write_csv("arrivals.csv", [header, *rows[::7]])
+    cells = [(sku, title, shape, colour, f"https://shop.example/{path}") for path, sku, shape, colour, _, title in rows]
+    shopify = ["Handle", "Title", "Type", "Option1 Value", "Image Src", "Option1 Name"]
+    write_csv("shopify.csv", [shopify, *([*row, "Color"] for row in cells)])
+    woo = ["ID", "Name", "Categories", "Attribute 1 value(s)", "Images", "Attribute 1 name", "Type", "Parent"]
+    write_csv("woo.csv", [woo, *([*row, "Color", "simple", ""] for row in cells)])
     os.mkdir("new-photos")
     shutil.copy(DEMO / "images/red_cube_20.jpg", "new-photos/first.jpg")
     write_csv("products.csv", [["path", "type"], ["new-photos/first.jpg", "cube"]])
     write_csv("never.csv", [["attribute", "object"], ["blue", "cube"]])
-    write_csv("answers.csv", [[header[0], *header[2:], "answered_fields"], [rows[0][0], "cube", "blue", "", "colour"]])
+    write_csv("answers.csv", [["path", "colour", "answered_fields"], [rows[0][0], "blue", "colour"]])
     names = follow("catalogue.md", cli, monkeypatch)
     assert "red_cube" in names["best"].path and "red,cube" in Path("tags.csv").read_text()
     with open("filled.csv", encoding="utf-8-sig") as file:
         guessed = [row for row in csv.DictReader(file) if row["colour_status"] != "given"]
     assert len(guessed) == len(rows[::7])
     assert np.mean([row["colour_suggestion"] in row["path"] for row in guessed]) > 0.85
-    tags = names["model"].predict("new-photos", top_k=99)[0].tags
-    assert np.sort(names["probabilities"])[::-1] == pytest.approx([tag.confidence for tag in tags], abs=1e-4)
-    assert novelpair.load("new-model").summary.updated
+    assert (names["about"]["attributes"][names["attribute"]], names["frame"]["colour"][0]) == ("red", "red")
+    assert "wood" in novelpair.load("new-model").schema.field("material").values
+    for table, column in ("shopify", shopify[3]), ("woo", woo[3]):
+        before, after = records(f"{table}.csv"), records(f"{table}-import.csv")
+        assert list(before[0]) == list(after[0])
+        assert sum(not row[column] for row in after) < sum(not row[column] for row in before)
+    follow("queue.md", cli, monkeypatch)
+    assert list(records("import.csv")[0]) == header
     assert "red_cube" in follow("search.md", cli, monkeypatch)["best"].path
+
+
+def test_the_readme(cli, tmp_path, monkeypatch, demo):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(folds, "_MOST_REDRAWS", 0)
+    shutil.copytree(DEMO / "images", "images")
+    shutil.copy(DEMO / "shop.csv", ".")
+    follow("../README.md", cli, monkeypatch)
+    truth = {row["id"]: row for row in records(DEMO / "checked.csv")}
+    assert np.mean([row == truth[row["id"]] for row in records("import.csv") if row["id"] in truth]) > 0.6
 
 
 def test_the_research_guide(cli, tmp_path, monkeypatch):
@@ -105,7 +132,7 @@ def test_the_demo_runs_from_an_installed_wheel(wheel_site, demo):
     command = [sys.executable, "-c", "import novelpair; print(novelpair.__file__)"]
     imported = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(wheel_site)}, text=True)
     assert imported.startswith(str(wheel_site))
-    assert "(new pair)" in (demo.parent / "printed.txt").read_text()
+    assert "with its blanks filled" in (demo.parent / "printed.txt").read_text()
     assert (wheel_site / "novelpair/server/static/page.js").exists()
 
 

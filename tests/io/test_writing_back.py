@@ -188,10 +188,10 @@ def runaway_merge(path):
 
 def runaway_sheet(path):
     runaway_merge(path)
-    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open("xl/sharedStrings2.xml", "w") as part:
-            for _ in range(1100):
-                part.write(b" " * 2**20)
+    archive = zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with archive, archive.open("xl/sharedStrings2.xml", "w") as part:
+        for _ in range(1100):
+            part.write(b" " * 2**20)
 
 
 @pytest.mark.parametrize(

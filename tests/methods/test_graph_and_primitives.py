@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from samples import with_labels
 
 from novelpair import NovelpairError
 from novelpair.backbones.embedded_dataset import embed_dataset

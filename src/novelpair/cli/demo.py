@@ -24,7 +24,7 @@ def demo(
     device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
-    """Fill a bundled export with titles, photos and blanks, settle the doubtful cells, and write the table to import."""
+    """Fill a bundled export that has titles, photos and blanks, and write the table to import."""
     from novelpair.reviewing.queue import open_queue
 
     train = novelpair.train  # novelpair-runtime refuses here, before anything is written.

@@ -71,7 +71,7 @@ class Rows:
     def note_columns(self) -> dict[tuple[str, str], int]:
         header = self.table.header
         found = {}
-        for name in (field.name for field in self.schema.fields):
+        for name in (column.name for column in self.schema.fields):
             own = header[self.columns[name]] if name in self.columns else name
             for kind in NOTES:
                 for index in columns_named(header, f"{own}_{kind}")[:1]:
