@@ -82,14 +82,18 @@ def watch(*arguments):
 
 def usage(*arguments, checkout=None):
     """Runs Python with these arguments, on another checkout if one is given. Returns its CPU seconds and peak MB."""
+    # A child's peak starts at its parent's size, so a small process stands between.
+    between = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True); "
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
+    )
     environment = os.environ | ({"PYTHONPATH": str(Path(checkout) / "src")} if checkout else {})
-    with tempfile.TemporaryFile("w+") as output:
-        child = subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, stdout=output, stderr=output)
-        _, status, used = os.wait4(child.pid, 0)
-        if status:
-            output.seek(0)
-            sys.exit(output.read())
-    return used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    command = [sys.executable, "-c", between, sys.executable, *map(str, arguments)]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(result.stderr)
+    seconds, peak = map(float, result.stdout.split())
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 @contextmanager

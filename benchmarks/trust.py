@@ -90,6 +90,6 @@ print("Left out:", ", ".join(left_out))
 with tempfile.TemporaryDirectory() as temporary:
     folder = arguments.models or Path(temporary)
     folder.mkdir(exist_ok=True)
+    rules()
     cases("With titles", ["path", "title"])
     cases("Photos alone", ["path"])
-    rules()

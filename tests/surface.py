@@ -1,4 +1,7 @@
-"""Lists the public surface that the guides show. After a deliberate addition: python tests/surface.py > tests/stored/surface.json"""
+"""Lists the public surface that the guides show.
+
+After a deliberate addition: python tests/surface.py > tests/stored/surface.json
+"""
 
 import dataclasses
 import inspect

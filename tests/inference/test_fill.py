@@ -142,7 +142,7 @@ def test_a_group_shares_its_photos_and_the_cells_that_agree(fill, shots):
     body = [[shots[0], "a", "ring", "red"], [shots[1], "", "", ""], [shots[2], "a", "", "green"], ["", "a", "", ""]]
     rows = fill([["shot", "sku", "shape", "colour"], *body, ["", "", "", ""], ["gone.png", "", "", ""]], group="SKU")
     assert (rows[2]["shape"], rows[3]["shape"], rows[3]["shape_confidence"]) == ("ring", "ring", "1.0")
-    assert rows[3]["colour_status"] == "filled"
+    assert rows[3]["colour_status"] == "review", "the group differs in it"
     assert rows[0]["mood_confidence"] == rows[2]["mood_confidence"] == rows[3]["mood_confidence"]
     assert [entry.row for entry in fill.result.skipped] == [7]
 

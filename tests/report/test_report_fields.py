@@ -106,7 +106,8 @@ def test_the_pages_figures_are_those_of_evaluate_and_predict(page, titled, title
     )
     expect(page.locator(".confusion figcaption").first).to_contain_text(re.compile(r"Row \d+, [A-Z]"))
 
-    poor = novelpair.train(write_csv(tmp_path / "poor.csv", [HEADER, *export(60, silent=1)]), **COLUMNS)
+    mixed = [[*row[:3], other[3], *row[4:]] for row, other in zip(export(200), export(200, seed=1), strict=True)]
+    poor = novelpair.train(write_csv(tmp_path / "poor.csv", [HEADER, *mixed]), **COLUMNS)
     result = novelpair.compare(titled, poor, table)
     assert result.fields["colour"].a == pytest.approx(accuracy) and result.fields["colour"].low > 0
     novelpair.write_comparison(result, tmp_path / "c.html")

@@ -178,7 +178,7 @@ def test_text_stays_text(queue, folder, read_back, value):
 def test_values_that_would_not_read_back_are_refused(queue, folder, values):
     with pytest.raises(NovelpairError):
         settle(queue, "ann", *values)
-    assert not (folder / "answers.csv").exists()
+    assert rows_in(folder / "answers.csv") == [["answered_fields"]]
 
 
 def test_edits_in_a_spreadsheet_are_kept(queue, folder, read_back):

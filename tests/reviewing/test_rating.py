@@ -69,7 +69,7 @@ def test_answers_survive_a_reload_and_the_rest_are_counted(page, data, tmp_path)
 
 def test_a_word_is_chosen_once(desktop, data, tmp_path):
     open_sheet(desktop, data, tmp_path)
-    expect(choices(desktop, 5)).to_have_count(1)  # A hat can only be green.
+    expect(desktop.locator("fieldset[data-item='5'] legend")).to_contain_text("hat: which attribute?")
     best, second = choices(desktop, 2).all()
     second.select_option(label="red")
     best.select_option(label="red")
@@ -86,12 +86,12 @@ def test_raters_who_agree_are_two_and_one_who_saves_twice_is_one(desktop, data, 
     choices(desktop, 2).first.select_option(label="red")
     early = save(desktop, tmp_path / "early.json")
     desktop.reload()
-    choices(desktop, 5).select_option(label="green")
+    choices(desktop, 5).first.select_option(label="green")
     late = save(desktop, tmp_path / "late.json")
     desktop.get_by_text("New rater").click()
     expect(desktop.locator("#status")).to_contain_text("0 of 5")
     choices(desktop, 2).first.select_option(label="red")
-    choices(desktop, 5).select_option(label="green")
+    choices(desktop, 5).first.select_option(label="green")
     other = save(desktop, tmp_path / "other.json")
     result = score_answers(data, [early, late, other])
     assert (result.raters, result.answers, result.top_1) == (2, 4, 100)

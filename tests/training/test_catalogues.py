@@ -114,7 +114,9 @@ def test_where_the_share_of_new_pairs_comes_from(shop, vectors):
     share = np.mean(~is_among(validation.labels, vectors.pairs("train")))
     assert (folds_of(vectors).source, folds_of(vectors).share) == ("validation", pytest.approx(share))
     assert (folds_of(shop, 0.3).source, folds_of(shop, 0.3).share) == ("given", 0.3)
-    curated = arrays(split=False)
+    whole = arrays(split=False)
+    assert folds_of(whole).share == 0, "no pair is missing"
+    curated = whole.take(np.arange(len(whole) - 24))
     one_typo = curated.take(np.arange(23, len(curated)))
     assert folds_of(curated).source == folds_of(one_typo).source == "balanced"
 

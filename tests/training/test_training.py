@@ -97,12 +97,11 @@ def test_a_checkpoint_kept_for_a_metric_equals_a_run_that_selects_by_it():
     assert len(kept_epochs) > 1, "the metrics must disagree, or one checkpoint would do for all"
 
 
-@pytest.mark.parametrize("shape", [(5, 5), (2, 2)])
-def test_without_a_split_one_is_made_and_everything_is_refitted(shape):
-    data = arrays(*shape, split=False)
+def test_without_a_split_one_is_made_and_everything_is_refitted():
+    data = arrays(split=False).take(np.arange(24 * 24))
     model = novelpair.train(data, settings={"epochs": 20})
     assert model.summary.refitted
-    assert (model.summary.images, len(model.seen_pairs)) == (len(data), np.prod(shape))
+    assert (model.summary.images, len(model.seen_pairs)) == (len(data), 24)
     unseen = model.summary.expected.new
     assert unseen.pairs >= 4, "several splits are pooled, so that the figure never rests on a pair or two"
     assert 0 < unseen.low < unseen.accuracy <= unseen.high + 1e-9

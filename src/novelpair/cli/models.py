@@ -50,7 +50,7 @@ def evaluate(
         say_json(result)
         return
     if loaded.schema.is_one_pair and result.images:
-        say_evaluation(result)
+        _say_evaluation(result)
     _say_fields(result)
     if scores:
         say(f"Wrote {scores}.")
@@ -69,7 +69,7 @@ def _say_fields(result: "Evaluation") -> None:
         say(f"In {result.row_accuracy:.1f}% of rows, every field is right.")
 
 
-def say_evaluation(result: "Evaluation") -> None:
+def _say_evaluation(result: "Evaluation") -> None:
     say(
         f"{result.images:,} {result.split or 'labelled'} images, "
         f"{result.candidates:,} candidates ({result.world} world), top {result.top_k}. "

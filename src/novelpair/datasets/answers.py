@@ -29,6 +29,7 @@ ANSWERED = "answered_fields"
 _LOG_VERSION = 1
 _BETWEEN_FIELDS = " | "
 _ROWS_WRITTEN_AT_ONCE = 500
+_EMPTY_TABLE_BYTES = 2**13
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 # What a spreadsheet takes for a number, a date or a truth value, and saves in a spelling of its own: 007, 3-4, 1/2.
 _CONVERTED = re.compile(
@@ -44,6 +45,14 @@ def current_answers(path: Path) -> list[Grid] | None:
     if not _log_of(path).is_file():
         return None
     return [grid_of(enumerate(Answers(path).lines(), 1))]
+
+
+def holds_no_answer(path: Path) -> bool:
+    """Whether it is a table of answers that nobody has added to yet."""
+    is_small = path.is_file() and path.stat().st_size < _EMPTY_TABLE_BYTES
+    with suppress(NovelpairError):
+        return is_small and path.stat().st_size > 0 and len(list(Answers(path).lines())) == 1
+    return False
 
 
 def answered_fields(cell: str, fields: Sequence[str]) -> list[str]:
@@ -124,7 +133,7 @@ class Answers:
 
     def lines(self) -> Iterator[list[str]]:
         """The header, and the rows that say something."""
-        header = list(self._header)
+        header = [*(name for name in self._header if name != ANSWERED), ANSWERED]
         yield header
         for cells in self._rows:
             if self._said(cells) or any(cells[name] for name in cells.keys() - self._naming_headers):
@@ -133,7 +142,7 @@ class Answers:
     def write(self) -> None:
         """Brings the table up to date, unless a spreadsheet has it locked. The log loses nothing by that."""
         self.refresh()
-        if not _log_of(self.path).exists():
+        if self._known_state and not _log_of(self.path).exists():
             return
         header, *rows = self.lines()
         with suppress(NovelpairError):

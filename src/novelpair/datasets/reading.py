@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from novelpair.datasets.alignment import with_pair_of
+from novelpair.datasets.answers import holds_no_answer
 from novelpair.datasets.dataset import SPLIT_WORDS, Dataset, Problem, without_text
 from novelpair.datasets.merging import merge_datasets
 from novelpair.datasets.readers.assembly import Assembly
@@ -104,6 +105,8 @@ def read_dataset(
     )
     parts: list[Dataset] = []
     for each in source if isinstance(source, list | tuple) else [source]:
+        if parts and isinstance(each, str | os.PathLike) and holds_no_answer(existing_path(each)):
+            continue
         if parts:
             reading = Reading(
                 schema=parts[0].schema,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from novelpair.datasets.dataset import Dataset, Problem, findings_in, labels_by_field
+from novelpair.datasets.dataset import Dataset, Problem, findings_in
 from novelpair.datasets.readers.list_cells import listed_values
 from novelpair.errors import some
 from novelpair.labels.schema import Field, is_placeholder
@@ -17,7 +17,7 @@ _SEPARATOR = re.compile(r"[;|]|(?<!\d),|,(?!\d)")
 
 
 def value_problems(data: Dataset) -> Iterator[Problem]:
-    for field, labels in labels_by_field(data).items():
+    for field in data.schema.fields:
         packed = [value for value in field.values if _KEY_AND_VALUE.match(value)]
         bracketed = [value for value in field.values if listed_values(value) is not None]
         separated = [value for value in field.values if _SEPARATOR.search(value)]
@@ -26,15 +26,15 @@ def value_problems(data: Dataset) -> Iterator[Problem]:
 
         option = f'--multi-valued "{field.name}"'
         advice = f"pack keys and values. Give each key a column, or learn them all with {option}{_separator(packed)}"
-        yield from _problem(data, field, labels, packed, "packed_labels", advice)
+        yield from _problem(data, field, packed, "packed_labels", advice)
         advice = f"are lists, each taken for one label. To read them as lists, give {option}"
-        yield from _problem(data, field, labels, bracketed, "list_labels", advice)
+        yield from _problem(data, field, bracketed, "list_labels", advice)
         advice = f"look like lists, each taken for one label. If they are lists, give {option}{_separator(separated)}"
-        yield from _problem(data, field, labels, separated, "list_labels", advice, _are_lists(field, separated))
+        yield from _problem(data, field, separated, "list_labels", advice, _are_lists(field, separated))
         advice = (
             "look like placeholders, so auto does not learn them. For fill to treat them as blanks, give --blank-word"
         )
-        yield from _problem(data, field, labels, placeholders, "placeholder_labels", advice)
+        yield from _problem(data, field, placeholders, "placeholder_labels", advice)
 
 
 def _separator(values: Sequence[str]) -> str:
@@ -50,10 +50,11 @@ def _are_lists(field: Field, values: Sequence[str]) -> bool:
 
 
 def _problem(
-    data: Dataset, field: Field, labels: np.ndarray, values: list[str], kind: str, advice: str, serious: bool = True
+    data: Dataset, field: Field, values: list[str], kind: str, advice: str, serious: bool = True
 ) -> Iterator[Problem]:
     if not values:
         return
+    labels = data.codes[field.name]
     wanted = set(values)
     indices = [index for index, value in enumerate(field.values) if value in wanted]
     has_one = labels[:, indices].any(axis=1) if field.multi_valued else np.isin(labels, indices)

@@ -25,10 +25,6 @@ class RowBatch:
     known: Labels = field(default_factory=dict)
     """The cells that are given."""
 
-    @classmethod
-    def of_photos(cls, vectors: np.ndarray) -> "RowBatch":
-        return cls([""] * len(vectors), vectors, np.arange(len(vectors)))
-
     def __len__(self) -> int:
         return len(self.texts)
 

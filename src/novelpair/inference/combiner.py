@@ -73,7 +73,8 @@ class Combiner:
     novelty_weights: np.ndarray
     """[K, S + 1] each. The second gives log-odds as if half of all rows had a new value."""
     measured: Mask
-    """[K]"""
+    ceilings: np.ndarray
+    """[K] each. No cell is surer than its kind's ceiling, which enough held-out cells reached."""
     novel_share: float
     """The share of rows that are expected to have a value which the model lacks."""
 
@@ -96,7 +97,8 @@ class Combiner:
         probabilities, labels, traits = likeliest(field, stack, logits)
         novel_odds = np.log(self.novel_share / (1 - self.novel_share))
         novelty = sigmoid((traits * self.novelty_weights[kinds]).sum(axis=1) + novel_odds)
-        confidences = sigmoid((traits * self.right_weights[kinds]).sum(axis=1)) * (1 - novelty)
+        right = sigmoid((traits * self.right_weights[kinds]).sum(axis=1))
+        confidences = np.minimum(right, self.ceilings[kinds]) * (1 - novelty)
         if not field.multi_valued:
             own = probabilities.max(axis=1)
             of_others = np.maximum(1 - novelty - confidences, 0) / np.maximum(1 - own, 1e-6)

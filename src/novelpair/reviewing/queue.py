@@ -69,6 +69,7 @@ def open_queue(model: Model, table: PathLike, answers: PathLike, **reading: Any)
         raise NovelpairError(f"Cannot write {answers}: {error.strerror}. Give --answers another place.") from None
     try:
         stored = Answers(path, model.schema.path)
+        stored.write()  # The next command may name it, even if nothing is answered.
         try:
             yield Queue(model, Path(table).expanduser(), entries, stored)
         finally:

@@ -20,7 +20,7 @@ from novelpair.labels.schema import Field, Schema, as_mask, blanked, has_label
 from novelpair.labels.vocabulary import Mask
 from novelpair.training.held_out import HeldOut
 
-_USUAL = {"photo": 1, "name in photo": 1, "words": 3, "named": 3, "named first": 1, "name's words": 2, "cells": 0.3}
+_USUAL = {"photo": 1, "name in photo": 1, "words": 3, "named": 3, "named first": 1, "name's words": 1, "cells": 0.3}
 USUAL_WEIGHTS = np.array([_USUAL.get(source, 0) for source in SOURCES], float)
 """Until held-out cells have shown better ones."""
 IS_PHOTO = np.isin(SOURCES, PHOTO_SOURCES)

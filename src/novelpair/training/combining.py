@@ -17,21 +17,23 @@ _PULL = 1.0
 _PULL_OF_JUDGES = 3.0
 _PHOTO_BESIDE_TEXT = 0.5
 _MOST_NOVEL_SHARE = 0.1
+_LEAST_SUREST_CELLS = 15
 _MAY_BE_NEGATIVE = "commonness", "untaught", "constant"
 
 _Loss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From logits to each case's loss, and its gradient."""
 
 
-def fit_combiner(field: Field, cases: Cases, counts: np.ndarray) -> Combiner:
-    """`counts` are those of the field's values in training."""
-    # Witten and Bell: the next row has a new value about as often as a training row brought one.
-    novel_share = min(len(counts) / (len(counts) + counts.sum()), _MOST_NOVEL_SHARE)
+def fit_combiner(field: Field, cases: Cases, counts: np.ndarray, is_first: bool) -> Combiner:
+    """`counts` are those of the field's values in training. The first field says what kind of product a row is."""
+    # Between Witten and Bell's estimate, from all values, and Good and Turing's, from those that occur once.
+    novel_share = min((len(counts) + (counts == 1).sum()) / 2 / (len(counts) + counts.sum()), _MOST_NOVEL_SHARE)
     weights = np.tile(USUAL_WEIGHTS, (KINDS, 1))
     as_claimed = np.eye(len(SOURCES) + 1)[-1]
     right_weights = np.tile(as_claimed, (KINDS, 1))
     novelty_weights = np.zeros_like(right_weights)
     measured = np.zeros(KINDS, bool)
+    ceilings = np.ones(KINDS)
     for kind in range(1, KINDS):
         if kind > WITH_PHOTO:  # It starts from what text alone has shown.
             weights[kind] = np.where(IS_PHOTO, weights[kind], weights[kind - WITH_PHOTO])
@@ -48,15 +50,17 @@ def fit_combiner(field: Field, cases: Cases, counts: np.ndarray) -> Combiner:
         _, labels, traits = likeliest(field, known.stack, known.stack @ weights[kind])
         right = is_right(labels, known.truth) if field.multi_valued else labels == 0
         right_weights[kind] = _judge(traits, right, known.weights, as_claimed)
+        ceilings[kind] = np.sort(sigmoid(traits @ right_weights[kind]))[-_LEAST_SUREST_CELLS:][0]
         if not field.multi_valued and len(field.values) > 2:
             own = shown.without_their_values().of_kind(kind)
             _, _, novel_traits = likeliest(field, own.stack, own.stack @ weights[kind])
             is_novel = np.arange(len(traits) + len(novel_traits)) >= len(traits)
-            case_weights = np.concatenate([known.weights, own.weights])
+            # A title may well be silent on a colour. One that is silent on the kind of product suggests a new kind.
+            case_weights = np.concatenate([known.weights * (known.is_real | (not is_first)), own.weights])
             novelty_weights[kind] = _judge(np.vstack([traits, novel_traits]), is_novel, case_weights, 0 * as_claimed)
     if field.multi_valued or len(field.values) <= 2:
         novel_share = 1e-6
-    return Combiner(weights, right_weights, novelty_weights, measured, float(novel_share))
+    return Combiner(weights, right_weights, novelty_weights, measured, ceilings, float(novel_share))
 
 
 def _judge(traits: np.ndarray, holds: np.ndarray, weights: np.ndarray, start: np.ndarray) -> np.ndarray:

@@ -88,7 +88,9 @@ def cross_validate(request: Request, images: EmbeddedDataset, folds: Folds, ever
         cases = cases_by_field(schema, measuring, weights)
         counts = fit_cells(recoded(train, schema)).counts
         # Every fold's parts hold this one dict.
-        shared.combiners.update({f.name: fit_combiner(f, cases[f.name], counts[f.name]) for f in schema.fields})
+        for field in schema.fields:
+            is_first = field is schema.fields[0]
+            shared.combiners[field.name] = fit_combiner(field, cases[field.name], counts[field.name], is_first)
     return Trial(schema, photo, held_out, weights, shared)
 
 

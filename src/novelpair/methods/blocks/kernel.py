@@ -32,7 +32,9 @@ class KernelRidge(FittedModule):
     def fit(self, features: np.ndarray, targets: list[np.ndarray]) -> None:
         """`targets` holds a mask [N, V] for each field. An empty row is a blank."""
         gains = 127 / np.maximum(np.maximum(features.max(axis=1), -features.min(axis=1)), 1e-12)
-        references = np.stack([(row * gain).round().astype(np.int8) for row, gain in zip(features, gains, strict=True)])
+        references = np.empty(features.shape, np.int8)
+        for row, gain in enumerate(gains):
+            references[row] = (features[row] * gain).round()
         lengths = np.array([max(np.linalg.norm(row), 1) for row in references], np.float32)
 
         fields_by_rows = defaultdict(list)
@@ -43,7 +45,7 @@ class KernelRidge(FittedModule):
         coefficients = [np.zeros(table.shape, np.float32) for table in targets]
         for key, places in fields_by_rows.items():
             rows = np.frombuffer(key, bool)
-            solve = _solver(references[rows], lengths[rows])
+            solve = _solver(references if rows.all() else references[rows], lengths[rows])
             for place in places:
                 table = targets[place][rows]
                 coefficients[place][rows] = solve((table - means[place]) * table.any(axis=1, keepdims=True))
