@@ -103,3 +103,12 @@ def test_placeholders_are_never_suggested_and_blank_words_are_remembered(filled,
     assert "unknown" not in (row["colour"], row["colour_suggestion"])
     (row,) = filled([["1", "Acme red shirt", "", "Unknown"]], novelpair.train(table, **COLUMNS, blank_word="unknown"))
     assert row["colour"] == "Red"
+
+
+def test_a_given_cell_decides_what_follows_from_it_whatever_the_photo():
+    random = np.random.default_rng(0)
+    types = random.integers(6, size=300)
+    features = random.normal(size=(6, 16))[types] + random.normal(size=(300, 16))
+    data = novelpair.from_arrays(features, random.integers(3, size=300), types, fields={"category": types // 3})
+    (row,) = novelpair.train(data, settings={"epochs": 2}).predict(np.full((1, 16), 50.0), known={"object": "4"})
+    assert row.unfamiliar and (row.fields["category"].value, row.fields["category"].accepted) == ("1", True)

@@ -48,6 +48,8 @@ def decide(predictor: Predictor, predicted: Predicted, bars: Mapping[str, float]
         is_absent = chosen[:, np.array(field.values) == NOT_APPLICABLE].any(axis=1)
         applies &= ~(is_absent & (confidences >= bar) & result.measured)
         eligible = (result.measured & is_familiar) | (bar == 0)
+        for rule in (rule for rule in predictor.rules.dependences if rule.field == field.name):
+            eligible |= rule.decides(predicted.batch.known)
         eligible &= ~is_absent & ~chosen[:, list(map(is_placeholder, field.values))].any(axis=1)
         if not field.multi_valued:
             applies &= predictor.rules.possible(field.name, len(field.values), predicted.batch.known).any(axis=1)

@@ -43,6 +43,11 @@ class Dependence:
     """[W, V]: how the field's values were shared among the rows with each value of the other. Zeros if it had none."""
     reliability: float
 
+    def decides(self, known: Labels) -> Mask:
+        """The rows whose other cell is known, and had the field beside it in training."""
+        others = known[self.follows_from]
+        return self.shares.any(axis=1)[others] & (others != BLANK)
+
     def combinations(self) -> Combinations:
         is_open = ~self.shares.any(axis=1, keepdims=True) | ~self.shares.any(axis=0)
         return Combinations((self.follows_from, self.field), np.argwhere((self.shares > 0) | is_open))
@@ -86,15 +91,11 @@ class Rules:
     def conditioned(self, name: str, result: FieldResult, known: Labels) -> FieldResult:
         """A single-valued field's result, given what the rules make of the known cells."""
         probabilities = result.probabilities
-        measured = result.measured
         for rule in self.dependences:
             if rule.field == name:
-                shares = rule.shares[known[rule.follows_from]] * (known[rule.follows_from] != BLANK)[:, None]
-                follows = shares.any(axis=1)
-                weighted = shares * (probabilities + 1e-3)
+                weighted = rule.shares[known[rule.follows_from]] * (probabilities + 1e-3)
                 implied = rule.reliability * weighted / np.maximum(weighted.sum(axis=1, keepdims=True), 1e-30)
-                probabilities = np.where(follows[:, None], implied, probabilities)
-                measured = measured | follows
+                probabilities = np.where(rule.decides(known)[:, None], implied, probabilities)
         possible = self.possible(name, probabilities.shape[1], known)
         if possible.all() and probabilities is result.probabilities:
             return result
@@ -102,6 +103,4 @@ class Rules:
         ruled_out = (probabilities * ~possible).sum(axis=1, keepdims=True)
         probabilities = probabilities * possible / np.maximum(1 - ruled_out, 1e-3)
         labels = np.where(possible, probabilities, -1).argmax(axis=1)
-        return replace(
-            result, probabilities=probabilities, labels=labels, confidences=probabilities.max(axis=1), measured=measured
-        )
+        return replace(result, probabilities=probabilities, labels=labels, confidences=probabilities.max(axis=1))

@@ -57,7 +57,7 @@ def _one_against_the_rest(matrix: csr_array, has_value: np.ndarray) -> np.ndarra
     weights[-1] = np.where(has_value.all(axis=0), 1, -1)
     for value in np.flatnonzero(has_value.any(axis=0) & ~has_value.all(axis=0)):
         with warnings.catch_warnings(action="ignore"):  # A machine that has not quite converged serves as well.
-            machine = LinearSVC(dual=True, tol=0.01, random_state=0).fit(matrix_of_used, has_value[:, value])
+            machine = LinearSVC(dual=True, tol=0.1, random_state=0).fit(matrix_of_used, has_value[:, value])
         weights[used, value] = machine.coef_[0]
         weights[-1, value] = machine.intercept_[0]
     return weights
