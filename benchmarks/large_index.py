@@ -18,6 +18,7 @@ from measuring import scratch
 
 import novelpair
 from novelpair.backbones.embedded_dataset import embed_dataset
+from novelpair.engine import Engine
 from novelpair.search.database import create_database
 from novelpair.search.index import Index
 from novelpair.search.indexing import Indexer
@@ -140,7 +141,9 @@ embedded = embed_dataset(novelpair.read_dataset(arguments.data, schema=model.sch
 synthetic = Synthetic(embedded.vectors, embedded.data.labels[:, 1])
 if arguments.without_kernel:
     weights = {name: array for name, array in model.head.weights.items() if not name.startswith("heads.kernel.")}
-    model = novelpair.Model(replace(model._stored, head=replace(model.head, weights=weights)))
+    stored = model.engine.stored
+    inputs = replace(model.inputs, photo=replace(model.head, weights=weights))
+    model = novelpair.Model(Engine(replace(stored, parts=replace(stored.parts, inputs=inputs))))
 
 with scratch() as folder:
     model.save(folder / "model")

@@ -1,7 +1,8 @@
 """How many of the top three for "like this, but another colour" have the photo's object and the attribute asked for.
 
 Each search starts from a photo of one split, and asks for another attribute, drawn evenly from those that at least
-three indexed photos of that object have. The index holds that split, or with --whole every photo.
+three indexed photos of that object have. The index holds that split, or with --whole every photo,
+without any label cell.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import numpy as np
 
 import novelpair
 from novelpair.backbones.embedded_dataset import embed_dataset
+from novelpair.io.items import Item
 from novelpair.search import matching
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -18,6 +20,7 @@ parser.add_argument("model")
 parser.add_argument("data")
 parser.add_argument("--split", default="test")
 parser.add_argument("--whole", action="store_true", help="Index the training photos too.")
+parser.add_argument("--no-text", action="store_true", help="Index the photos without their titles.")
 parser.add_argument("--searches", type=int, default=400)
 parser.add_argument("--powers", type=float, nargs="+", default=[matching.LIKENESS_POWER], help="Weights of the look.")
 arguments = parser.parse_args()
@@ -28,7 +31,8 @@ if not arguments.whole:
     data = data.part(arguments.split)
 embedded = embed_dataset(data.take(np.flatnonzero((data.labels >= 0).all(axis=1))), model.engine.embedder())
 pairs = embedded.data.vocabulary.decode(embedded.data.labels)
-index = model.index(embedded.vectors)
+texts = [""] * len(pairs) if arguments.no_text else embedded.data.texts
+index = model.index([Item(path, text=text) for path, text in zip(embedded.data.paths, texts, strict=True)])
 looks = index.scores.likeness.looks(embedded.vectors)
 stocked = [pair for pair, count in Counter(pairs).items() if count >= 3 and pair[0] in model.attributes]
 
@@ -44,7 +48,7 @@ for row in random.permutation(np.flatnonzero(embedded.data.splits == arguments.s
 def report(name, search):
     outcomes = []
     for row, wanted in searches:
-        found = [int(match.path) for match in search(row, wanted)]
+        found = [index.id_of(match.path) for match in search(row, wanted)]
         right = [
             (pairs[other] == wanted, pairs[other][0] == wanted[0], pairs[other][1] == wanted[1]) for other in found
         ]

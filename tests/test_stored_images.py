@@ -175,3 +175,12 @@ def test_the_releases_cache_of_layer_features_is_used(table, released_cache):
 def test_a_model_of_vectors_tags_and_searches_as_it_did(method):
     model = novelpair.load(FIRST / "models" / method)
     assert_same(outputs_of(model, some_vectors()), stored_json(FIRST / "expected-uses.json")[method])
+
+
+def test_a_model_with_an_adapted_backbone_tags_as_it_did_and_can_be_trained_from(table, tmp_path):
+    shutil.unpack_archive(FIRST.parent / "version-2/adapted.zip", tmp_path)
+    model = novelpair.load(tmp_path / "model")
+    tags = [vars(row.tags[0]) for row in model.predict(some_images(table))]
+    assert_same(tags, stored_json(tmp_path / "expected.json"))
+    again = novelpair.train(table, previous=model)
+    assert again.engine.stored.backbone.graph == model.engine.stored.backbone.graph and model.summary.adaptation["kept"]

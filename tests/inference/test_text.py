@@ -10,6 +10,7 @@ from titled import COLUMNS, HEADER, export
 
 import novelpair
 from novelpair import NovelpairError
+from novelpair.datasets.reading import read_values
 from novelpair.inference.batch import RowBatch
 from novelpair.inference.inputs.names import Names
 from novelpair.labels.schema import Field
@@ -119,7 +120,7 @@ def test_photos_and_titles_make_up_for_each_other(cli, photos, tiny, tmp_path):
 def test_a_text_column_that_is_missing_empty_or_huge(filled, titled_folder, notes):
     with pytest.raises(NovelpairError, match="headline"):
         novelpair.train(titled_folder / "shop.csv", **COLUMNS, text_column="headline")
-    with pytest.raises(NovelpairError):
+    with pytest.raises(NovelpairError, match="has text in title"):
         filled([["1", "", "Belts"]])
     assert '"title" is empty' in notes.text
     (row,) = filled([["1", "red belt " + "x" * 1_000_000]])
@@ -144,3 +145,10 @@ def test_a_polars_frame_trains_and_comes_back():
     frame = polars.DataFrame(export(200), HEADER, orient="row")
     blank = frame.with_columns(colour=polars.lit(None, polars.String))
     assert novelpair.train(frame, **COLUMNS).fill(blank, no_notes=True).equals(frame)
+
+
+def test_retyped_names_in_values_and_answers(filled, tmp_path):
+    values = write_csv(tmp_path / "values.csv", [["Field", "Value"], ["colour", "Red"], ["Colour ", "Blue"]])
+    assert read_values(values) == {"colour": ["Red", "Blue"]}
+    answers = write_csv(tmp_path / "answers.csv", [["SKU", "COLOUR", "Answered_Fields"], ["1", "Teal", "colour"]])
+    assert filled([["1", "Acme red belt"]], answers=answers)[0]["colour"] == "Teal"

@@ -62,7 +62,7 @@ def in_int8(exact: Backbone, samples: Iterable[str]) -> Backbone:
     def calibrate() -> bytes:
         from novelpair.backbones.int8.convolutional import quantize
 
-        source = exact.graph or fp32_graph(spec)
+        source = fp32_graph(spec)
         log.info("Calibrating int8 on %d images.", len(pixels))
         return quantize(source, pixels)
 

@@ -47,7 +47,7 @@ class FeatureSpec(BaseModel):
     int8_graph: str | None = None
     """SHA-256 of the quantised network, which travels with the model. None is fp32."""
     adapted: str | None = None
-    """SHA-256 of the network that `--adapt` made from these weights, which travels with the model."""
+    """SHA-256 of a network that was trained on from these weights, which some stored models carry."""
     version: Literal[1, 2, 3] = 1
     """Of decoding and pooling. Any change but mending a misread needs a new number; old models keep the old way.
 

@@ -16,8 +16,6 @@ from novelpair.cli.training import say_expected
 from novelpair.io.files import write_whole
 from novelpair.io.records import mark_folder
 
-_PRECISION = 0.99
-
 
 def demo(
     out: Annotated[Path, Option(help="The folder for the photos, the tables and the model.")] = Path("novelpair-demo"),
@@ -39,13 +37,13 @@ def demo(
     )
     model = train(shop, object_column="type", attribute_column="colour", device=device)
     model.save(folder / "model")
-    first = model.fill(shop, filled, min_precision=_PRECISION)
+    first = model.fill(shop, filled)
 
     truth = {row["id"]: row for row in csv.DictReader(checked.read_text().splitlines())}
     with open_queue(model, filled, answers) as queue:
         while question := queue.ask("demo"):
             queue.answer(question.photo, question.field, [truth[question.details["id"]][question.field]])
-    model.fill(shop, final, min_precision=_PRECISION, answers=answers, no_notes=True, changes=folder / "changes.csv")
+    model.fill(shop, final, answers=answers, no_notes=True, changes=folder / "changes.csv")
     novelpair.write_report(model, checked, folder / "report.html")
     if json:
         say_json({"out": str(folder), "filled": first, "evaluation": novelpair.evaluate(model, checked, world="open")})
@@ -58,9 +56,9 @@ def demo(
     say_command("train", shop, "--object-column", "type", "--attribute-column", "colour", "--out", folder / "model")
     say_expected(model)
     say("", "Many of the blanks hide a combination of type and colour that no other row has.")
-    say_command("fill", folder / "model", shop, "--min-precision", _PRECISION, "--out", filled)
+    say_command("fill", folder / "model", shop, "--out", filled)
     say_filled(first)
-    say("", "The true labels answered the doubtful cells. To answer them yourself, in a browser:")
+    say("", "The true labels answered the doubtful cells and the spot checks. To do so yourself, in a browser:")
     say(f"  {queue_command(folder / 'model', filled)}")
     say("", f"{final} is the export with its blanks filled. The report is {folder / 'report.html'}. To tag and search:")
     say_command("serve", folder / "model", "--images", shop)

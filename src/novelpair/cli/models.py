@@ -22,7 +22,7 @@ _PAIRS_SHOWN = 3
 
 def is_benchmark(model: "Model") -> bool:
     """A shop's terminal speaks of fields, and a researcher's of pairs."""
-    return model.schema.is_one_pair and model.summary.expected.new_share_source != "estimated"
+    return model.schema.is_one_pair and not model.schema.text and model.summary.expected.new_share_source != "estimated"
 
 
 def evaluate(

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from novelpair.datasets.identity import Identity, RowIndex, is_id_header
-from novelpair.datasets.readers.headers import Role, columns_named, named, read_table
+from novelpair.datasets.readers.headers import Role, columns_named, named, plain_header, read_table
 from novelpair.datasets.row import Rows
 from novelpair.errors import NovelpairError, some
 from novelpair.io.files import relative_path, replacing
@@ -22,6 +22,7 @@ from novelpair.io.grids import Grid, grid_of
 from novelpair.io.locating import Locator
 from novelpair.io.table_writing import inert, write_table
 from novelpair.io.texts import row_text
+from novelpair.labels.schema import Schema
 
 ANSWERED = "answered_fields"
 """The column that names a row's answers. It also marks the table as ours."""
@@ -87,10 +88,10 @@ class Answers:
         revision: Counts the times that the table was read.
     """
 
-    def __init__(self, path: Path, path_header: str | None = None) -> None:
+    def __init__(self, path: Path, schema: Schema | None = None) -> None:
         self.path = path
         self.revision = 0
-        self._path_header = path_header
+        self._schema = schema or Schema(fields=())
         self._locator = Locator([Path(os.path.realpath(path.parent))])
         self._read()
 
@@ -163,7 +164,7 @@ class Answers:
         return (status.st_mtime_ns, status.st_size) if status and status.st_size else None
 
     def _identity(self, cells: Mapping[str, str]) -> Identity:
-        ids = [f"{name} {cell}" for name, cell in cells.items() if cell and is_id_header(name)]
+        ids = [f"{plain_header(name)} {cell}" for name, cell in cells.items() if cell and is_id_header(name)]
         photo = cells.get("path") and os.path.realpath(self.path.parent / cells["path"])
         if photo and os.path.isabs(cells["path"]) and not os.path.exists(photo):  # The table's folder may have moved.
             photo = self._locator.find_by_ending(Path(photo).parts[1:]) or photo
@@ -213,7 +214,7 @@ class Answers:
         for entry in entries:
             self._note_headers(entry["row"])
         if self._known_state:
-            self._read_table()
+            self._read_table([entry["field"] for entry in entries])
         for entry in entries:
             histories[self._identity(entry["row"]), entry["field"]].append(entry)
             if entry["check"]:
@@ -226,10 +227,10 @@ class Answers:
             if not listed or listed[-1] in known:
                 self._set(row, name, history[-1]["value"])
 
-    def _read_table(self) -> None:
+    def _read_table(self, logged_fields: Sequence[str]) -> None:
         """Refuses another table, and one of which writing it again would lose something."""
         try:
-            table = read_table(self.path, {ANSWERED: named(ANSWERED), "photo": Role(self._path_header)})
+            table = read_table(self.path, {ANSWERED: named(ANSWERED), "photo": Role(self._schema.path)})
         except (NovelpairError, OSError) as error:
             raise NovelpairError(
                 f"{self.path} exists, and does not read as a table of answers. Give --answers a new name. ({error})"
@@ -241,8 +242,9 @@ class Answers:
                 f"{self.path} has rows above its header, or other sheets, which the next answer would remove. "
                 "Move them to another file."
             )
-        header = list(table.header)
-        header[table.roles[ANSWERED]] = ANSWERED
+        names = [*logged_fields, *self._naming_headers, *(field.name for field in self._schema.fields), ANSWERED]
+        spellings = {plain_header(name): name for name in names}
+        header = [name if name in names else spellings.get(plain_header(name), name) for name in table.header]
         if "photo" in table.roles and "path" not in header and not _log_of(self.path).exists():
             header[table.roles["photo"]] = "path"  # A table without a log has its photos under the model's header.
         self._header = dict.fromkeys(header)

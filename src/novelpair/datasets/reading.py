@@ -18,7 +18,7 @@ from novelpair.datasets.readers.assembly import Assembly
 from novelpair.datasets.readers.benchmarks import read_benchmark
 from novelpair.datasets.readers.folder_tables import find_tables, relative_names
 from novelpair.datasets.readers.folders import is_label_name, read_folders
-from novelpair.datasets.readers.headers import named, read_table
+from novelpair.datasets.readers.headers import named, plain_header, read_table
 from novelpair.datasets.readers.label_table import TableFile, read_labels
 from novelpair.datasets.readers.options import Reading, as_list
 from novelpair.datasets.readers.rows import TableSource
@@ -26,6 +26,7 @@ from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike, existing_path
 from novelpair.io.nested_tables import frame_grid, is_frame
 from novelpair.labels.schema import Field, Schema
+from novelpair.labels.vocabulary import fold
 
 Values = PathLike | Mapping[str, Sequence[str]]
 
@@ -263,6 +264,7 @@ def read_values(source: Values | Any) -> dict[str, list[str]]:
     if bad := table.overlong + [number for number, entry in entries.items() if not all(entry)]:
         raise NovelpairError(f"{path}, row {bad[0]}: give exactly one field and one value.")
     values = defaultdict(list)
+    spellings: dict[str, str] = {}
     for name, value in entries.values():
-        values[str(name)].append(str(value))
+        values[spellings.setdefault(plain_header(fold(name)), str(name))].append(str(value))
     return dict(values)

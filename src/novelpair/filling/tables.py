@@ -80,7 +80,7 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
     outcomes: dict[int, dict[str, Outcome]] = {row.number: {} for row in rows.rows}
     checks = {}
     if options.answers:
-        answers = Answers(existing_path(options.answers), schema.path)
+        answers = Answers(existing_path(options.answers), schema)
         checks = spot_checks(answers, engine.stored.parts, bars)
         bars |= {name: check.bar for name, check in checks.items()}
         _take_answers(rows, answers, outcomes)
@@ -179,6 +179,8 @@ def _check_photos(rows: Rows, skipped: Mapping[int, Item], faults: Mapping[int, 
     """A photo that was found but not needed counts as usable."""
     if skipped and all(row.number in skipped or not (row.paths or row.text) for row in rows.rows):
         number, first = next(iter(skipped.items()))
+        if not rows.schema.path:
+            raise NovelpairError(f"No row of {rows.path} has text in {some(rows.schema.text)}. See --text-column.")
         place = f"Row {number} ({first.path})" if first.path else f"Row {number}"
         raise NovelpairError(f"No photo could be read. {place}: {first.fault}. Check --path-column and --images-root.")
     places = [

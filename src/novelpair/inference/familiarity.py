@@ -93,17 +93,6 @@ def fit_familiarity(vectors: np.ndarray, data: Dataset, groups: np.ndarray, new_
         distances[groups[rows, None] == groups[kept]] = np.inf
         distances[(pairs[rows, None] == pairs[kept]) & as_if_new[rows, None]] = np.inf
         nearest.append(distances.min(axis=1))
-    return _limited(familiarity, nearest)
-
-
-def with_limit_from(familiarity: Familiarity, held_out: np.ndarray) -> Familiarity:
-    """The limit is passed by 1 in 100 of these vectors, none of which is a reference."""
-    starts = range(0, min(len(held_out), _MOST_QUERIES), _ROWS_AT_ONCE)
-    nearest = [familiarity.distances(held_out[start : start + _ROWS_AT_ONCE]).min(axis=1) for start in starts]
-    return _limited(familiarity, nearest)
-
-
-def _limited(familiarity: Familiarity, nearest: list[np.ndarray]) -> Familiarity:
     usual, rare = np.quantile(np.concatenate(nearest), [0.75, 1 - _FALSE_ALARMS], method="higher")
     return replace(familiarity, limit=np.array(max(rare, _LEAST_MARGIN * usual)))
 

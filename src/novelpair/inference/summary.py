@@ -113,31 +113,6 @@ class Change(BaseModel, frozen=True):
     fields: dict[str, FieldChange]
 
 
-class Adaptation(BaseModel, frozen=True):
-    """What `--adapt` gained on held-out photos.
-
-    Attributes:
-        epochs: How often the backbone saw each training photo.
-        figure: What was compared: "mean field accuracy", or the figure that the `select` setting names.
-        frozen: That figure with the frozen backbone.
-        adapted: That figure with the adapted one.
-        kept: Whether the model has the adapted backbone.
-    """
-
-    epochs: int
-    figure: str
-    frozen: float
-    adapted: float
-    kept: bool
-
-    def sentence(self) -> str:
-        """The outcome in plain words."""
-        verdict = (
-            "The model has the adapted backbone." if self.kept else "That is no gain, so the frozen backbone is kept."
-        )
-        return f"Adapting took the held-out {self.figure} from {self.frozen:.1f} to {self.adapted:.1f}. {verdict}"
-
-
 class Summary(BaseModel, frozen=True):
     """How a model was trained, and what to expect of it.
 
@@ -150,7 +125,7 @@ class Summary(BaseModel, frozen=True):
         expected: The accuracy of each field, and on seen and new pairs.
         rules: What was learnt of how the fields go together, in words.
         change: How it compares with the model that it was trained from. None if there is nothing to compare.
-        adaptation: What adapting the backbone gained. None if it was not asked for.
+        adaptation: In a model with an adapted backbone, what adapting gained.
     """
 
     images: int
@@ -160,7 +135,7 @@ class Summary(BaseModel, frozen=True):
     expected: Expected
     rules: list[str] = []
     change: Change | None = None
-    adaptation: Adaptation | None = None
+    adaptation: dict[str, object] | None = None
 
     def sentences(self) -> list[str]:
         """What to expect of seen and new pairs, in plain words."""

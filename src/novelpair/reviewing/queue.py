@@ -68,7 +68,7 @@ def open_queue(model: Model, table: PathLike, answers: PathLike, **reading: Any)
     except OSError as error:
         raise NovelpairError(f"Cannot write {answers}: {error.strerror}. Give --answers another place.") from None
     try:
-        stored = Answers(path, model.schema.path)
+        stored = Answers(path, model.schema)
         stored.write()  # The next command may name it, even if nothing is answered.
         try:
             yield Queue(model, Path(table).expanduser(), entries, stored)

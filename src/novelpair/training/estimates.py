@@ -53,14 +53,17 @@ def expectations(schema: Schema, held_out: Sequence[HeldOut], weights: Sequence[
 
 
 def _pair_estimate(right: Mask, pairs: Codes, clusters: np.ndarray, rows: Mask, in_first: Mask) -> Estimate | None:
-    """The next photos are taken to show other pairs, about as many as the first fold holds out."""
+    """The next photos are taken to show other pairs, about as many as the first fold holds out.
+
+    Any of those may fail whole, even if no held-out pair did. So a pair is worth one trial, however many photos it has.
+    """
     if not rows.any():
         return None
-    to_come = len(np.unique(clusters[rows & in_first]))
-    widening = 1 + len(np.unique(clusters[rows])) / max(to_come, 1)
-    accuracy, low, high = _interval(right[rows], np.ones(rows.sum()), clusters[rows], widening)
+    measured, to_come = (max(len(np.unique(clusters[own])), 1) for own in (rows, rows & in_first))
+    accuracy = float(right[rows].mean())
+    low, high = np.clip(wilson_interval(accuracy, 1 / (1 / measured + 1 / to_come)), [0, accuracy], [accuracy, 1])
     count = len(np.unique(pairs[rows], axis=0))
-    return Estimate(accuracy=accuracy, low=low, high=high, images=int(rows.sum()), pairs=count)
+    return Estimate(accuracy=100 * accuracy, low=100 * low, high=100 * high, images=int(rows.sum()), pairs=count)
 
 
 def _field_estimate(
@@ -82,9 +85,7 @@ def _field_estimate(
     )
 
 
-def _interval(
-    right: Mask, weights: np.ndarray, clusters: np.ndarray, widening: float = 1
-) -> tuple[float, float, float]:
+def _interval(right: Mask, weights: np.ndarray, clusters: np.ndarray) -> tuple[float, float, float]:
     """The accuracy and its 95% interval, in percent: Wilson's, for as many independent rows as these are worth."""
     weights = weights.astype(np.float64)
     accuracy = min(float(np.average(right, weights=weights)), 1.0)
@@ -98,5 +99,5 @@ def _interval(
     if variance > 1e-12:
         worth = min(worth, accuracy * (1 - accuracy) / variance)
 
-    low, high = wilson_interval(accuracy, worth / widening, float(stdtrit(freedom, 0.975)))
+    low, high = wilson_interval(accuracy, worth, float(stdtrit(freedom, 0.975)))
     return 100 * accuracy, 100 * float(np.clip(low, 0, accuracy)), 100 * float(np.clip(high, accuracy, 1))

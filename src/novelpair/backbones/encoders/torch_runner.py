@@ -44,11 +44,7 @@ def torch_runner(spec: FeatureSpec, device: str) -> Runner:
 
 def convert(spec: FeatureSpec) -> bytes:
     log.info("Converting %s to ONNX. This happens once.", spec.backbone)
-    return graph_of(_encoder(spec, "cpu"), spec)
-
-
-def graph_of(encoder: ImageEncoder, spec: FeatureSpec) -> bytes:
-    return to_onnx(encoder, {"pixels": torch.from_numpy(_noise(spec, 2))}, ["features"])
+    return to_onnx(_encoder(spec, "cpu"), {"pixels": torch.from_numpy(_noise(spec, 2))}, ["features"])
 
 
 def gives_the_same_vectors(spec: FeatureSpec, in_onnx: Runner) -> bool:
