@@ -70,7 +70,8 @@ def test_the_two_lists_of_dependencies_agree():
     light = project(ROOT / "runtime")
     assert set(light["dependencies"]) <= set(full["dependencies"])
     left_out = set(full["dependencies"]) - set(light["dependencies"])
-    assert {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in left_out} == FULL_INSTALLATION_ONLY
+    names = {re.match(r"[\w-]+", line)[0].replace("scikit-learn", "sklearn").replace("-", "_") for line in left_out}
+    assert names == FULL_INSTALLATION_ONLY
     assert light["optional-dependencies"] == {name: full["optional-dependencies"][name] for name in ("heic", "serve")}
     for key in "requires-python", "scripts", "license":
         assert light[key] == full[key]

@@ -12,6 +12,7 @@ from novelpair import NovelpairError
 from novelpair.experiments import benchmarking, tuning
 from novelpair.experiments.plans import make_plan, shipped
 from novelpair.experiments.published import _published, quoted, recognise
+from novelpair.labels.schema import Field, Schema
 from novelpair.methods import registry
 
 SMALL = {"epochs": 2, "hidden_size": 8}
@@ -94,7 +95,8 @@ def test_a_failed_run_does_not_stop_the_others(vectors, tmp_path):
 
 def test_a_papers_table_quotes_the_paper(tmp_path):
     vocabulary, source = novelpair.read_dataset(DEMO).vocabulary, arrays(8, 3, 10, split=False)
-    data = replace(source, vocabulary=vocabulary)
+    fields = Field("object", vocabulary.objects), Field("attribute", vocabulary.attributes)
+    data = replace(source, schema=Schema(fields))
     options = {"config": "causal-table-s2", "methods": ["visprod"], "splits": ["2:8", "5:5"], "settings": SMALL}
     table = novelpair.benchmark(data, out=tmp_path, **options)
     assert [(line.split, line.runs) for line in table.lines] == [("2:8", 3), ("5:5", 3)]

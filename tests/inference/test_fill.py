@@ -143,7 +143,7 @@ def test_a_group_shares_its_photos_and_the_cells_that_agree(fill, shots):
     rows = fill([["shot", "sku", "shape", "colour"], *body, ["", "", "", ""], ["gone.png", "", "", ""]], group="SKU")
     assert (rows[2]["shape"], rows[3]["shape"], rows[3]["shape_confidence"]) == ("ring", "ring", "1.0")
     assert rows[3]["colour_status"] == "review", "the group differs in it"
-    assert rows[0]["mood_confidence"] == rows[2]["mood_confidence"] == rows[3]["mood_confidence"]
+    assert rows[3]["mood_suggestion"] and rows[3]["tags_suggestion"], "it has no photo of its own"
     assert [entry.row for entry in fill.result.skipped] == [7]
 
 

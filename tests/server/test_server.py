@@ -132,22 +132,7 @@ def test_the_page_by_keyboard(page, address, model, paths):
     expect(page.locator("article").last).to_contain_text("<img src=x onerror=alert(1)>.png: not an image")
     expect(page.locator("article dd b")).to_have_text([new.tags[0].object, new.tags[0].attribute])
     expect(page.locator("article .new")).to_contain_text("never seen in training")
-    for key in (
-        "Tab",
-        "Tab",
-        "Tab",
-        "Tab",
-        "b",
-        "a",
-        "r",
-        "s",
-        "Tab",
-        "Tab",
-        "Tab",
-        "ArrowDown",
-        *["Shift+Tab"] * 2,
-        "Enter",
-    ):
+    for key in [*["Tab"] * 5, *"bars", *["Tab"] * 3, "ArrowDown", *["Shift+Tab"] * 2, "Enter"]:
         page.keyboard.press(key)
     expect(page.locator("#search-status")).to_contain_text(f"object: bar; attribute: {HOSTILE}")
     expect(page.locator("#results img").first).to_have_js_property("naturalWidth", 64)

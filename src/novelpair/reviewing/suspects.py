@@ -34,6 +34,7 @@ from novelpair.workflows.train import backbone_for, check_seed
 
 _LEAST_ROWS = 21
 _FEW_ROWS = 1000
+_SHARPENING = 1.75  # A model is calibrated on cells as they are, so it expects the wrong ones too.
 _MOST_TRAINED_SHARE = 0.05  # Of a table that a model counts as never having seen.
 _MOST_REFERENCES = 3000  # The kernel regression's cost grows with their cube, and every fold pays it.
 
@@ -213,7 +214,8 @@ def _suspects_in(
     labels = data.codes[field.name]
     if not has_label(labels).any():
         return []
-    judged = judge_cells(data, field, log_probabilities)
+    sharpened = log_probabilities[field.name] * (1 if field.multi_valued else _SHARPENING)
+    judged = judge_cells(data, field, log_probabilities | {field.name: sharpened})
     is_disputed = ~is_right(judged.suggestions, labels[judged.positions])
     disputed = np.flatnonzero(is_disputed & (bool(top_k) | (judged.suggestion_probabilities > judged.probabilities)))
     most = top_k or math.ceil(len(judged.positions) / 10)

@@ -19,7 +19,6 @@ _USUAL_SHARES = np.array([0.95, 0.025, 0.025])
 _PRIOR_CELLS = 40  # The usual shares weigh as much as this many cells.
 _ROUNDS = 30
 _EVIDENCE_WEIGHT = 0.5  # Below 1, because the other cells partly repeat one another.
-_SHARPENING = 1.75  # A model is calibrated on cells as they are, so it expects the wrong ones too.
 _PARTS = 5
 _TINY = 1e-300
 
@@ -45,7 +44,6 @@ def judge_cells(data: Dataset, field: Field, log_probabilities: dict[str, np.nda
     logits = log_probabilities[field.name].copy()
     if field.multi_valued:
         logits -= np.log(np.maximum(-np.expm1(logits), 1e-16))
-    logits *= _SHARPENING
     for other, other_labels in all_labels.items():
         evidence = _evidence(labels, len(field.values), other_labels, log_probabilities[other.name], data.rows)
         logits += _EVIDENCE_WEIGHT * evidence
