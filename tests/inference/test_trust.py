@@ -112,3 +112,8 @@ def test_a_given_cell_decides_what_follows_from_it_whatever_the_photo():
     data = novelpair.from_arrays(features, random.integers(3, size=300), types, fields={"category": types // 3})
     (row,) = novelpair.train(data, settings={"epochs": 2}).predict(np.full((1, 16), 50.0), known={"object": "4"})
     assert row.unfamiliar and (row.fields["category"].value, row.fields["category"].accepted) == ("1", True)
+
+
+def test_a_field_that_does_not_apply_is_noticed_in_a_table_of_two_fields(filled, titled_folder):
+    model = novelpair.train(titled_folder / "shop.csv", object_column="type", attribute_column="sleeve")
+    assert filled([["1", "Acme long watch"]], model)[0]["sleeve_status"] == "not_applicable"

@@ -103,7 +103,7 @@ def finish(request: Request, images: EmbeddedDataset, folds: Folds, trial: Trial
     photo = trial.photo
     head, method = final_head(request, photo, folds) if photo else (None, None)
     parts = _fit_parts(trial.shared, train, bool(trial.shared.combiners))
-    rules = find_rules(train) if request.kind.many_fields and not trial.schema.is_one_pair else parts.rules
+    rules = find_rules(train) if request.kind.many_fields else parts.rules
     parts = replace(parts, inputs=replace(parts.inputs, photo=head), rules=rules)
 
     summary = Summary(

@@ -25,6 +25,8 @@ def find_rules(data: Dataset) -> Rules:
     labels = labels_by_field(data)
     single = [field for field in labels if not field.multi_valued]
     dependences = [_dependence(field, other, data) for field, other in permutations(single, 2)]
+    if data.schema.is_one_pair:  # Red shirts and blue dresses must not rule out a red dress.
+        dependences = []
     applicabilities = []
     for field in labels:
         found = [_applicability(field, kind, data) for kind in single if kind is not field]
