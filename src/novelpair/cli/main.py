@@ -1,5 +1,6 @@
 """The `novelpair` command: its verbs, and the one place where errors become messages."""
 
+import gc
 import logging
 import os
 import sys
@@ -108,6 +109,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # At the usual 700, a sixth of the time on a large table goes to the collector.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # Pillow's remarks on large images and faulty EXIF blocks, both of which are handled.
     warnings.filterwarnings("ignore", module=r"PIL\.")

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 from novelpair.datasets.row import NOTES, Row, Rows
@@ -63,7 +64,8 @@ def edits_for(rows: Rows, outcomes: Outcomes, adds_columns: bool) -> tuple[Edits
     changes = []
     by_number = {row.number: row for row in rows.rows}
     for field in (field for field in rows.schema.fields if field.name in columns):
-        spelling = _Spelling(rows, field, outcomes)
+        spelt = cache(_Spelling(rows, field, outcomes).of)
+        meant = cache(partial(meaning, field, separator=rows.schema.separator))
         column = columns[field.name]
         for number, by_field in outcomes.items():
             outcome = by_field[field.name]
@@ -78,8 +80,8 @@ def edits_for(rows: Rows, outcomes: Outcomes, adds_columns: bool) -> tuple[Edits
                 continue
             before = row.cells[column] if column < width else ""
             after = (outcome.value if outcome.status in ("filled", "answered") else None) or ""
-            if meaning(field, before, rows.schema.separator) != meaning(field, after, rows.schema.separator):
-                cells[number][column] = spelling.of(after, outcome.is_persons)
+            if meant(before) != meant(after):
+                cells[number][column] = spelt(after, outcome.is_persons)
                 source = "person" if outcome.is_persons else "model"
                 changes.append([number, field.name, before, after, source, outcome.confidence, *_id_of(rows, row)])
     return Edits(width, len(header) - width, dict(cells)), sorted(changes, key=lambda change: change[0])

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -41,6 +42,7 @@ def _replacements(original: Delimited, edits: Edits) -> Iterator[tuple[int, int,
     quoted = _quoted_columns(original)
     header_length = len(original.rows[original.header_row])
 
+    @lru_cache(2**16, typed=True)
     def spelt(column: int, value: object) -> str:
         text = as_text_cell(value)
         needs_quotes = any(mark in text for mark in (delimiter, "\n", "\r")) or text.startswith('"')

@@ -5,6 +5,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterable
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from novelpair.io.stale_formulas import drop_stale_results
 
 _MOST_COLUMNS = 16_384
 _AFTER_CALCULATION = ("oleSize", "customWorkbookViews", "pivotCaches", "smartTagPr", "webPublishing", "extLst")
+_EMPTIED_ROW = re.compile(rb'<(?:\w+:)?row aside=""/>')
 
 Element = Any
 
@@ -33,8 +35,8 @@ def write_edited_workbook(path: Path, sheet: Any, edits: Edits) -> None:
         for number, row in edits.cells.items()
     }
     with zipfile.ZipFile(io.BytesIO(sheet.content)) as source, zipfile.ZipFile(path, "w") as target:
-        changed = {sheet.part: _parsed(source, sheet.part)}
-        _set_cells(changed[sheet.part], changes)
+        edited, set_aside = _with_cells_set(source, sheet.part, changes)
+        changed = {sheet.part: edited}
         if edits.added:
             names = changes[sheet.header_row]
             changed |= _widened_tables(source, sheet.part, sheet.header_row, names)
@@ -50,10 +52,15 @@ def write_edited_workbook(path: Path, sheet: Any, edits: Edits) -> None:
             changed |= dict(with_formulas[title] for title in stale)
             changed["xl/workbook.xml"] = _recalculating(_parsed(source, "xl/workbook.xml"))
         for part in source.infolist():
-            if part.filename in changed:
-                target.writestr(part, etree.tostring(changed[part.filename], encoding="UTF-8", standalone=True))
-            else:
+            if part.filename not in changed:
                 target.writestr(part, source.read(part.filename))
+                continue
+            xml = etree.tostring(changed[part.filename], encoding="UTF-8", standalone=True)
+            with target.open(part, "w") as file:
+                pieces = zip_longest(
+                    _EMPTIED_ROW.split(xml), set_aside if part.filename == sheet.part else (), fillvalue=b""
+                )
+                file.writelines(chain.from_iterable(pieces))
 
 
 def _parsed(archive: zipfile.ZipFile, part: str) -> Element:
@@ -64,28 +71,43 @@ def _child(parent: Element, name: str, **attributes: str) -> Element:
     return etree.SubElement(parent, f"{{{etree.QName(parent).namespace}}}{name}", attributes)
 
 
-def _set_cells(root: Element, changes: dict[int, dict[int, Any]]) -> None:
-    """Rows and cells need not state their places, in which case they follow on."""
+def _with_cells_set(
+    archive: zipfile.ZipFile, part: str, changes: dict[int, dict[int, Any]]
+) -> tuple[Element, list[bytes]]:
+    """A tree takes ten times the memory of its text. So a row without formulas is emptied, and its text set aside."""
+    set_aside = []
     number = 0
-    for row in root.iterfind("{*}sheetData/{*}row"):
-        number = int(row.get("r", number + 1))
-        if not changes.get(number):
+    rows = etree.iterparse(archive.open(part), tag="{*}row", resolve_entities=False)
+    for _, row in rows:
+        if not row.getparent().tag.endswith("}sheetData"):
             continue
-        row.attrib.pop("spans", None)
-        cells = {}
-        column = 0
-        for cell in row.iterfind("{*}c"):
-            column = column_index_from_string(cell.get("r").rstrip("0123456789")) if cell.get("r") else column + 1
-            cells[column] = cell
-        for column, value in changes[number].items():
-            if column not in cells:
-                cells[column] = _child(row, "c")
-            _set_value(cells[column], value)
-        for place, column in enumerate(sorted(cells)):
-            cells[column].set("r", f"{get_column_letter(column)}{number}")
-            row.insert(place, cells[column])
-    for dimension in root.iterfind("{*}dimension"):
-        dimension.set("ref", _reaching(dimension.get("ref"), (column for row in changes.values() for column in row)))
+        number = int(row.get("r", number + 1))  # Rows and cells need not state their places.
+        if changes.get(number):
+            _set_cells(row, number, changes[number])
+        if row.find("{*}c/{*}f") is None and row.nsmap == row.getparent().nsmap:
+            tag, end, cells = etree.tostring(row, encoding="UTF-8", with_tail=False).partition(b">")
+            set_aside.append(re.sub(rb' xmlns(:\w+)?="[^"]*"', b"", tag) + end + cells)
+            row.clear(keep_tail=True)
+            row.set("aside", "")
+    for dimension in rows.root.iterfind("{*}dimension"):
+        dimension.set("ref", _reaching(dimension.get("ref"), {column for row in changes.values() for column in row}))
+    return rows.root, set_aside
+
+
+def _set_cells(row: Element, number: int, values: dict[int, Any]) -> None:
+    row.attrib.pop("spans", None)
+    cells = {}
+    column = 0
+    for cell in row.iterfind("{*}c"):
+        column = column_index_from_string(cell.get("r").rstrip("0123456789")) if cell.get("r") else column + 1
+        cells[column] = cell
+    for column, value in values.items():
+        if column not in cells:
+            cells[column] = _child(row, "c")
+        _set_value(cells[column], value)
+    for place, column in enumerate(sorted(cells)):
+        cells[column].set("r", f"{get_column_letter(column)}{number}")
+        row.insert(place, cells[column])
 
 
 def _set_value(cell: Element, value: Any) -> None:

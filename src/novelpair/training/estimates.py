@@ -14,6 +14,7 @@ from novelpair.training.folds import Folds
 from novelpair.training.held_out import HeldOut
 
 _TOO_FEW_PAIRS = 4
+_WIDEST_INTERVAL = 67
 
 
 def expectations(schema: Schema, held_out: Sequence[HeldOut], weights: Sequence[np.ndarray], folds: Folds) -> Expected:
@@ -44,7 +45,7 @@ def expectations(schema: Schema, held_out: Sequence[HeldOut], weights: Sequence[
     if seen is None or not schema.has_pair:
         undefined["seen"] = "no held-out row shows a pair that training had"
         seen = None
-    if new is None or new.pairs < _TOO_FEW_PAIRS:
+    if new is None or new.pairs < _TOO_FEW_PAIRS or new.high - new.low > _WIDEST_INTERVAL:
         undefined["new"] = f"the held-out photos show {new.pairs if new else 'none'}, which is too few to tell"
         new = None
     return Expected(

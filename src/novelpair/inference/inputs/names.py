@@ -45,8 +45,10 @@ class Names:
 
     def mentions(self, stems: Sequence[str]) -> Iterator[tuple[slice, list[int]]]:
         """Which words name which values. The longest name wins, so "navy blue" is not Blue."""
-        start = 0
-        while start < len(stems):
+        taken = 0
+        for start in [place for place, stem in enumerate(stems) if stem in self._values_named]:
+            if start < taken:
+                continue
             longest = None
             stop = start + 1
             while stop <= len(stems) and (values := self._values_named.get("".join(stems[start:stop]))) is not None:
@@ -55,7 +57,7 @@ class Names:
                 stop += 1
             if longest:
                 yield longest
-            start = longest[0].stop if longest else start + 1
+                taken = longest[0].stop
 
     def scores(self, batch: RowBatch) -> Scores:
         """Whether a value is named, whether it is the first to be, and the share of its words that occur."""
