@@ -93,6 +93,7 @@ class Answers:
         self.revision = 0
         self._schema = schema or Schema(fields=())
         self._locator = Locator([Path(os.path.realpath(path.parent))])
+        self._known_state: tuple[int, int] | None = None
         self._read()
 
     def of(self, row: Mapping[str, str]) -> dict[str, str]:

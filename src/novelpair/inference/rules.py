@@ -46,7 +46,7 @@ class Dependence:
     def decides(self, known: Labels) -> Mask:
         """The rows whose other cell is known, and had the field beside it in training."""
         others = known[self.follows_from]
-        return self.shares.any(axis=1)[others] & (others != BLANK)
+        return (self.shares.sum(axis=1)[others] > 0) & (others != BLANK)
 
     def combinations(self) -> Combinations:
         is_open = ~self.shares.any(axis=1, keepdims=True) | ~self.shares.any(axis=0)

@@ -14,7 +14,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 
 from novelpair.errors import NovelpairError
-from novelpair.inference.auto_network import USUAL_WEIGHTS, AutoNetwork
+from novelpair.inference.auto_network import AutoNetwork
 from novelpair.inference.fields import association
 from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT
 from novelpair.methods.base import Encoded, Method, Stage, Task
@@ -142,8 +142,8 @@ class Auto(Method):
     def scoring_choices(self) -> list[dict[str, Any]]:
         settings = self.settings
         choices = []
-        # Without the cosine network only the ratio of the heads' weight to the others' matters.
-        of_heads = [choice for choice in _HEADS_CHOICES if settings.cosine or choice[0] == USUAL_WEIGHTS["heads"]]
+        # Without the cosine network only the ratio of the weights matters, and the kernel always helps.
+        of_heads = _HEADS_CHOICES if settings.cosine else _HEADS_CHOICES[:1]
         for (heads, kernel), blend, text in product(of_heads, _BLENDS, _TEXT_WEIGHTS):
             choice: dict[str, Any] = {"blend": blend}
             if self.heads:
