@@ -294,3 +294,12 @@ def test_two_filled_tables_in_one_folder_keep_their_own_photos(shop_model, folde
     for name, suffix in ("a", "csv"), ("b", "xlsx"):
         with opened(f"out/filled.{suffix}") as queue:
             assert queue.photo_file(queue.ask("ann").photo) == str(folder / name / "p.png")
+
+
+@pytest.mark.parametrize(("sku", "is_kept"), [("AB-12", True), ("40017", True), ("7", False)])
+def test_an_answer_outlasts_a_new_title_unless_its_id_may_be_a_row_number(tmp_path, sku, is_kept):
+    Answers(tmp_path / "answers.csv").record({"sku": sku, "title": "Oxford shirt"}, "colour", "teal")
+    answers = Answers(tmp_path / "answers.csv")
+    assert answers.of({"sku": sku, "title": "Oxford shirt"}) == {"colour": "teal"}
+    assert bool(answers.of({"sku": sku, "title": "Button-down"})) == is_kept
+    assert not answers.of({"sku": f"{sku}1", "title": "Oxford shirt"})

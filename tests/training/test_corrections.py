@@ -42,6 +42,20 @@ def test_a_later_table_overrides_cell_by_cell(tmp_path):
     assert cell_values(data.schema.others[0], data.codes["marks"]) == [["z"], [], []]
 
 
+def test_a_later_table_keeps_every_photo_of_a_row_and_every_variant_of_a_photo(tmp_path):
+    touch_images(tmp_path, "a.png", "b.png", "c.png", "d.png")
+    header = ["path", "title", "type", "colour"]
+    old = [header, ["a.png", "Tee one", "Shirt", "Red"], ["a.png", "Tee two", "Shirt", "Blue"]]
+    new = [header, ["a.png", "Tee two", "Shirt", "Navy"], ["b.png;c.png", "Gown", "Dress", "Red"]]
+    new += [["d.png", "Cap one", "Cap", "Red"], ["d.png", "Cap two", "Cap", "Blue"]]
+    tables = [write_csv(tmp_path / "old.csv", old), write_csv(tmp_path / "new.csv", new)]
+
+    data = novelpair.read_dataset(tables, object_column="type", attribute_column="colour")
+
+    found = [f"{name[0]} {colour}" for name, colour, *_ in rows_of(data)]
+    assert found == ["a Red", "a Navy", "b Red", "c Red", "d Red", "d Blue"]
+
+
 def test_a_later_table_needs_some_label_column(tmp_path):
     touch_images(tmp_path, "a.png")
     old = write_csv(tmp_path / "old.csv", [["path", "type", "colour", "marks"], ["a.png", "shirt", "red", "x"]])

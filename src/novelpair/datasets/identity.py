@@ -11,6 +11,7 @@ _ID_HEADER = re.compile(
     r"(url|product|item|parent|style|article|group|itemgroup|variant|seller)?(handle|id|sku|slug|asin|ean|gtin|upc)"
     r"|(product|item|style|article)(code|number|no|key|ref)?"
 )
+_ROW_NUMBER = re.compile(r"(\w+ )?\d{1,4}")
 
 Entry = TypeVar("Entry")
 
@@ -28,9 +29,11 @@ class Identity(NamedTuple):
     text: str
 
     def is_other_than(self, other: "Identity") -> bool:
-        """Two tables may each number their rows from 1, so an id counts only if the photo or the text bears it out."""
+        """Two tables may each number their rows from 1, so a small number counts only if the photo or text agrees."""
         if not (self.id and other.id):
             return bool(self.photo and other.photo and self.photo != other.photo)
+        if not _ROW_NUMBER.fullmatch(self.id):
+            return self.id != other.id
         pairs = (os.path.basename(self.photo), os.path.basename(other.photo)), (self.text, other.text)
         agreements = [own == theirs for own, theirs in pairs if own and theirs]
         return self.id != other.id or (bool(agreements) and not any(agreements))

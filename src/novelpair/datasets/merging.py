@@ -42,7 +42,7 @@ def merge_datasets(parts: Sequence[Dataset]) -> Dataset:
     index: RowIndex[_Entry] = RowIndex()
     for place, part in enumerate(parts):
         for entry in _entries(part, parts[0], place * step, id_header):
-            earlier_entries = index.find(entry.identity) if place else []
+            earlier_entries = _overridden(entry, index.find(entry.identity), place * step) if place else []
             if not earlier_entries:
                 index.add(entry.identity, entry)
                 entries.append(entry)
@@ -63,6 +63,13 @@ def merge_datasets(parts: Sequence[Dataset]) -> Dataset:
     for part in parts:
         problems += [replace(problem, message=f"{part.source}: {problem.message}") for problem in part.problems]
     return replace(data, tables=tables, problems=(*problems, *data.problems))
+
+
+def _overridden(entry: _Entry, found: list[_Entry], offset: int) -> list[_Entry]:
+    """Variants that share a photo differ in their text. A row's other photos have its own number."""
+    with_its_text = [other for other in found if other.identity.text == entry.identity.text]
+    in_earlier_tables = [other for other in found if other.number < offset]
+    return [other for other in with_its_text or in_earlier_tables if other.number != entry.number]
 
 
 def _id_header(parts: Sequence[Dataset]) -> str:
