@@ -19,6 +19,7 @@ from samples import arrays, shapes
 import novelpair
 from novelpair.cli.main import run
 
+pytest.register_assert_rewrite("titled")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
@@ -143,12 +144,16 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def browser():
+    """Chromium, or the Firefox that TEST_FIREFOX names."""
     from playwright.sync_api import sync_playwright
 
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=quiet)
+        if firefox := os.environ.get("TEST_FIREFOX"):
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
+        else:
+            yield playwright.chromium.launch(executable_path=program, args=quiet)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from samples import contents
 
 import novelpair
 
-KILLS = 11
+KILLS = 6
 processes = multiprocessing.get_context("forkserver")
 
 

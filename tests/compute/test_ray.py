@@ -69,7 +69,7 @@ def test_benchmark_and_tune_equal_local_though_a_worker_is_killed(cluster, tmp_p
     tables, studies = [], []
     for executor in "local", "ray":
         options = {"settings": settings, "executor": executor}
-        tables.append(novelpair.benchmark(data, methods=["doomed"], out=tmp_path / executor, **options))
+        tables.append(novelpair.benchmark(data, methods=["doomed"], seeds=2, out=tmp_path / executor, **options))
         studies.append(
             novelpair.tune(data, method="visprod", trials=4, out=tmp_path / f"{executor}-study", **options).trials
         )

@@ -91,7 +91,8 @@ def frame_grid(frame: Any) -> Grid:
         raise NovelpairError("The DataFrame has two columns with one name. Rename one of them.")
     if hasattr(frame, "iloc"):
         # pandas makes floats of whole numbers that have a blank among them.
-        plain = frame.convert_dtypes(convert_string=False).astype(object)
+        number_types = frame.select_dtypes("float").convert_dtypes().dtypes
+        plain = frame.astype(number_types.to_dict()).astype(object)
         rows = plain.where(plain.notna(), None).to_dict("records")
     else:
         rows = frame.fill_nan(None).to_dicts()

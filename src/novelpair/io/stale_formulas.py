@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from openpyxl.formula.translate import Translator
@@ -18,15 +18,16 @@ _Changed = dict[str, dict[int, list[int]]]
 """By sheet and column, the sorted rows."""
 
 
-def drop_stale_results(sheets: Mapping[str, Any], edited: str, written: set[tuple[int, int]]) -> set[str]:
-    """`sheets` are XML trees by title, and `written` has (row, column). Returns the titles of those that changed."""
+def drop_stale_results(sheets: Mapping[str, Any], edited: str, written: Mapping[int, Iterable[int]]) -> set[str]:
+    """`sheets` are XML trees by title, and `written` has columns by row. Returns the titles of changed sheets."""
     changed: _Changed = defaultdict(lambda: defaultdict(list))
-    for row, column in sorted(written):
-        changed[edited][column].append(row)
+    for row in sorted(written):
+        for column in written[row]:
+            changed[edited][column].append(row)
     fresh = [(title, cell, formula) for title, root in sheets.items() for cell, formula in _formulas(root)]
     titles = set()
     count = None
-    while written and count != len(fresh):  # A formula may read another.
+    while edited in changed and count != len(fresh):  # A formula may read another.
         count = len(fresh)
         remaining = []
         for title, cell, formula in fresh:

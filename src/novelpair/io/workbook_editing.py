@@ -41,13 +41,12 @@ def write_edited_workbook(path: Path, sheet: Any, edits: Edits) -> None:
             names = changes[sheet.header_row]
             changed |= _widened_tables(source, sheet.part, sheet.header_row, names)
 
-        with_formulas = {}
+        with_formulas = {sheet.sheet: (sheet.part, edited)}
         for other in sheet.workbook.worksheets:
             part = other._worksheet_path
-            if re.search(rb"<(\w+:)?f[ >]", source.read(part)):
-                with_formulas[other.title] = part, changed[part] if part in changed else _parsed(source, part)
-        written = {(number, column) for number, row in changes.items() for column in row}
-        stale = drop_stale_results({title: root for title, (_, root) in with_formulas.items()}, sheet.sheet, written)
+            if part != sheet.part and re.search(rb"<(\w+:)?f[ >]", source.read(part)):
+                with_formulas[other.title] = part, _parsed(source, part)
+        stale = drop_stale_results({title: root for title, (_, root) in with_formulas.items()}, sheet.sheet, changes)
         if stale:
             changed |= dict(with_formulas[title] for title in stale)
             changed["xl/workbook.xml"] = _recalculating(_parsed(source, "xl/workbook.xml"))

@@ -31,6 +31,7 @@ _LEAST_HELD_OUT = 500
 _MOST_MARGINALS = 10_000_000  # Judging holds a value for each held-out image and label, several times over.
 _MOST_PAIRS_IN_A_LONG_TAIL = 50_000  # Beyond this nearly all are unseen, and scoring them jointly gains nothing.
 _LEAST_PHOTOS = 10
+_ASSOCIATION_SHARE = 0.25  # The heads know most of it already, and the combiners weigh the given cells themselves.
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +160,10 @@ def _head_of(request: Request, method: Method, train: EmbeddedDataset, folds: Fo
     schema = with_fields(schema, (replace(field, values=values[field.name]) for field in schema.fields))
     data = recoded(train.data, schema)
     objects = pair_labels(schema, data.codes)[:, OBJECT]
+    associations = {
+        field.name: association(objects, task.objects, data.codes[field.name], len(field.values))
+        for field in task.other_fields
+    }
     return TrainedHead(
         method=method.name,
         settings=method.settings.model_dump(),
@@ -166,9 +171,6 @@ def _head_of(request: Request, method: Method, train: EmbeddedDataset, folds: Fo
         feature_size=task.feature_size,
         schema=schema,
         seen=task.seen.numpy(),
-        associations={
-            field.name: association(objects, task.objects, data.codes[field.name], len(field.values))
-            for field in task.other_fields
-        },
+        associations={name: _ASSOCIATION_SHARE * table for name, table in associations.items()},
         familiarity=fit_familiarity(train.vectors, data, photo_groups(train, request.group), folds.share),
     )

@@ -48,6 +48,9 @@ class FieldHeads(nn.Module):
         features = examples.features if len(rows) == len(examples) else examples.features[rows]
         self.kernel.fit(features.cpu().numpy(), tables)
         self.kernel.to(examples.features.device)
+        share = len(rows) / len(examples)  # The network learns from every row, so the kernel counts for less.
+        self.kernel_gains *= share
+        self.kernel_offsets *= share
 
     def loss(self, batch: Batch) -> Tensor:
         """The sum over the known cells, for each image."""
