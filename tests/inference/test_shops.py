@@ -19,8 +19,9 @@ def trained(tmp_path, header, row_of, kind, colour):
     )
 
 
-def test_shopify(filled, tmp_path):
-    header = ["Handle", "Title", "Type", "Option1 Name", "Option1 Value", "Image Position"]
+@pytest.mark.parametrize("handle", ["Handle", "URL handle"])
+def test_shopify(filled, tmp_path, handle):
+    header = [handle, "Title", "Type", "Option1 Name", "Option1 Value", "Image Position"]
     model = trained(
         tmp_path, header, lambda sku, title, kind, colour: [sku, title, kind, "Color", colour, 1], "Type", header[4]
     )
@@ -51,8 +52,19 @@ def test_rows_of_further_photos_stay_blank(model, photos, tmp_path):
         (["parent_child", "parent_sku"], ["child", "s1"], ["parent", ""]),
         (["product_type", "store_view_code"], ["simple", ""], ["configurable", ""]),
         (["product_type", "store_view_code"], ["simple", ""], ["simple", "de"]),
+        (["Typ", "Übergeordnetes Produkt"], ["simple", ""], ["variation, virtual", "s1"]),
+        (["parentage_level[marketplace_id=A1]#1.value", "parent_sku#1.value"], ["Child", "s1"], ["Parent", ""]),
+        (["_store", "_attribute_set"], ["", "Default"], ["french", ""]),
     ],
-    ids=["WooCommerce", "Amazon", "Magento's parents", "Magento's translations"],
+    ids=[
+        "WooCommerce",
+        "Amazon",
+        "Magento's parents",
+        "Magento's translations",
+        "German",
+        "Amazon's keys",
+        "Magento 1",
+    ],
 )
 def test_rows_that_are_no_products_stay(filled, tmp_path, columns, product, other):
     header = ["sku", "Name", "kind", "colour", *columns]
@@ -69,6 +81,30 @@ def test_train_and_fill_take_the_same_of_several_header_rows(tmp_path):
     model = novelpair.train(tmp_path / "in.txt", object_column="feed_product_type", attribute_column="color_name")
     model.fill(tmp_path / "in.txt", tmp_path / "out.txt", no_notes=True)
     assert (tmp_path / "out.txt").read_text() == f'{top}{body}x\t15" red belt\tBelts\tRed\n'
+
+
+def test_a_further_header_and_a_total_are_no_products(filled):
+    rows = filled([["item_sku", "item_name"], ["1", "Acme red belt"], ["Total", "1"]], min_precision=0)
+    assert [row["colour"] for row in rows] == ["", "Red", ""]
+
+
+def test_does_not_apply_outlasts_a_second_fill(titled, tmp_path):
+    table = write_csv(tmp_path / "in.csv", [HEADER, ["1", "Acme red belt"]])
+    said = write_csv(
+        tmp_path / "answers.csv", [["sku", "colour", "answered_fields"], [1, "(does not apply)", "colour"]]
+    )
+    titled.fill(table, tmp_path / "first.csv", answers=said)
+    titled.fill(tmp_path / "first.csv", tmp_path / "second.csv")
+    (row,) = records(tmp_path / "second.csv")
+    assert (row["colour"], row["colour_status"]) == ("", "not_applicable")
+
+
+def test_a_set_is_spaced_and_ordered_as_the_given_ones_are(tmp_path):
+    rows = [["title", "tags"], *([title, f"{kind}, {colour}"] for _, title, kind, colour, *_ in export(200))]
+    model = novelpair.train(write_csv(tmp_path / "shop.csv", rows), multi_valued="tags", value_separator=",")
+    table = write_csv(tmp_path / "in.csv", [rows[0], ["a", "Shirts, Sale, Blue"], ["Acme blue shirt", ""]])
+    model.fill(table, tmp_path / "out.csv", min_precision=0)
+    assert records(tmp_path / "out.csv")[1]["tags"] == "Shirts, Blue"
 
 
 def test_a_field_that_differs_within_groups_is_not_copied(filled):

@@ -11,7 +11,7 @@ import sys
 import zipfile
 
 import openpyxl
-import polars
+import pandas
 import pytest
 import xlsxwriter
 import xlwt
@@ -151,15 +151,47 @@ def test_conversions_keep_numbers_and_dates(tmp_path):
     fill_blanks(tmp_path / "in.xls", tmp_path / "out.xlsx")
     cells = [cell.value for cell in openpyxl.load_workbook(tmp_path / "out.xlsx").active[2]]
     assert cells == ["a", 2.5, "new", 12, datetime.datetime(2024, 5, 6)]
-    fill_blanks(tmp_path / "out.xlsx", tmp_path / "out.csv")
-    assert list(records(tmp_path / "out.csv")[0].values()) == ["a", "2.5", "new", "12", "2024-05-06"]
+    for source in "in.xls", "out.xlsx":
+        fill_blanks(tmp_path / source, tmp_path / "out.csv")
+        assert list(records(tmp_path / "out.csv")[0].values()) == ["a", "2.5", "new", "12", "2024-05-06"]
 
 
-def test_parquet_keeps_its_metadata(tmp_path):
-    frame = polars.DataFrame({"title": ["a"], "attribute": [""], "object": ["hat"]})
-    frame.write_parquet(tmp_path / "in.parquet", metadata={"owner": "shop"})
-    fill_blanks(tmp_path / "in.parquet", tmp_path / "out.parquet")
-    assert polars.read_parquet_metadata(tmp_path / "out.parquet")["owner"] == "shop"
+@pytest.mark.parametrize("notes", [False, True])
+def test_parquet_keeps_its_types_and_metadata(tmp_path, notes):
+    sizes = pandas.Categorical(["S", None], ["S", "M", "38"], ordered=True)
+    frame = pandas.DataFrame({"title": ["a", "b"], "attribute": sizes, "object": [36, None]}, index=["x", "y"])
+    frame["stock"] = pandas.array([1, None], "Int16")
+    frame.attrs["owner"] = "shop"
+    frame.to_parquet(tmp_path / "in.parquet")
+    fill_blanks(tmp_path / "in.parquet", tmp_path / "out.parquet", "38", notes)
+    frame.loc["y", ["attribute", "object"]] = "38", 38
+    filled = pandas.read_parquet(tmp_path / "out.parquet")
+    pandas.testing.assert_frame_equal(filled.iloc[:, :4], frame)
+    assert filled.attrs == frame.attrs
+
+
+def test_what_a_workbook_shows_in_a_blank_cell_stays(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "in.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, HEADER)
+        sheet.write_column(1, 0, "abcde")
+        sheet.autofilter("A1:D6")
+        sheet.set_column("D:D", 20, book.add_format({"bold": True}))
+        sheet.write_formula("C2", "=NA()", None, "#N/A")
+        sheet.write_array_formula("C3:C4", '{=IF(A3:A4>0,"","")}', None, "")
+        sheet.write_string("C4", "")
+        sheet.embed_image("C5", "a.png", {"image_data": io.BytesIO(encoded(Image.new("RGB", (4, 4))))})
+    fill_blanks(tmp_path / "in.xlsx", tmp_path / "out.xlsx", notes=True)
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    assert [cell.value == "new" for cell in sheet["C"][1:]] == [False] * 4 + [True]
+    assert (sheet["D2"].value, sheet["D2"].font.bold, sheet.auto_filter.ref) == ("new", True, "A1:J6")
+
+
+def test_an_output_that_is_a_link_stays_one(tmp_path):
+    (tmp_path / "in.csv").write_text("title,attribute,object\na,2012.0,\nb,,\n")
+    (tmp_path / "out.csv").symlink_to("target.csv")
+    fill_blanks(tmp_path / "in.csv", tmp_path / "out.csv", "2013")
+    assert (tmp_path / "target.csv").read_text().endswith("b,2013.0,2013\n")
 
 
 def test_a_value_is_spelt_as_the_tables_own_cells_spell_it(tmp_path):

@@ -1,15 +1,18 @@
 """Turns what was decided for a table's cells into edits of that table."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import combinations
 from typing import Any
 
 from novelpair.datasets.row import NOTES, Row, Rows
 from novelpair.errors import NovelpairError
 from novelpair.io.edits import Edits, Typed
-from novelpair.labels.schema import Field, meaning
+from novelpair.labels.schema import Field, meaning, values_in
+from novelpair.labels.vocabulary import fold
 
 STATUSES = "given", "filled", "review", "skipped", "not_applicable", "answered"
 CHANGES_HEADER = "row", "field", "before", "after", "source", "confidence"
@@ -107,14 +110,32 @@ class _Spelling:
             cell = raw[label][0] if raw[label] else None
             if cell is not None:
                 self._cells[meaning(field, label, self._separator)] = cell.strip(" ") if type(cell) is str else cell
-        self._holds_numbers = {type(cell) for cell in self._cells.values()} == {int}
+        self._types = {type(cell) for cell in self._cells.values()}
+        texts = [cell for cell in self._cells.values() if isinstance(cell, str)]
+        self._ends_in_point_zero = bool(texts) and all(re.fullmatch(r"\d+\.0", text) for text in texts)
+        is_spaced = any(f"{self._separator} " in text for text in texts)
+        self._joint = self._separator + " " * is_spaced
+        self._order: set[tuple[str, str]] = set()
+        for label in raw:
+            self._order.update(combinations(map(fold, values_in(field, label, self._separator)), 2))
 
     def of(self, value: str, is_persons: bool) -> Any:
         own = self._cells.get(meaning(self._field, value, self._separator))
         if own is not None or not value:
             return own
-        if self._holds_numbers and value.isdecimal() and value == str(int(value)):
-            return int(value)
+        if self._field.multi_valued:
+            values = self._in_order(values_in(self._field, value, self._separator))
+            if self._types == {list}:
+                return values
+            value = self._joint.join(values)
+        if self._types and self._types <= {int, float} and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", value):
+            return float(value) if "." in value else int(value)
+        if self._ends_in_point_zero and value.isdecimal():
+            return f"{value}.0"
         # A model may have learnt what a person once typed.
         could_run = value.startswith(("=", "@")) or "(" in value or "|" in value
         return Typed(value) if is_persons or could_run else value
+
+    def _in_order(self, values: list[str]) -> list[str]:
+        """By how many of the others stand before each in the given cells."""
+        return sorted(values, key=lambda own: sum((fold(other), fold(own)) in self._order for other in values))

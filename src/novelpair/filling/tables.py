@@ -28,9 +28,9 @@ from novelpair.inference.predictor import Predictor
 from novelpair.io.files import PathLike, check_not_among, existing_path
 from novelpair.io.items import Item
 from novelpair.io.nested_tables import is_frame
-from novelpair.io.table_copies import COPY_SUFFIXES, edited_frame, write_copy
+from novelpair.io.table_copies import COPY_SUFFIXES, write_copy
 from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
-from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE
+from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE, is_placeholder
 from novelpair.labels.vocabulary import fold
 from novelpair.progress import log
 
@@ -75,6 +75,8 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
     rows = read_rows(table, Reading(**options.reading, schema=schema, needs_labels=False))
     Warnings(str(rows.path)).show(*rows.problems)
     check_note_columns(rows)
+    if words := sorted(filter(is_placeholder, {cell for row in rows.rows for cell in row.labels.values()})):
+        log.warning("Cells that say %s count as given. To fill them, give --blank-word.", some(words))
     _leave_alone(rows, options.skip_rows or {})
 
     outcomes: dict[int, dict[str, Outcome]] = {row.number: {} for row in rows.rows}
@@ -112,6 +114,8 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
         id_header = [] if rows.id_column is None else [rows.table.header[rows.id_column]]
         write_table(os.path.expanduser(options.changes), [*CHANGES_HEADER, *id_header], changes)
     if not out:
+        from novelpair.io.frame_editing import edited_frame
+
         return edited_frame(rows.table.grid, edits)
     counts = {name: Counter(cells[name].status for cells in outcomes.values()) for name in bars}
     return Filled(
@@ -149,10 +153,10 @@ def _take_answers(rows: Rows, answers: Answers, outcomes: dict[int, dict[str, Ou
                 )
                 continue
             count += 1
-            value = None if said[name] in (EMPTIED, NOT_APPLICABLE) else said[name]
+            value = None if said[name] == EMPTIED else said[name]
             status = "not_applicable" if said[name] == NOT_APPLICABLE else "answered"
             outcomes[row.number][name] = Outcome(status, value, is_persons=True)
-            row.labels[name] = value or ""
+            row.labels[name] = value if value and status == "answered" else ""
         row.labels = {name: cell for name, cell in row.labels.items() if cell}
     if not count and answers.values:
         log.warning("None of the answers in %s is about a row of %s.", answers.path, rows.path)
@@ -164,6 +168,8 @@ def _without_the_model(rows: Rows, row: Row, name: str) -> Outcome | None:
         return Outcome("answered", row.labels.get(name))
     if name in row.labels or (row.number, rows.columns.get(name)) in rows.table.grid.occupied:
         return _GIVEN
+    if (rows.note(row, name, "status"), rows.note(row, name, "suggestion")) == ("not_applicable", NOT_APPLICABLE):
+        return Outcome("not_applicable", NOT_APPLICABLE)  # A person said so.
     return Outcome("not_applicable") if name in row.meant_blanks else None
 
 

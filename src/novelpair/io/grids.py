@@ -24,9 +24,9 @@ class Grid:
         delimiter: Of a text file.
         encoding: Likewise.
         content: The whole file.
-        occupied: (row number, column index) of cells that may read as empty but must not be written to: formulas
-            and merged cells.
-        frame: The content of a Parquet file or a DataFrame.
+        occupied: (row number, column index) of cells that may read as empty but must not be written to: formulas,
+            pictures and merged cells.
+        frame: The DataFrame, or the Arrow table of a Parquet file.
     """
 
     def __init__(self, values: Callable[[], Values]) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -72,13 +73,12 @@ def _json_lines(path: Path, text: str) -> _Records:
 
 
 def parquet_grid(path: Path, content: bytes) -> Grid:
-    import polars
+    import pyarrow.parquet
 
     try:
-        frame = polars.read_parquet(io.BytesIO(content))
-    except (polars.exceptions.PolarsError, polars.exceptions.PanicException) as error:
+        return frame_grid(pyarrow.parquet.ParquetFile(io.BytesIO(content)).read())
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise NovelpairError(f"{path} is not a readable Parquet file ({first_line(error)}).") from None
-    return frame_grid(frame)
 
 
 def is_frame(source: object) -> bool:
@@ -86,27 +86,30 @@ def is_frame(source: object) -> bool:
 
 
 def frame_grid(frame: Any) -> Grid:
-    """Of a pandas or polars DataFrame. Its rows are numbered from 1."""
-    if len(set(frame.columns)) < len(frame.columns):
-        raise NovelpairError("The DataFrame has two columns with one name. Rename one of them.")
+    """Of a pandas or polars DataFrame, or an Arrow table. Its rows are numbered from 1."""
+    names = tuple(map(str, frame.column_names if hasattr(frame, "to_pylist") else frame.columns))
+    if len(set(names)) < len(names):
+        raise NovelpairError("The table has two columns with one name. Rename one of them.")
     if hasattr(frame, "iloc"):
         # pandas makes floats of whole numbers that have a blank among them.
         number_types = frame.select_dtypes("float").convert_dtypes().dtypes
         plain = frame.astype(number_types.to_dict()).astype(object)
         rows = plain.where(plain.notna(), None).to_dict("records")
     else:
-        rows = frame.fill_nan(None).to_dicts()
+        rows = frame.to_pylist() if hasattr(frame, "to_pylist") else frame.to_dicts()
     records = []
     for number, row in enumerate(rows, 1):
         record = {str(column): _with_files(value, f"{column}-{number}") for column, value in row.items()}
         records.append((number, record))
-    grid = grid_of(_values(records, tuple(map(str, frame.columns))))
+    grid = grid_of(_values(records, names))
     grid.frame = frame
     return grid
 
 
 def _with_files(value: Any, name: str) -> Any:
     """A photo is stored as bytes, or as a record of bytes and path. Bytes without a zero among them are text."""
+    if isinstance(value, float) and math.isnan(value):
+        return None
     if isinstance(value, bytes) and b"\0" in value:
         return embedded(name, value)
     if isinstance(value, list | tuple | np.ndarray):

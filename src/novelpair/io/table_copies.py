@@ -3,7 +3,6 @@
 import codecs
 import csv
 import datetime
-import io
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +19,7 @@ from novelpair.io.text_editing import edited_text
 from novelpair.progress import log
 
 if TYPE_CHECKING:
-    import polars
+    import pyarrow
 
 COPY_SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet"
 _EXACT_IN_EXCEL = 10**15
@@ -35,15 +34,17 @@ def write_copy(out: Path, source: Path, original: Grid, edits: Edits) -> None:
             f"An .xlsm workbook is written as .xlsm, and no other table is. Give {out} another suffix."
         )
     fits_text = suffix in (source.suffix.lower(), ".txt", ".tsv" if original.delimiter == "\t" else ".csv")
-    with replacing(out) as temporary:
+    with replacing(out.resolve() if out.is_symlink() else out) as temporary:
         if is_workbook and suffix in (".xlsx", ".xlsm"):
             from novelpair.io.workbook_editing import write_edited_workbook
 
             write_edited_workbook(temporary, original, edits)
         elif isinstance(original, Delimited) and fits_text:
             temporary.write_bytes(edited_text(source, original, edits))
-        elif suffix == ".parquet" and hasattr(original.frame, "to_dicts"):
-            write_frame(temporary, edited_frame(original, edits), _parquet_metadata(original.content))
+        elif suffix == ".parquet" and hasattr(original.frame, "to_pylist"):
+            from novelpair.io.frame_editing import edited_frame
+
+            write_frame(temporary, edited_frame(original, edits))
         else:
             _convert(temporary, original, edits)
             if original.delimiter is None and original.frame is None:
@@ -65,13 +66,6 @@ def _convert(path: Path, original: Grid, edits: Edits) -> None:
         ) as file:
             writer = csv.writer(file, delimiter="," if suffix == ".csv" else "\t")
             writer.writerows(map(original.text, row) for _, row in _edited_rows(original, edits, as_text=True))
-
-
-def _parquet_metadata(content: bytes) -> dict[str, str]:
-    import polars
-
-    found = polars.read_parquet_metadata(io.BytesIO(content)) if content else {}
-    return {key: value for key, value in found.items() if key != "ARROW:schema"}  # That one describes the old columns.
 
 
 def _edited_rows(original: Grid, edits: Edits, as_text: bool = False) -> Iterator[tuple[int, list[Any]]]:
@@ -111,67 +105,10 @@ def _workbook_cell(value: Any) -> Any:
     return str(cell_text(value)) or None
 
 
-def edited_frame(original: Grid, edits: Edits) -> Any:
-    """Of the same library. A key inside a record, such as style.colour, becomes a column if it is changed."""
-    frame = original.frame
-    is_pandas = hasattr(frame, "iloc")
-    own_columns = list(frame.columns)
-    header = dict(enumerate(original.rows[0][: edits.width])) | edits.cells.get(0, {})
-    columns = {}
-    for index, name in header.items():
-        changes = {number - 1: row[index] for number, row in edits.cells.items() if number and index in row}
-        if changes and index < len(own_columns):
-            name = own_columns[index]
-            columns[name] = (_edited_pandas_series if is_pandas else _edited_series)(frame[name], changes)
-        elif changes or index >= edits.width:
-            kept = [original.rows[row + 1][index] if index < edits.width else None for row in range(len(frame))]
-            values = [changes.get(row, value) for row, value in enumerate(kept)]
-            columns[name] = values if is_pandas else _series(name, values)
-    if not is_pandas:
-        return frame.with_columns(list(columns.values()))
-    frame = frame.copy()
-    for name, column in columns.items():
-        frame[name] = getattr(column, "array", column)
-    return frame
+def _new_frame(original: Grid, edits: Edits) -> "pyarrow.Table":
+    import pyarrow
 
-
-def _edited_pandas_series(column: Any, changes: dict[int, Any]) -> Any:
-    """The column keeps its type, unless that cannot hold the new values."""
-    column = column.copy()
-    if column.dtype == "category":
-        new = [
-            value
-            for value in dict.fromkeys(changes.values())
-            if value is not None and value not in column.cat.categories
-        ]
-        column = column.cat.add_categories(new)
-    elif column.dtype.kind in "biuf" and any(isinstance(value, str) for value in changes.values()):
-        column = column.astype(object)
-    column.iloc[list(changes)] = list(changes.values())
-    return column
-
-
-def _edited_series(column: "polars.Series", changes: dict[int, Any]) -> "polars.Series":
-    """The column keeps its type, unless that cannot hold the new values."""
-    import polars
-
-    values = (column.fill_nan(None) if column.dtype.is_float() else column).to_list()
-    for row, value in changes.items():
-        values[row] = value
-    texts = [None if value is None else cell_text(value) for value in values]
-    as_text = polars.Series(column.name, texts, dtype=polars.String)
-    if column.dtype == polars.Boolean and set(texts) <= {"True", "False", None}:
-        return as_text == "True"
-    if column.dtype in (polars.Boolean, polars.Null):
-        return _series(column.name, values)
-    typed = as_text.cast(column.dtype, strict=False)
-    is_exact = [cell_text(value) for value in typed] == [text or "" for text in texts]
-    is_confidence = column.dtype.is_float() and not any(isinstance(value, str) for value in values)
-    return typed if is_exact or is_confidence else _series(column.name, values)
-
-
-def _new_frame(original: Grid, edits: Edits) -> "polars.DataFrame":
-    import polars
+    from novelpair.io.frame_editing import array_of
 
     rows = []
     for number, row in _edited_rows(original, edits):
@@ -180,7 +117,7 @@ def _new_frame(original: Grid, edits: Edits) -> "polars.DataFrame":
         elif any(row):
             log.warning("Row %d is above the header, and Parquet has no place for it.", number)
     header, *body = rows
-    columns: dict[str, polars.Series] = {}
+    columns: dict[str, pyarrow.Array] = {}
     for index in range(max(map(len, rows))):
         name = cell_text(header[index]) if index < len(header) else ""
         if not name or name in columns:  # Parquet needs a name of its own for each column.
@@ -188,18 +125,5 @@ def _new_frame(original: Grid, edits: Edits) -> "polars.DataFrame":
             while name in header:
                 name += "_"
         cells = [row[index] if index < len(row) else None for row in body]
-        columns[name] = _series(name, [None if cell == "" else cell for cell in cells])
-    return polars.DataFrame(list(columns.values()))
-
-
-def _series(name: str, values: list[Any]) -> "polars.Series":
-    """A column of mixed types becomes text."""
-    import polars
-
-    types = {type(value) for value in values if value is not None}
-    if types == {int, float}:
-        return polars.Series(name, values, dtype=polars.Float64, strict=False)
-    if len(types) == 1 and types <= {int, float, bool, datetime.datetime, datetime.date, datetime.time}:
-        return polars.Series(name, values)
-    texts = [None if value is None else str(cell_text(value)) for value in values]
-    return polars.Series(name, texts, dtype=polars.String)
+        columns[name] = array_of([None if cell == "" else cell for cell in cells])
+    return pyarrow.table(columns)

@@ -48,9 +48,7 @@ def readings(path: Path, encoding: str | None = None, sheet_name: str | None = N
     elif sheet_name is not None:
         raise NovelpairError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet-name.")
     elif content.startswith(b"PAR1"):
-        grid = parquet_grid(path, content)
-        grid.content = content
-        yield grid
+        yield parquet_grid(path, content)
     else:
         yield from _text_grids(path, content, encoding)
 

@@ -14,7 +14,7 @@ from novelpair.errors import NovelpairError, check_choice
 from novelpair.io.files import PathLike, encodable, replacing
 
 if TYPE_CHECKING:
-    import polars
+    import pyarrow
 
 Rows = Iterable[Sequence[Any]]
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -50,16 +50,21 @@ def _write_json_lines(path: Path, header: Sequence[str], rows: Rows) -> None:
 
 
 def _write_parquet(path: Path, header: Sequence[str], rows: Rows) -> None:
-    import polars
+    import pyarrow
+
+    from novelpair.io.frame_editing import array_of
 
     cells = [_encodable_cells(row) for row in rows]
-    write_frame(path, polars.DataFrame(cells, schema=list(header), orient="row", infer_schema_length=None))
+    columns = [array_of([row[index] for row in cells]) for index in range(len(header))]
+    write_frame(path, pyarrow.table(columns, names=list(header)))
 
 
-def write_frame(path: Path, frame: "polars.DataFrame", metadata: dict[str, str] | None = None) -> None:
+def write_frame(path: Path, table: "pyarrow.Table") -> None:
     """As Parquet. Python writes the bytes, so that a full disk raises OSError."""
+    import pyarrow.parquet
+
     content = io.BytesIO()
-    frame.write_parquet(content, metadata=metadata)
+    pyarrow.parquet.write_table(table, content)
     path.write_bytes(content.getbuffer())
 
 

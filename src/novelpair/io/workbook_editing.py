@@ -40,6 +40,9 @@ def write_edited_workbook(path: Path, sheet: Any, edits: Edits) -> None:
         if edits.added:
             names = changes[sheet.header_row]
             changed |= _widened_tables(source, sheet.part, sheet.header_row, names)
+            for element in edited.iterfind("{*}autoFilter[@ref]"):
+                if _adjoins(element, sheet.header_row, names):
+                    element.set("ref", _reaching(element.get("ref"), names))
 
         with_formulas = {sheet.sheet: (sheet.part, edited)}
         for other in sheet.workbook.worksheets:
@@ -102,11 +105,22 @@ def _set_cells(row: Element, number: int, values: dict[int, Any]) -> None:
         cells[column] = cell
     for column, value in values.items():
         if column not in cells:
-            cells[column] = _child(row, "c")
+            cells[column] = _child(row, "c", **_usual_style(row, column))
         _set_value(cells[column], value)
     for place, column in enumerate(sorted(cells)):
         cells[column].set("r", f"{get_column_letter(column)}{number}")
         row.insert(place, cells[column])
+
+
+def _usual_style(row: Element, column: int) -> dict[str, str]:
+    """A cell that is not stored shows its row's style, or else its column's."""
+    if row.get("customFormat") in ("1", "true"):
+        return {"s": row.get("s", "0")}
+    for columns in row.getparent().itersiblings("{*}cols", preceding=True):
+        for span in columns:
+            if span.get("style") and int(span.get("min")) <= column <= int(span.get("max")):
+                return {"s": span.get("style")}
+    return {}
 
 
 def _set_value(cell: Element, value: Any) -> None:
@@ -129,21 +143,24 @@ def _reaching(area: str, columns: Iterable[int]) -> str:
     return f"{get_column_letter(left or 1)}{top}:{get_column_letter(max(right or 1, *columns, 1))}{bottom}"
 
 
+def _adjoins(element: Element, header_row: int, columns: Iterable[int]) -> bool:
+    _, top, right, _ = range_boundaries(element.get("ref"))
+    return (top, right) == (header_row, min(columns) - 1)
+
+
 def _widened_tables(archive: zipfile.ZipFile, part: str, header_row: int, names: dict[int, str]) -> dict[str, Element]:
     """New columns join the Excel Table that they adjoin, so that sorting keeps them with their rows."""
     tables = {}
     relations = get_dependents(archive, get_rels_path(part)) if get_rels_path(part) in archive.namelist() else []
     for target in (relation.Target for relation in relations if posixpath.basename(relation.Type) == "table"):
         table = _parsed(archive, target)
-        _, top, right, _ = range_boundaries(table.get("ref"))
-        if (top, right) == (header_row, min(names) - 1):
+        if _adjoins(table, header_row, names):
             for element in table, *table.iterfind("{*}autoFilter"), *table.iterfind(".//{*}sortState"):
                 element.set("ref", _reaching(element.get("ref"), names))
             columns = table.find("{*}tableColumns")
             for name in names.values():
-                _child(columns, "tableColumn", id=str(max(int(column.get("id")) for column in columns) + 1)).set(
-                    "name", name
-                )
+                last_id = max(int(column.get("id")) for column in columns)
+                _child(columns, "tableColumn", id=str(last_id + 1)).set("name", name)
             columns.set("count", str(len(columns)))
             tables[target] = table
     return tables

@@ -74,6 +74,7 @@ def _other_sheets(path: Path, content: bytes) -> list[_Sheet]:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         for about in workbook.sheets_metadata:
             rows = workbook.get_sheet_by_name(about.name).to_python(skip_empty_area=False)
+            rows = [[int(cell) if type(cell) is float and cell.is_integer() else cell for cell in row] for row in rows]
             is_hidden = about.visible != SheetVisibleEnum.Visible
             sheets.append(_Sheet(about.name, is_hidden, not rows, grid_of(enumerate(rows, 1))))
     except CalamineError as error:

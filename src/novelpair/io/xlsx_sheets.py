@@ -9,7 +9,7 @@ import re
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +37,12 @@ class _Parser(WorkSheetParser):
     def parse_cell(self, element: Any) -> dict[str, Any]:
         cell: dict[str, Any] = dict(super().parse_cell(element))
         formula = element.find(FORMULA_TAG)
+        if formula is not None or element.get("vm"):  # The second is a picture.
+            cell["formula"] = ""
         if formula is None:
             return cell
-        cell["formula"] = ""
+        if formula.get("t") == "array":
+            cell["area"] = CellRange(formula.get("ref"))
         if _LINK_FORMULA.match(f"={formula.text}") or formula.get("si") in self.shared_formulae:
             cell["formula"] = str(self.parse_formula(element))
         return cell
@@ -60,6 +63,7 @@ class XlsxSheet(Grid):
         self._cells: dict[int, dict[int, Any]] = {}  # By row and column, counted from 1.
         self._numbers: list[int] = []
         self._merged: list[CellRange] = []
+        self._arrays: list[CellRange] = []
         self._digits: dict[int, int] = {}
 
     def is_empty(self) -> bool:
@@ -81,6 +85,8 @@ class XlsxSheet(Grid):
     def found_header(self, number: int, width: int) -> None:
         """Below the header, each cell of a merged range takes its value. A merged title or header is said once."""
         super().found_header(number, width)
+        for area in self._arrays:
+            self.occupied.update(product(self._numbers_in(area), range(area.min_col - 1, min(area.max_col, width))))
         for area in self._merged:
             if area.min_row <= number:
                 continue
@@ -124,7 +130,9 @@ class XlsxSheet(Grid):
         with self._source._get_source() as xml:
             parser = self._parser(xml)
             for cell in _stored_cells(parser):
-                if "formula" in cell and cell["data_type"] != "e":
+                if "area" in cell:
+                    self._arrays.append(cell["area"])
+                if "formula" in cell:
                     self.occupied.add((cell["row"], cell["column"] - 1))
                 if cell.get("formula"):
                     formulas.append(cell)

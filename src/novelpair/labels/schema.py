@@ -19,7 +19,7 @@ EMPTIED = "(empty)"
 # NA, None and null are not here: they are real labels in some data.
 _PLACEHOLDER = re.compile(
     r"default title|[-–—_?.]+|n/a|n\.a\.|#n/a|tb[acd]|to ?do|not (applicable|available|set|specified)"
-    r"|uncategori[sz]ed|unknown|unspecified|__empty__value__"
+    r"|uncategori[sz]ed|unknown|unspecified|__empty__value__|\\n"
 )
 
 Labels = dict[str, np.ndarray]

@@ -76,8 +76,9 @@ class Reading:
             if plain_header(name) not in taken:
                 add(name, None, named(name))
         if not model and self.needs_labels:
-            roles.setdefault("attribute", (Role(required=not attributes and not listed), False))
-            roles.setdefault("object", (Role(required=len(attributes) < 2 and not listed), False))
+            usual = Role(required=not roles), False
+            roles.setdefault("attribute", usual)
+            roles.setdefault("object", usual)
         return roles
 
     def input_roles(self) -> dict[str, Role]:

@@ -11,24 +11,34 @@ from novelpair.labels.vocabulary import fold
 
 # A header, the cells that mark a row as no product in its own right, and another header that such a table has.
 _NO_PRODUCTS = (
-    ("type", r"variation\b.*", "parent"),
-    ("parentchild", "parent", "parentsku"),
-    ("parentage", "parent", "parentsku"),
-    ("parentagelevel", "parent", "parentsku"),
+    ("typ[eo]?|tipo", r"variation\b.*", "parent|sku|id"),
+    ("parentchild|parentage(level)?", "parent", "parentsku|childparentskurelationship"),
+    ("(contribution)?sku", "abc123", "parentagelevel"),  # The example in Amazon's template.
     ("producttype", "configurable|grouped|bundle", "sku"),
+    ("type", "configurable|grouped|bundle", "attributeset"),
     ("storeviewcode", ".+", "sku"),
+    ("store", ".+", "attributeset"),
 )
+_SHOPIFY_NAMES = {"urlhandle": "handle", "productimageurl": "imagesrc", "variantimageurl": "variantimage"}
+_AMAZON_KEY = re.compile(r"item_sku|\w+(\[.*\])?#1\.\w+")
+_TOTAL = re.compile(r"(grand |sub)?totals?\b[\W\d]*", re.IGNORECASE)
 
 
 def apply_shop_conventions(rows: Rows) -> None:
-    columns = {plain_header(name): column for column, name in enumerate(rows.table.header)}
+    headers = [plain_header(re.split(r"\[|#\d", name)[0]) for name in rows.table.header]
+    columns = {_SHOPIFY_NAMES.get(name, name): column for column, name in enumerate(headers)}
     every_field = frozenset(field.name for field in rows.schema.fields)
     for header, pattern, witness in _NO_PRODUCTS:
-        if header in columns and witness in columns:
+        marking = [column for column, name in enumerate(headers) if re.fullmatch(header, name)]
+        if marking and any(re.fullmatch(witness, name) for name in headers):
             for row in rows.rows:
-                if re.fullmatch(pattern, fold(row.cells[columns[header]])):
+                if any(re.fullmatch(pattern, fold(row.cells[column])) for column in marking):
                     row.meant_blanks = every_field
-
+    keys = [row for row in rows.rows[:3] if any(map(_AMAZON_KEY.fullmatch, row.cells))]
+    totals = [row for row in rows.rows[-3:] if not row.photos and _TOTAL.fullmatch(next(filter(None, row.cells)))]
+    for row in keys + totals:
+        row.labels = {}
+        row.meant_blanks = every_field
     first_rows: dict[int, Row] = {}
     if "handle" in columns and "title" in columns:
         first_rows = _shopify_variants(rows, columns["handle"], columns["title"])
