@@ -4,9 +4,10 @@ import shutil
 
 import pytest
 from samples import records, write_csv
-from titled import HEADER, export
+from titled import COLUMNS, HEADER, export
 
 import novelpair
+from novelpair.reviewing.queue import open_queue
 
 pytest_plugins = ["titled"]
 
@@ -210,3 +211,27 @@ def test_the_exit_status_is_fit_for_cron(cli, model_folder, photos, tmp_path):
     assert "1 of 4 rows" in cli("fill", model_folder, few_missing, *out, "--strict", status=1)
     most_missing = write_csv(tmp_path / "most.csv", [["path"], found[0], ["a.png"], ["b.png"]])
     assert "2 of 3 rows" in cli("fill", model_folder, most_missing, *out, status=1)
+
+
+def test_a_cell_that_the_shop_corrected_after_its_answer_stays(filled, titled, tmp_path, notes):
+    filled([["1", "Acme belt"]])
+    with open_queue(titled, tmp_path / "out.csv", tmp_path / "answers.csv") as queue:
+        question = queue.ask("ann")
+        queue.answer(question.photo, "colour", ["Teal"])
+    for cell, final in ("", "Teal"), (question.choices[0].value, "Teal"), ("Orange", "Orange"):
+        assert filled([["1", "Acme belt", "Belts", cell]], answers=tmp_path / "answers.csv")[0]["colour"] == final
+    assert notes.text.count("changed after they were answered") == 1
+
+
+def test_no_notes_names_the_fields_that_have_no_column(filled, notes):
+    filled([["Acme red belt", ""]], header=["title", "type"], no_notes=True)
+    assert list(filled.result.fields) == ["type"] and "no column colour, category, sleeve" in notes.text
+    with pytest.raises(novelpair.NovelpairError, match="--no-notes adds none"):
+        filled([["Acme red belt"]], header=["title"], no_notes=True)
+
+
+def test_a_later_table_may_have_no_label_yet(titled_folder, tmp_path):
+    arrivals = write_csv(tmp_path / "new.csv", [HEADER, ["n1", "Acme teal belt"], ["n2", "Acme watch"]])
+    said = write_csv(tmp_path / "answers.csv", [["sku", "colour", "answered_fields"], ["n1", "Teal", "colour"]])
+    model = novelpair.train([titled_folder / "shop.csv", arrivals, said], **COLUMNS)
+    assert "Teal" in model.schema.field("colour").values and model.summary.images == 601

@@ -117,3 +117,14 @@ def test_a_given_cell_decides_what_follows_from_it_whatever_the_photo():
 def test_a_field_that_does_not_apply_is_noticed_in_a_table_of_two_fields(filled, titled_folder):
     model = novelpair.train(titled_folder / "shop.csv", object_column="type", attribute_column="sleeve")
     assert filled([["1", "Acme long watch"]], model)[0]["sleeve_status"] == "not_applicable"
+
+
+def test_a_field_that_is_labelled_in_one_corner_of_the_shop_is_not_spread_over_the_rest(filled, tmp_path):
+    """Only red shirts and blue dresses have their colour, so it seems to follow from the type, or not to apply."""
+    truth = export(800)
+    rows = [
+        [*row[:3], row[3] * ((row[2], row[3]) in {("Shirts", "Red"), ("Dresses", "Blue")}), *row[4:]] for row in truth
+    ]
+    model = novelpair.train(write_csv(tmp_path / "shop.csv", [HEADER, *rows]), **COLUMNS)
+    shirt, watch = filled([["1", "Acme blue shirt", "Shirts"], ["2", "Acme red watch", "Watches"]], model)
+    assert shirt["colour"] != "Red" and watch["colour_status"] == "review"

@@ -23,6 +23,7 @@ from novelpair.io.locating import Locator
 from novelpair.io.table_writing import inert, write_table
 from novelpair.io.texts import row_text
 from novelpair.labels.schema import Schema
+from novelpair.labels.vocabulary import fold
 
 ANSWERED = "answered_fields"
 """The column that names a row's answers. It also marks the table as ours."""
@@ -100,10 +101,25 @@ class Answers:
         """What people have said of a row, by field."""
         return {name: cell for cells in self._find(row) for name, cell in self._said(cells).items()}
 
-    def record(self, row: Mapping[str, str], name: str, answer: str | None, check: dict | None = None) -> None:
+    def is_outdated(self, row: Mapping[str, str], name: str, cell: str) -> bool:
+        """Whether the shop's cell holds something that those who answered it neither saw nor said."""
+        entries = [entry for entry in self._logged.find(self._identity(row)) if entry["field"] == name]
+        shown = [value for entry in entries for value in entry.get("shown", ())]
+        said = [self.of(row).get(name, ""), *(entry["value"] for entry in entries)]
+        return bool(shown) and fold(cell) not in map(fold, shown + said)
+
+    def record(
+        self,
+        row: Mapping[str, str],
+        name: str,
+        answer: str | None,
+        check: dict | None = None,
+        shown: Sequence[str] = (),
+    ) -> None:
         """Sets one cell, or with None takes its answer back. It is on disk when this returns.
 
         `check` has the `value`, `confidence` and `model` of a filled cell that was picked at random.
+        `shown` are the cell and its suggestion, as the person saw them.
         """
         listed = self._listed(row, name)
         previous = listed[-1] if listed else None
@@ -113,8 +129,9 @@ class Answers:
             "field": name,
             "value": answer or "",
             "previous": previous,
+            "check": check,
+            "shown": shown,
         }
-        entry["check"] = check
         try:
             with open(_log_of(self.path), "ab") as file:
                 file.write(b"\n" + json.dumps(entry).encode())  # A line that a crash cut short stays by itself.
@@ -123,6 +140,7 @@ class Answers:
         except OSError as error:
             raise NovelpairError(f"Could not write {_log_of(self.path)}: {error.strerror}.") from error
         self._set(row, name, answer or "")
+        self._logged.add(self._identity(row), entry)
         if check:
             self.checks[name][self._identity(row)] = dict(row), check
         if len(self._rows) <= _ROWS_WRITTEN_AT_ONCE:
@@ -210,6 +228,7 @@ class Answers:
         self._text_headers: set[str] = set()
         self._rows: list[Cells] = []
         self._index: RowIndex[Cells] = RowIndex()
+        self._logged: RowIndex[dict] = RowIndex()
         entries = list(_log_entries(_log_of(self.path)))
         histories = defaultdict(list)
         for entry in entries:
@@ -217,9 +236,11 @@ class Answers:
         if self._known_state:
             self._read_table([entry["field"] for entry in entries])
         for entry in entries:
-            histories[self._identity(entry["row"]), entry["field"]].append(entry)
+            identity = self._identity(entry["row"])
+            histories[identity, entry["field"]].append(entry)
+            self._logged.add(identity, entry)
             if entry["check"]:
-                self.checks[entry["field"]][self._identity(entry["row"])] = entry["row"], entry["check"]
+                self.checks[entry["field"]][identity] = entry["row"], entry["check"]
         for (_, name), history in histories.items():
             row = history[-1]["row"]
             listed = self._listed(row, name)

@@ -35,7 +35,7 @@ class Identity(NamedTuple):
         if not _ROW_NUMBER.fullmatch(self.id):
             return self.id != other.id
         pairs = (os.path.basename(self.photo), os.path.basename(other.photo)), (self.text, other.text)
-        agreements = [own == theirs for own, theirs in pairs if own and theirs]
+        agreements = [bool(set(own.split("\n")) & set(theirs.split("\n"))) for own, theirs in pairs if own and theirs]
         return self.id != other.id or (bool(agreements) and not any(agreements))
 
 

@@ -90,7 +90,7 @@ def _entries(part: Dataset, first: Dataset, offset: int, id_header: str) -> list
     cells = {}
     for column, labels in labels_by_field(part).items():
         own = _matching_field(column, part, first)
-        if own and (column.values or part is first):
+        if own:
             spelt = replace(column, values=tuple(spelling(own, value) for value in column.values))
             cells[own.name] = [first.schema.separator.join(values) for values in cell_values(spelt, labels)]
     if not cells:

@@ -74,9 +74,7 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
     bars = bars_by_field(options.min_precision, schema.fields)
     rows = read_rows(table, Reading(**options.reading, schema=schema, needs_labels=False))
     Warnings(str(rows.path)).show(*rows.problems)
-    check_note_columns(rows)
-    if words := sorted(filter(is_placeholder, {cell for row in rows.rows for cell in row.labels.values()})):
-        log.warning("Cells that say %s count as given. To fill them, give --blank-word.", some(words))
+    written = _fields_to_write(rows, options.no_notes)
     _leave_alone(rows, options.skip_rows or {})
 
     outcomes: dict[int, dict[str, Outcome]] = {row.number: {} for row in rows.rows}
@@ -121,7 +119,7 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
     return Filled(
         out=str(out),
         rows=len(outcomes),
-        fields={name: {status: counts[name][status] for status in STATUSES} for name in bars},
+        fields={name: {status: counts[name][status] for status in STATUSES} for name in written},
         skipped=[SkippedRow(number, faults[number].path, str(faults[number].fault)) for number in skipped],
         unfamiliar=sorted(filler.unfamiliar),
         left_alone=sum(len(row.meant_blanks) == len(bars) for row in rows.rows),
@@ -129,6 +127,23 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
         less_sure=less_sure_fields(outcomes, engine.stored.lineage.summary.expected),
         new_kinds=new_kinds(predictor.parts, rows.rows, outcomes, filler.novelty),
     )
+
+
+def _fields_to_write(rows: Rows, no_notes: bool) -> list[str]:
+    """Also says what the user may expect to be filled, and will not be."""
+    check_note_columns(rows)
+    if words := sorted(filter(is_placeholder, {cell for row in rows.rows for cell in row.labels.values()})):
+        log.warning("Cells that say %s count as given. To fill them, give --blank-word.", some(words))
+    names = [field.name for field in rows.schema.fields]
+    lacking = [name for name in names if no_notes and name not in rows.columns]
+    message = (
+        f"{rows.path} has no column {some(lacking)}, and --no-notes adds none. Add an empty one to have it filled."
+    )
+    if lacking == names:
+        raise NovelpairError(message)
+    if lacking:
+        log.warning("%s", message)
+    return [name for name in names if name not in lacking]
 
 
 def _leave_alone(rows: Rows, cells: Mapping[str, str | Sequence[str]]) -> None:
@@ -144,6 +159,7 @@ def _leave_alone(rows: Rows, cells: Mapping[str, str | Sequence[str]]) -> None:
 def _take_answers(rows: Rows, answers: Answers, outcomes: dict[int, dict[str, Outcome]]) -> None:
     """They become the rows' labels, and so evidence for the other cells."""
     count = 0
+    corrected = []
     for row, cells in zip(rows.rows, naming_cells(rows, answers.path), strict=True):
         said = answers.of(cells)
         for name in (field.name for field in rows.schema.fields if field.name in said.keys() - row.meant_blanks):
@@ -153,11 +169,16 @@ def _take_answers(rows: Rows, answers: Answers, outcomes: dict[int, dict[str, Ou
                 )
                 continue
             count += 1
+            if name in row.labels and answers.is_outdated(cells, name, row.labels[name]):
+                corrected.append(f"row {row.number} ({name})")
+                continue
             value = None if said[name] == EMPTIED else said[name]
             status = "not_applicable" if said[name] == NOT_APPLICABLE else "answered"
             outcomes[row.number][name] = Outcome(status, value, is_persons=True)
             row.labels[name] = value if value and status == "answered" else ""
         row.labels = {name: cell for name, cell in row.labels.items() if cell}
+    if corrected:
+        log.warning("These cells were changed after they were answered, and stay as they are: %s.", some(corrected))
     if not count and answers.values:
         log.warning("None of the answers in %s is about a row of %s.", answers.path, rows.path)
 

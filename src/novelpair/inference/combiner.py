@@ -77,6 +77,8 @@ class Combiner:
     """[K] each. No cell is surer than its kind's ceiling, which enough held-out cells reached."""
     novel_share: float
     """The share of rows that are expected to have a value which the model lacks."""
+    names_hold: bool = False
+    """Whether a held-out text that named some values nearly always named the right one."""
 
     def result(self, field: Field, scores: Mapping[str, np.ndarray], has_photo: Mask, has_text: Mask) -> FieldResult:
         has_photo = has_photo & any(source in scores for source in PHOTO_SOURCES)

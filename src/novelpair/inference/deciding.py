@@ -44,6 +44,7 @@ def decide(predictor: Predictor, predicted: Predicted, bars: Mapping[str, float]
         chosen = as_mask(result.labels, len(field.values))
         present, absent = _applicability(predictor, predicted, field)
         confidences = np.where(is_given, 1, result.confidences * present)
+        confidences[_overrules_text(predictor, predicted, field) & ~is_given] *= 0.5
         applies = absent < max(bar, 0.5)
         is_absent = chosen[:, np.array(field.values) == NOT_APPLICABLE].any(axis=1)
         applies &= ~(is_absent & (confidences >= bar) & result.measured)
@@ -52,13 +53,24 @@ def decide(predictor: Predictor, predicted: Predicted, bars: Mapping[str, float]
             eligible |= rule.decides(predicted.batch.known)
         eligible &= ~is_absent & ~chosen[:, list(map(is_placeholder, field.values))].any(axis=1)
         if not field.multi_valued:
-            applies &= predictor.rules.possible(field.name, len(field.values), predicted.batch.known).any(axis=1)
+            has_some_value = predictor.rules.possible(field.name, len(field.values), predicted.batch.known).any(axis=1)
+            applies &= has_some_value | (field.name == predictor.schema.object)  # Every product is of some kind.
             eligible &= (chosen & predictor.rules.possible(field.name, len(field.values), settled)).any(axis=1)
         eligible = (eligible & applies) | is_given
         accepted = eligible & (confidences >= bar)
         settled[field.name] = blanked(result.labels, ~accepted)
         decisions[field.name] = Decision(result.labels, confidences, eligible, accepted, applies | is_given)
     return {field.name: decisions[field.name] for field in predictor.schema.fields}
+
+
+def _overrules_text(predictor: Predictor, predicted: Predicted, field: Field) -> Mask:
+    """The rows whose text names only other values, in a field whose held-out rows gave no ground to doubt a name."""
+    combiner = predictor.parts.combiners.get(field.name)
+    named = predicted.scores.get(field.name, {}).get("named")
+    if named is None or not (combiner and combiner.names_hold):
+        return np.zeros(len(predicted.batch), bool)
+    chosen = as_mask(predicted.fields[field.name].labels, len(field.values))
+    return named.max(axis=1) > (named * chosen).max(axis=1)
 
 
 def _applicability(predictor: Predictor, predicted: Predicted, field: Field) -> tuple[np.ndarray, np.ndarray]:

@@ -165,10 +165,10 @@ class Queue:
             check = None
             if doubt and doubt.is_check:
                 check = {"value": doubt.suggestion, "confidence": doubt.confidence, "model": self._fingerprint}
+            shown = [(entry.row.labels | entry.row.guessed).get(name, ""), doubt.suggestion if doubt else ""]
             for cells in entry.names:
-                self._answers.record(
-                    cells, name, separator.join(spelt or ()), check if cells is entry.names[0] else None
-                )
+                self._answers.record(cells, name, separator.join(spelt or ()), check, shown)
+                check = None  # A product counts once, however many rows it has.
             self._note_open(entry)
             return spelt
 

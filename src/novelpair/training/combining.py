@@ -18,6 +18,7 @@ _PULL_OF_JUDGES = 3.0
 _PHOTO_BESIDE_TEXT = 0.5
 _MOST_NOVEL_SHARE = 0.1
 _LEAST_SUREST_CELLS = 15
+_MOST_MISLEADING = 0.01
 _MAY_BE_NEGATIVE = "commonness", "untaught", "constant"
 
 _Loss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -60,7 +61,14 @@ def fit_combiner(field: Field, cases: Cases, counts: np.ndarray, is_first: bool)
             novelty_weights[kind] = _judge(np.vstack([traits, novel_traits]), is_novel, case_weights, 0 * as_claimed)
     if field.multi_valued or len(field.values) <= 2:
         novel_share = 1e-6
-    return Combiner(weights, right_weights, novelty_weights, measured, ceilings, float(novel_share))
+    return Combiner(weights, right_weights, novelty_weights, measured, ceilings, float(novel_share), _names_hold(cases))
+
+
+def _names_hold(cases: Cases) -> bool:
+    named = cases.stack[:, :, SOURCES.index("named")] > 0
+    names_some = cases.is_real & named.any(axis=1)
+    misleads = names_some & ~(named & cases.truth).any(axis=1)
+    return bool(misleads.sum() <= _MOST_MISLEADING * names_some.sum())
 
 
 def _judge(traits: np.ndarray, holds: np.ndarray, weights: np.ndarray, start: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Finds a table's rules: which fields follow from others, and which kinds of product have a field at all."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -8,12 +9,15 @@ from scipy.special import gammaln
 
 from novelpair.datasets.dataset import Dataset, labels_by_field
 from novelpair.errors import some
+from novelpair.inference.inputs.names import Names
 from novelpair.inference.probabilities import sigmoid
 from novelpair.inference.rules import Applicability, Dependence, Rules
 from novelpair.labels.schema import NOT_APPLICABLE, Field, Schema, as_mask, has_label
 from novelpair.labels.vocabulary import BLANK
+from novelpair.labels.words import text_stems
 
 _LEAST_ROWS = 30
+_UNDECIDED = 0.6
 _LEAST_RELIABILITY = 0.98
 _MOST_REMAINING_ERRORS = 0.1  # Of those that always guessing the commonest value would make.
 _MOST_COMBINATIONS = 1_000_000
@@ -32,7 +36,7 @@ def find_rules(data: Dataset) -> Rules:
         found = [_applicability(field, kind, data) for kind in single if kind is not field]
         explained, rule = max(filter(None, found), key=lambda entry: entry[0], default=(0, None))
         if rule and explained:
-            applicabilities.append(rule)
+            applicabilities.append(_without_unlabelled_kinds(rule, field, data))
     return Rules(tuple(filter(None, dependences)), tuple(applicabilities))
 
 
@@ -83,10 +87,24 @@ def _applicability(field: Field, kind: Field, data: Dataset) -> tuple[float, App
     return float((rows - cells)[probabilities < 0.1].sum()), Applicability(field.name, kind.name, probabilities)
 
 
+def _without_unlabelled_kinds(rule: Applicability, field: Field, data: Dataset) -> Applicability:
+    """A kind whose titles mostly name a value has probably not been labelled yet. People are asked about it."""
+    names = Names(field)
+    probabilities = rule.probabilities.copy()
+    is_blank = ~has_label(data.codes[field.name])
+    for kind in np.flatnonzero(probabilities < _UNDECIDED):
+        rows = np.flatnonzero((data.codes[rule.kind] == kind) & is_blank)[:_LEAST_ROWS]
+        naming = [any(names.mentions(text_stems(data.texts[row].partition("\n")[0]))) for row in rows]
+        if sum(naming) > len(naming) / 2:
+            probabilities[kind] = _UNDECIDED
+    return replace(rule, probabilities=probabilities)
+
+
 def in_words(rules: Rules, schema: Schema) -> Iterator[str]:
     for dependence in rules.dependences:
         yield f"{dependence.field} follows from {dependence.follows_from}."
     for rule in rules.applicabilities:
         order = np.argsort(rule.probabilities, kind="stable")
         without = [schema.field(rule.kind).values[index] for index in order if rule.probabilities[index] < 0.1]
-        yield f"{rule.field} does not apply where {rule.kind} is {some(without, 6)}."
+        if without:
+            yield f"{rule.field} does not apply where {rule.kind} is {some(without, 6)}."

@@ -106,7 +106,6 @@ def _compare(
             earlier, later = (100 * own[name][rows] for own in right)
             gain = (later - earlier).mean()
             margin = _Z_95 * (later - earlier).std() / np.sqrt(rows.sum())
-            fields[name] = FieldChange(
-                images=rows.sum(), before=earlier.mean(), after=later.mean(), low=gain - margin, high=gain + margin
-            )
+            low, high = np.clip([gain - margin, gain + margin], -100, 100)
+            fields[name] = FieldChange(images=rows.sum(), before=earlier.mean(), after=later.mean(), low=low, high=high)
     return Change(source=source, fields=fields) if fields else None

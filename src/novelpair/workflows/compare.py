@@ -153,7 +153,7 @@ def _difference(right: Mask) -> Difference:
     a, b = 100 * right.astype(float)
     margin = _Z_95 * float((a - b).std()) / len(a) ** 0.5
     lead = float((a - b).mean())
-    return Difference(float(a.mean()), float(b.mean()), lead, lead - margin, lead + margin)
+    return Difference(float(a.mean()), float(b.mean()), lead, max(lead - margin, -100), min(lead + margin, 100))
 
 
 def _check_same_pair(model_a: Model, model_b: Model, data: Dataset) -> None:

@@ -91,6 +91,8 @@ def read_table(path: Path, roles: Mapping[str, Role], grids: Iterable[Grid] | No
     if roles[role].is_named:
         raise NoHeader(f'{path} has no column "{name}". {suggestion(name, columns)}{hint}')
     likewise = "".join(f" Likewise --{other}-column." for other in others if other in _NAMES)
+    if role == "path":
+        likewise += " For a table of text alone, give --text-column."
     raise NoHeader(
         f"{path} has no {role} column; its columns are {', '.join(columns)[:400]}. "
         f'Head one "{name}", or name it with --{role}-column.{likewise}{hint}'

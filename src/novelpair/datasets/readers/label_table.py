@@ -41,6 +41,9 @@ def read_labels(files: Sequence[TableFile], reading: Reading, folder: Path | Non
     for rows in tables[1:]:
         if rows.table.roles.keys() - {"split"} != first.table.roles.keys() - {"split"}:
             raise NovelpairError(f"{rows.path} and {first.path} have different label columns. Make them alike.")
+    if not first.columns and not reading.needs_labels:
+        names = ", ".join(field.name for field in first.schema.fields)
+        raise NovelpairError(f"{first.path} has none of the first table's label columns ({names}). Rename them.")
     assembly = Assembly(str(folder or first.path), first.schema)
     step = row_step(number for rows in tables for number in rows.table.grid.rows)
     problems = []
@@ -100,7 +103,7 @@ class _Adder:
                 raise NovelpairError(f'{rows.path}, row {row.number}: split is "{split}". Use train, val or test.')
             if has_splits and not split:
                 self._skip(row.number, "empty_cell", "the split is empty (fill it in)")
-            elif not labels and not self._reading.values:
+            elif not labels and not self._reading.values and self._reading.needs_labels:
                 unlabelled.append(row.number)
             else:
                 columns = {name: str(row.cells[column]) for name, column in rows.other_columns.items()}
