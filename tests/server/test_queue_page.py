@@ -270,3 +270,18 @@ def test_each_tab_keeps_its_product_until_it_closes_and_an_undo_shows_its_own(de
         assert open_queue_page(other, titles) == second
         press(desktop, "ArrowLeft", "ArrowLeft")
         assert desktop.inner_text("#text") == first
+
+
+def test_a_click_on_the_last_screen_counts_while_the_page_asks_for_news(desktop, titles):
+    page = desktop
+    open_queue_page(page, titles)
+    while not page.is_visible("#again"):
+        press(page, "ArrowRight")
+    page.evaluate(
+        """() => new Promise(asked => {
+          const realFetch = window.fetch;
+          window.fetch = () => new Promise(() => asked(void (window.fetch = realFetch)));
+        })"""
+    )
+    page.click("#again")
+    expect(page.locator("#question")).to_be_visible()

@@ -86,10 +86,17 @@ async function act(step) {
 
 const isReady = () => !busy && !settling;
 
+// It is no step of its own, which would swallow a click on the last screen.
+async function watchOthers() {
+  const turn = await fetch("api/queue/next", request({ person, skipped: session.skipped })).then(response => response.json(), () => null);
+  const isSame = turn?.progress && !turn.question && turn.progress.answered / turn.progress.cells === byId("bar").value;
+  if (!isSame && !question) start();
+}
+
 async function keepPhoto() {
   if (busy) return;
   if (!question) {
-    if (!byId("rest").hidden && byId("bar").value < 1) start();
+    if (!byId("rest").hidden && byId("bar").value < 1) watchOthers();
     return;
   }
   const { photo } = question;
