@@ -10,7 +10,7 @@ from novelpair.methods.examples import Examples
 _IMAGES_FOR_HALF_WEIGHT = 10  # In fitting the effects: beyond a few images, a pair's mean is no better a witness.
 _IMAGES_FOR_HALF_RESIDUAL = 100
 _MOST_RESIDUALS = 512
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 512
 
 
 class AdditiveGaussian(nn.Module):

@@ -11,7 +11,7 @@ from torch import Tensor
 from novelpair.methods.blocks.fitted import FittedModule
 
 _RIDGE = 0.05
-_FEATURES_AT_ONCE = 512
+_FEATURES_AT_ONCE = 128
 _NEARLY_FULL = 0.98  # A field with fewer blanks than this leaves shares the factorisation of all rows.
 
 
