@@ -140,9 +140,10 @@ class Answers:
         except OSError as error:
             raise NovelpairError(f"Could not write {_log_of(self.path)}: {error.strerror}.") from error
         self._set(row, name, answer or "")
-        self._logged.add(self._identity(row), entry)
+        identity = self._identity(row)
+        self._logged.add(identity, entry)
         if check:
-            self.checks[name][self._identity(row)] = dict(row), check
+            self.checks[name][identity] = dict(row), check
         if len(self._rows) <= _ROWS_WRITTEN_AT_ONCE:
             self.write()
 

@@ -74,6 +74,7 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
     bars = bars_by_field(options.min_precision, schema.fields)
     rows = read_rows(table, Reading(**options.reading, schema=schema, needs_labels=False))
     Warnings(str(rows.path)).show(*rows.problems)
+    check_note_columns(rows)
     written = _fields_to_write(rows, options.no_notes)
     _leave_alone(rows, options.skip_rows or {})
 
@@ -131,7 +132,6 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
 
 def _fields_to_write(rows: Rows, no_notes: bool) -> list[str]:
     """Also says what the user may expect to be filled, and will not be."""
-    check_note_columns(rows)
     if words := sorted(filter(is_placeholder, {cell for row in rows.rows for cell in row.labels.values()})):
         log.warning("Cells that say %s count as given. To fill them, give --blank-word.", some(words))
     names = [field.name for field in rows.schema.fields]
