@@ -70,7 +70,7 @@ def test_latex_has_the_best_of_each_split_in_bold():
 
     lines = [line("x", "a", 10, 1), line("x", "b", 20, 2), line("y", "a", 5, 4), line("y", "b", None, 3)]
     latex = Table("T", lines, []).latex()
-    assert r"Method & AUC & Object \\" in latex and r"\label{tab:t-d}" in latex and "defaults" not in latex
+    assert r"Method & AUC & Object PIDA \\" in latex and r"\label{tab:t-d}" in latex and "defaults" not in latex
     assert r"a & 10.0 $\pm$ 0.5 {\scriptsize (31.0)} & \textbf{1.0} \\" in latex
     for best in "20.0", "5.0", "3.0":
         assert rf"\textbf{{{best}}}" in latex

@@ -32,6 +32,8 @@ def evaluate(
     split: options.Split = "test",
     world: World = "closed",
     top_k: Annotated[int, Option(help="A hit is the true pair among this many.")] = 1,
+    feasibility: options.Feasibility = None,
+    feasibility_threshold: options.FeasibilityThreshold = None,
     new_share: options.NewShare = "auto",
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
@@ -45,7 +47,16 @@ def evaluate(
     dataset = read_data(context, data, schema=loaded.schema)
     if scores:
         novelpair.write_scores(loaded, dataset, scores, split=split, world=world)
-    result = novelpair.evaluate(loaded, dataset, split, world, top_k, strict=strict)
+    result = novelpair.evaluate(
+        loaded,
+        dataset,
+        split,
+        world,
+        top_k,
+        strict=strict,
+        feasibility=feasibility,
+        feasibility_threshold=feasibility_threshold,
+    )
     if json:
         say_json(result)
         return
@@ -75,6 +86,8 @@ def _say_evaluation(result: "Evaluation") -> None:
         f"{result.candidates:,} candidates ({result.world} world), top {result.top_k}. "
         f"Split fingerprint {result.split_fingerprint}."
     )
+    if result.feasibility:
+        say(f"Unseen pairs with a feasibility below {result.feasibility['threshold']:.3f} are ruled out.")
     calibrated = result.calibrated
     causal = result.causal_protocol
     retrieval = result.retrieval

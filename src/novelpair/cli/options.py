@@ -29,6 +29,11 @@ Precision = Annotated[str | None, Option(help="fp32 (the default), or int8, whic
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 Executor = Annotated[str, Option(help="local, or ray: the cluster at RAY_ADDRESS, else one on this machine.")]
 Group = Annotated[str | None, Option(help="A column, such as a product id, whose rows must stay in one split.")]
+Feasibility = Annotated[
+    str | None,
+    Option(metavar="WORDS", help="A GloVe file or a text encoder, by which the open world drops unlikely pairs."),
+]
+FeasibilityThreshold = Annotated[float | None, Option(help="From -1 to 1; by default the best on validation.")]
 Split = Annotated[str, Option(help="train, val or test.")]
 NewShare = Annotated[
     str,

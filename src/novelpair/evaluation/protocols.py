@@ -55,7 +55,16 @@ def _percent_right(hits: Mask, weights: Floats) -> float | None:
 class Ranked:
     """Each image's best seen and unseen columns."""
 
-    def __init__(self, tiles: Tiles, truth: Indices, columns: Columns, world: str = "closed", top_k: int = 1) -> None:
+    def __init__(
+        self,
+        tiles: Tiles,
+        truth: Indices,
+        columns: Columns,
+        world: str = "closed",
+        top_k: int = 1,
+        feasible: Mask | None = None,
+    ) -> None:
+        """`feasible` narrows the open world's candidates. It must hold the seen pairs."""
         check_choice("world", world, WORLDS)
         check_top_k(top_k)
         self.truth = truth
@@ -63,7 +72,10 @@ class Ranked:
         self.world = world
         self.top_k = top_k
         self.is_seen = columns.seen[truth]
-        if world == "open":
+        self.is_masked = feasible is not None
+        if feasible is not None:
+            self.candidates = int(feasible.sum())
+        elif world == "open":
             self.candidates = len(columns.pairs)
         else:
             self.candidates = int(np.count_nonzero(columns.seen | columns.evaluated))
@@ -75,7 +87,9 @@ class Ranked:
         self.seen = best(columns.seen)
         self.evaluated = best(~columns.seen & columns.evaluated)
         self.listed = self.evaluated.merge(best(others & columns.listed))
-        if world == "open":
+        if feasible is not None:
+            self.unseen = best(~columns.seen & feasible)
+        elif world == "open":
             self.unseen = self.listed.merge(best(others & ~columns.listed))
         else:
             self.unseen = self.evaluated
@@ -159,7 +173,7 @@ class Ranked:
             causal_protocol_balanced=self._causal(balanced=True),
             errors=analyse_errors(self.columns.pairs, self.columns.seen, self.truth, self.unbiased_best()),
             curve=curve,
-            chance=self._chance() if self.top_k == 1 else {},
+            chance=self._chance() if self.top_k == 1 and not self.is_masked else {},
             notes=self._notes(),
         )
         return replace(result, undefined=self._reasons(result))

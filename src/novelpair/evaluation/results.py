@@ -144,8 +144,9 @@ class Evaluation:
         undefined: The reason for each figure that is None, by its dotted name.
         split_fingerprint: Identifies the labels and the split of the whole data set. None where only scores were
             given.
-        chance: What random scores would give, by each figure's dotted name. Empty if `top_k` is above 1.
+        chance: What random scores would give, by each figure's dotted name. Empty under a mask or a `top_k` above 1.
         notes: Reasons to read the figures with care.
+        feasibility: The mask's `words` and `threshold`. Empty if there was no mask.
     """
 
     split: str | None
@@ -180,6 +181,7 @@ class Evaluation:
     """For each label column, what `predict` gets right: `images`, and `accuracy`, or `f1` if it is multi-valued."""
     row_accuracy: float | None = None
     """The share of rows in which every cell that is not blank is right."""
+    feasibility: dict[str, Any] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as nested dicts, ready for JSON."""

@@ -14,6 +14,7 @@ from novelpair.datasets.label_problems import label_problems
 from novelpair.datasets.reading import research_data
 from novelpair.datasets.warnings import Warnings
 from novelpair.errors import NovelpairError
+from novelpair.experiments.chosen_settings import write_chosen_settings
 from novelpair.experiments.plans import DEFAULTS, Plan, Row, make_plan
 from novelpair.experiments.plots import write_plots
 from novelpair.experiments.published import recognise
@@ -29,6 +30,7 @@ from novelpair.methods.registry import method_named
 from novelpair.progress import log
 from novelpair.storage import model_folder
 from novelpair.training.feature_choice import FeatureChoice
+from novelpair.workflows.evaluate import check_can_choose_threshold
 
 _MARKER = "benchmark.json"
 _FORMAT = "novelpair-benchmark"
@@ -48,12 +50,16 @@ def benchmark(
     features: str | None = None,
     precision: str | None = None,
     world: str | None = None,
+    split: str | None = None,
+    top_k: int | None = None,
+    feasibility: str | None = None,
+    feasibility_threshold: float | None = None,
     baseline: str | None = None,
     device: str = "auto",
     executor: str = "local",
     keep_models: bool = False,
 ) -> Table:
-    """Compare methods on test splits, and write the tables and plots to a folder.
+    """Compare methods, and write the tables and plots to a folder.
 
     Runs that the folder already holds are not repeated, unless their method is your own and its file has changed.
     Several processes may share the folder. Its tables are those of the last one to finish.
@@ -71,6 +77,10 @@ def benchmark(
         features: "pooled" or "layers". By default, each row's recipe or method chooses.
         precision: "fp32" or "int8", for the backbone.
         world: "closed" (the default), "open", or "both" side by side.
+        split: The images to report on: "test" (the default) or "val".
+        top_k: An image counts as right if its pair is among this many best. By default, 1.
+        feasibility: A GloVe-format file or a text encoder, for the open world's mask. See `evaluate`.
+        feasibility_threshold: The least feasibility that a pair needs. By default, each run's best on validation.
         baseline: The row that the others are compared with. By default, the first.
         device: "auto", "cpu" or "cuda".
         executor: "local" or "ray".
@@ -87,12 +97,19 @@ def benchmark(
         "features": features,
         "precision": precision,
         "world": world,
+        "split": split,
+        "top_k": top_k,
+        "feasibility": feasibility,
+        "feasibility_threshold": feasibility_threshold,
         "baseline": baseline,
     }
     plan = make_plan(config, methods, splits, overrides)
     datasets = [research_data(source) for source in data or plan.data]
     if not datasets:
         raise NovelpairError("Give at least one data set.")
+    if mask := plan.mask:
+        for dataset in datasets:
+            mask.table(dataset.vocabulary, dataset.pairs("train"))  # Bad word vectors are refused before any training.
     folder, _ = mark_folder(out, _MARKER, _FORMAT, _VERSION)
     _say_who_lacks_the_recipe(plan)
 
@@ -105,6 +122,7 @@ def benchmark(
 
     table = summarise(plan, cells)
     table.write(folder)
+    write_chosen_settings(cells, folder / "settings.csv")
     write_plots(plan, cells, folder)
     write_record(folder / _MARKER, _FORMAT, _VERSION, {"plan": plan.model_dump(), **table.to_dict()})
     return table
@@ -154,7 +172,10 @@ def _run_all(
 
     reused = 0
     for backbone in dict.fromkeys(backbones.values()):
-        shared = Shared(choice.embed(data, backbone), spec_of(backbone), choice.device, plan.worlds, keep_models)
+        images = choice.embed(data, backbone)
+        shared = Shared(
+            images, spec_of(backbone), choice.device, plan.worlds, keep_models, plan.split, plan.top_k, plan.mask
+        )
         warnings.show(*shared.images.data.problems)
         own_cells = [cell for cell in cells if backbones[cell.row] == backbone]
         jobs = _jobs(plan, own_cells, shared, folder)
@@ -197,8 +218,10 @@ def _jobs(plan: Plan, cells: list[Cell], shared: Shared, folder: Path) -> Iterat
     """A job that the folder holds has no run. Each is looked up as its turn comes: another process may have done it."""
     rows = {row.name: row for row in plan.rows}
     for split, draw, data in _splits(plan, shared):
-        if not len(data.part("test")):
-            raise NovelpairError(f"{data.source} has no test images. Add some, or run novelpair split.")
+        if not len(data.part(plan.split)):
+            raise NovelpairError(f"{data.source} has no {plan.split} images. Add some, or run novelpair split.")
+        if shared.mask and shared.mask.threshold is None:
+            check_can_choose_threshold(data)
         data_identity = shared.identity(data)
         own_cells = [cell for cell in cells if cell.split == split]
         for cell, seed in product(own_cells, range(plan.seeds)):
@@ -207,7 +230,7 @@ def _jobs(plan: Plan, cells: list[Cell], shared: Shared, folder: Path) -> Iterat
             identity = {"method": row.method, "settings": settings, "seed": seed, **data_identity}
             if settings.get("words", "random") != "random":
                 identity["word_vectors"] = 2  # Version 1 left most of their columns at zero.
-            identities = {world: identity | {"world": world} for world in plan.worlds}
+            identities = {world: identity | plan.measuring(world) for world in plan.worlds}
             needed = {metric for metric in plan.checkpoints.values() if metric != settings["select"]}
 
             stored = {}

@@ -8,7 +8,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, PositiveInt, ValidationError
 
+from novelpair.datasets.dataset import SPLIT_WORDS
 from novelpair.errors import NovelpairError, check_choice
+from novelpair.evaluation.feasibility import Feasibility, asked_for
 from novelpair.evaluation.results import figure_names
 from novelpair.io.files import PathLike, existing_path
 from novelpair.methods.recipes import is_file, named_recipes, read_recipe, settings_for
@@ -57,6 +59,12 @@ class Plan(BaseModel, extra="forbid"):
     features: str | None = None
     precision: str | None = None
     world: Literal["closed", "open", "both"] = "closed"
+    split: Literal["test", "val"] = "test"
+    """The images that the figures are of."""
+    top_k: PositiveInt = 1
+    feasibility: str | None = None
+    """The word vectors of the open world's mask."""
+    feasibility_threshold: float | None = None
     figures: list[str] = ["best_seen", "best_unseen", "best_hm", "auc"]
     """The table's columns: keys of an evaluation, with dots between levels."""
     checkpoints: dict[str, Metric] = {}
@@ -67,6 +75,16 @@ class Plan(BaseModel, extra="forbid"):
     @property
     def worlds(self) -> tuple[str, ...]:
         return ("closed", "open") if self.world == "both" else (self.world,)
+
+    @property
+    def mask(self) -> Feasibility | None:
+        return asked_for(self.feasibility, self.feasibility_threshold, "open" in self.worlds)
+
+    def measuring(self, world: str) -> dict[str, Any]:
+        """How a run is measured. Defaults are left out, as they are in the runs of earlier releases."""
+        names = {"top_k", "feasibility", "feasibility_threshold"} if world == "open" else {"top_k"}
+        how = {"world": world, **self.model_dump(include=names, exclude_defaults=True)}
+        return how if self.split == "test" else how | {"evaluated_split": self.split}
 
     def recipe_of(self, row: Row) -> str | None:
         """A name or a file. None means the method's defaults."""
@@ -102,6 +120,8 @@ def make_plan(
     given = {key: value for key, value in overrides.items() if value is not None}
     if isinstance(values.get("settings"), dict):
         given["settings"] = values["settings"] | given.get("settings", {})
+    if isinstance(split := given.get("split"), str):
+        given["split"] = SPLIT_WORDS.get(split.lower(), split)
     try:
         plan = Plan.model_validate(values | given)
     except ValidationError as error:
@@ -138,6 +158,8 @@ def _read(config: PathLike) -> dict[str, Any]:
         raise NovelpairError(f"{path} is not valid TOML: {error}.") from None
     if isinstance(values.get("data"), list):
         values["data"] = [str(path.parent / Path(str(entry)).expanduser()) for entry in values["data"]]
+    if isinstance(words := values.get("feasibility"), str) and (path.parent / words).exists():
+        values["feasibility"] = str(path.parent / words)
     rows = values.get("rows")
     for table in [values, *rows] if isinstance(rows, list) else [values]:
         if isinstance(table, dict) and is_file(str(table.get("recipe"))):

@@ -1,5 +1,6 @@
 """What a benchmark's runs gave, arranged by the lines of its table."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,10 @@ from novelpair.experiments.run_files import Record
 
 OPEN = "open."
 """In a table of both worlds, the open world's columns have this before their names."""
+
+_TELLING_FIGURES = ("auc", "best_seen", "best_unseen", "calibrated.hm", "attribute_accuracy", "row_accuracy")
+_ROUNDING_IN_POINTS = 0.25
+_ROUNDING_IN_LOSS = 1e-3
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,22 @@ class Finished:
             return record
         return record["checkpoints"][column.checkpoint]
 
+    def repeats(self, other: "Finished") -> bool:
+        """Whether the two differ by no more than rounding, in every loss of every epoch and in their figures."""
+        losses, figures = self._trace()
+        other_losses, other_figures = other._trace()
+        return (
+            len(losses) == len(other_losses)
+            and np.allclose(losses, other_losses, rtol=_ROUNDING_IN_LOSS)
+            and np.allclose(figures, other_figures, rtol=0, atol=_ROUNDING_IN_POINTS)
+        )
+
+    def _trace(self) -> tuple[list[float], list[float]]:
+        record = next(iter(self.records.values()))
+        losses = [loss for epoch in record.get("history", []) for loss in epoch["losses"].values()]
+        figures = flatten(record["evaluation"])
+        return losses, [figures.get(name) or 0.0 for name in _TELLING_FIGURES]
+
 
 @dataclass
 class Cell:
@@ -62,15 +83,23 @@ class Cell:
     """By draw and seed."""
     failures: list[str] = field(default_factory=list)
 
+    def distinct_runs(self) -> list[Finished]:
+        """Seeds that gave the same run on one draw count once."""
+        kept: list[tuple[int, Finished]] = []
+        for (draw, _), run in sorted(self.runs.items()):
+            if not any(draw == other_draw and run.repeats(other) for other_draw, other in kept):
+                kept.append((draw, run))
+        return [run for _, run in kept]
+
     def mean_and_error(self, column: Column) -> tuple[float | None, float | None]:
-        """Over the runs in which the figure is defined."""
-        figures = [flatten(evaluation).get(column.figure) for evaluation in self.evaluations(column)]
-        values = [value for value in figures if value is not None]
+        """Over the runs in which the figure is defined. The error needs two distinct ones."""
+        values = _defined(self.runs.values(), column)
         if not values:
             return None, None
-        if len(values) == 1:
-            return float(values[0]), None
-        return float(np.mean(values)), float(np.std(values, ddof=1) / np.sqrt(len(values)))
+        distinct = _defined(self.distinct_runs(), column)
+        if len(distinct) < 2:
+            return float(np.mean(values)), None
+        return float(np.mean(values)), float(np.std(distinct, ddof=1) / np.sqrt(len(distinct)))
 
     def evaluations(self, column: Column) -> list[dict[str, Any]]:
         return [run.measured(column)["evaluation"] for run in self.runs.values()]
@@ -78,3 +107,8 @@ class Cell:
     def chance(self, column: Column) -> float | None:
         values = [evaluation.get("chance", {}).get(column.figure) for evaluation in self.evaluations(column)]
         return None if None in values or not values else float(np.mean(values))
+
+
+def _defined(runs: Iterable[Finished], column: Column) -> list[float]:
+    figures = [flatten(run.measured(column)["evaluation"]).get(column.figure) for run in runs]
+    return [value for value in figures if value is not None]

@@ -16,6 +16,7 @@ from novelpair.datasets.dataset import Dataset
 from novelpair.datasets.fingerprint import fingerprint
 from novelpair.engine import Engine
 from novelpair.errors import NovelpairError
+from novelpair.evaluation.feasibility import Feasibility
 from novelpair.methods.registry import method_named
 from novelpair.model import Model
 from novelpair.storage.model_folder import StoredModel
@@ -24,7 +25,7 @@ from novelpair.training.photo_heads import fit_folds, task_of
 from novelpair.training.pipeline import learn, usable_rows
 from novelpair.training.request import Request
 from novelpair.training.selection import choose_scoring
-from novelpair.workflows.evaluate import evaluation_of, held_out_of
+from novelpair.workflows.evaluate import count_trained, evaluation_of, held_out_of, with_threshold
 
 _UNSEEN_PAIRS_TO_TUNE_ON = 100  # Stored studies were judged on as many.
 
@@ -38,6 +39,10 @@ class Shared:
     device: str
     worlds: tuple[str, ...] = ("closed",)
     keep_models: bool = False
+    split: str = "test"
+    top_k: int = 1
+    mask: Feasibility | None = None
+    """For the open world."""
 
     def identity(self, data: Dataset) -> dict[str, Any]:
         """Of these images under the split of `data`."""
@@ -85,7 +90,7 @@ def validation_figure(shared: Shared, run: Run) -> float | str:
 
 
 def tested(shared: Shared, run: Run) -> tuple[dict[str, dict[str, Any]], StoredModel | None] | str:
-    """The run's results on the test split in each world, and its model if that is to be kept. Or why it failed."""
+    """The run's results in each world, and its model if that is to be kept. Or why it failed."""
     began = time.process_time()
     try:
         trained = learn(run.request(shared), run.images(shared))
@@ -98,14 +103,14 @@ def tested(shared: Shared, run: Run) -> tuple[dict[str, dict[str, Any]], StoredM
     kept = copy.deepcopy(stored) if shared.keep_models else None  # Other checkpoints overwrite the weights.
     images = run.images(shared)
     results: dict[str, dict[str, Any]] = {
-        world: _measured(model, images, world) | {"checkpoints": {}} for world in shared.worlds
+        world: _measured(shared, model, images, world) | {"checkpoints": {}} for world in shared.worlds
     }
     for metric in run.also_select:
         if metric in trained.checkpoints:
             trained.method.load_state_dict(trained.checkpoints[metric])
             trained.method.scoring_choices()  # The choice stands, but a method may ready its score here.
         for world in shared.worlds:
-            results[world]["checkpoints"][metric] = _measured(model, images, world)
+            results[world]["checkpoints"][metric] = _measured(shared, model, images, world)
 
     versions = {"novelpair": __version__, "python": platform.python_version()}
     for package in "torch", "numpy", "onnxruntime", "timm", "transformers":
@@ -121,7 +126,13 @@ def tested(shared: Shared, run: Run) -> tuple[dict[str, dict[str, Any]], StoredM
     return {world: common | result for world, result in results.items()}, kept
 
 
-def _measured(model: Model, images: EmbeddedDataset, world: str) -> dict[str, Any]:
-    evaluation, outcomes = evaluation_of(model, held_out_of(model, images.part("test"), world), world, 1)
+def _measured(shared: Shared, model: Model, images: EmbeddedDataset, world: str) -> dict[str, Any]:
+    mask = shared.mask if world == "open" else None
+    if mask and mask.threshold is None:
+        mask = with_threshold(mask, model, images.part("val"))
+    part = images.part(shared.split)
+    evaluation, outcomes = evaluation_of(model, held_out_of(model, part, world), world, shared.top_k, mask)
+    if shared.split == "val" and (trained := count_trained(model, part)):
+        evaluation.notes.append(f"{model.method} was also trained on {trained} of these images.")
     evaluation = replace(evaluation, split_fingerprint=fingerprint(images.data))
     return {"evaluation": evaluation.to_dict(), "outcomes": outcomes and outcomes.model_dump(mode="json")}

@@ -1,5 +1,7 @@
 """From a benchmark's runs to its table: means, quoted figures, and each row's difference from the baseline."""
 
+from dataclasses import asdict
+
 from novelpair.evaluation.paired import PairOutcomes, paired_difference
 from novelpair.experiments.plans import Plan
 from novelpair.experiments.published import quoted
@@ -14,10 +16,11 @@ def summarise(plan: Plan, cells: list[Cell]) -> Table:
     baseline = plan.baseline if plan.baseline in names else names[0]
     baselines = {(cell.data, cell.split): cell for cell in cells if cell.row == baseline}
 
+    as_published = plan.split == "test" and plan.top_k == 1
     lines = []
     sources = []
     for cell in cells:
-        published = quoted(cell.benchmark, cell.split, cell.row)
+        published = quoted(cell.benchmark, cell.split, cell.row) if as_published else {}
         figures = {}
         for column in columns:
             quote = None
@@ -25,7 +28,7 @@ def summarise(plan: Plan, cells: list[Cell]) -> Table:
                 quote, source = published[column.figure]
                 sources.append(source)
             mean, error = cell.mean_and_error(column)
-            figures[column.name] = Figure(mean, error, quote, cell.chance(column))
+            figures[column.name] = Figure(mean, error, quote, cell.chance(column), _decimals(column))
         difference = _difference(cell, baselines[cell.data, cell.split], headline)
         line = Line(
             data=cell.data,
@@ -38,7 +41,8 @@ def summarise(plan: Plan, cells: list[Cell]) -> Table:
             recipe=cell.recipe,
             difference=None if isinstance(difference, str) else difference,
             why_no_difference=difference if isinstance(difference, str) else None,
-            notes=[note for evaluation in cell.evaluations(headline) for note in evaluation.get("notes", [])][:1],
+            notes=next(filter(None, (evaluation.get("notes") for evaluation in cell.evaluations(headline))), []),
+            repeats=len(cell.runs) - len(cell.distinct_runs()),
         )
         lines.append(line)
     return Table(
@@ -49,7 +53,15 @@ def summarise(plan: Plan, cells: list[Cell]) -> Table:
         dict(plan.checkpoints.items()),
         baseline,
         headline.name,
+        plan.split,
+        plan.top_k,
+        asdict(plan.mask) if plan.mask else {},
     )
+
+
+def _decimals(column: Column) -> int:
+    """Most figures are percentages. These lie between 0 and 1."""
+    return 3 if column.figure.startswith(("pida.", "reliability.")) else 1
 
 
 def _headline(columns: list[Column]) -> Column:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from novelpair.datasets.fingerprint import fingerprint
 from novelpair.datasets.readers.rows import TableSource
 from novelpair.datasets.reading import as_dataset
 from novelpair.datasets.warnings import Warnings
-from novelpair.errors import check_choice
+from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.diagnostics import pida, reliability, retrieval_quality
+from novelpair.evaluation.feasibility import Feasibility, asked_for, best_threshold, of_columns
 from novelpair.evaluation.field_accuracy import field_accuracies
 from novelpair.evaluation.paired import PairOutcomes, outcomes_of
 from novelpair.evaluation.protocols import NEED_A_MODEL, WORLDS, Ranked
@@ -23,7 +24,7 @@ from novelpair.inference.probabilities import Calibration, Posterior, RunningPos
 from novelpair.inference.ranking import TILE_VALUES, Indices, Tile, check_top_k
 from novelpair.inference.rules import Combinations
 from novelpair.inference.scoring import Scorer
-from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, is_complete
+from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Mask, is_among, is_complete
 from novelpair.model import Model
 from novelpair.progress import log
 from novelpair.training.held_out import HeldOut
@@ -41,6 +42,8 @@ def evaluate(
     top_k: int = 1,
     *,
     strict: bool = False,
+    feasibility: str | None = None,
+    feasibility_threshold: float | None = None,
 ) -> Evaluation:
     """Measure a model's accuracy in each field, and on seen and unseen pairs. A row's label cells are all hidden.
 
@@ -52,6 +55,9 @@ def evaluate(
             object.
         top_k: An image counts as right if its pair is among this many best.
         strict: Stop at a row that cannot be used, rather than skip it with a warning.
+        feasibility: A GloVe-format file or a text encoder. In the open world, unseen pairs whose words are unlike
+            those of the seen pairs are then ruled out, as CSP does.
+        feasibility_threshold: The least feasibility that a pair needs. By default, the best on the val split.
 
     Returns:
         The figures of both protocols, with diagnostics.
@@ -62,10 +68,41 @@ def evaluate(
     """
     check_choice("world", world, WORLDS)
     check_top_k(top_k)
+    mask = asked_for(feasibility, feasibility_threshold, world == "open")
     data = as_dataset(data, model.schema)
+    if mask and mask.threshold is None:
+        check_can_choose_threshold(data)
+        mask = with_threshold(mask, model, embedded_for(model, data.part("val")))
     images = images_to_evaluate(model, data, split, strict)
-    result, _ = evaluation_of(model, held_out_of(model, images, world), world, top_k)
+    result, _ = evaluation_of(model, held_out_of(model, images, world), world, top_k, mask)
     return replace(result, split_fingerprint=fingerprint(data))
+
+
+def check_can_choose_threshold(data: Dataset) -> None:
+    labels = data.part("val").labels
+    _check_both_kinds(is_among(labels[is_complete(labels)], data.pairs("train")), data)
+
+
+def _check_both_kinds(is_seen: Mask, data: Dataset) -> None:
+    if is_seen.all() or not is_seen.any():
+        raise NovelpairError(
+            f"{data.source} has no val split with both seen and unseen pairs, on which to choose the feasibility "
+            "threshold. Give one with --feasibility-threshold."
+        )
+
+
+def with_threshold(mask: Feasibility, model: Model, validation: EmbeddedDataset) -> Feasibility:
+    rows = held_out_of(model, validation)
+    _check_both_kinds(rows.is_seen[is_complete(rows.pairs)], validation.data)
+    paired = paired_rows(rows, "open")
+    assert paired
+    targets, scorer = paired
+    values = _feasibility_of_columns(mask, rows, targets)
+    return replace(mask, threshold=best_threshold(targets.tiles(scorer), targets, values))
+
+
+def _feasibility_of_columns(mask: Feasibility, rows: HeldOut, targets: Targets) -> np.ndarray:
+    return of_columns(mask.table(rows.predictor.schema.vocabulary, rows.predictor.parts.seen), targets)
 
 
 def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = False) -> EmbeddedDataset:
@@ -113,8 +150,13 @@ def paired_rows(rows: HeldOut, world: str) -> tuple[Targets, Scorer] | None:
     return targets, Scorer(scorer.network, tuple(code[complete] for code in scorer.images))
 
 
-def evaluation_of(model: Model, rows: HeldOut, world: str, top_k: int) -> tuple[Evaluation, PairOutcomes | None]:
-    """The figures, and the counts from which `paired_difference` resamples those of the pair."""
+def evaluation_of(
+    model: Model, rows: HeldOut, world: str, top_k: int, mask: Feasibility | None = None
+) -> tuple[Evaluation, PairOutcomes | None]:
+    """The figures, and the counts from which `paired_difference` resamples those of the pair.
+
+    A mask bears on the field's protocol only. Causal's has candidates of its own, and `predict` has no mask.
+    """
     data = rows.images.data
     split = None if data.splits is None else str(data.splits[0])
     result = Evaluation(split, world, top_k, images=0, candidates=0)
@@ -129,6 +171,9 @@ def evaluation_of(model: Model, rows: HeldOut, world: str, top_k: int) -> tuple[
         _, calibration = rows.pair_scores
         complete = is_complete(data.labels)
         ranked, probabilities = _ranking_and_posterior(scorer, targets, calibration, top_k)
+        if mask:
+            feasible = _feasibility_of_columns(mask, rows, targets) >= mask.threshold
+            ranked = Ranked(targets.tiles(scorer), targets.truth, targets.columns, world, top_k, feasible)
         outcomes = outcomes_of(ranked, data.vocabulary.decode(data.labels[complete]), calibration.bias)
         if complete.all() and not model.calibration and (world == "open" or rows.predictor.rules.given):
             sides = model.schema.attribute, model.schema.object  # The pairs need not be scored a second time.
@@ -141,6 +186,7 @@ def evaluation_of(model: Model, rows: HeldOut, world: str, top_k: int) -> tuple[
             retrieval=_retrieval(scorer, targets, calibration, probabilities.normalizers),
             reliability=reliability(probabilities.confidences[:, 0], is_right),
             pida=_pida(model, rows.images.vectors[complete], targets),
+            feasibility=asdict(mask) if mask else {},
         )
 
     fields, row_accuracy = field_accuracies(
