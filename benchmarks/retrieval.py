@@ -1,4 +1,7 @@
-"""The queries of figure 5 of Zhang et al. 2022 on UT-Zappos: how many of the five best test photos are right.
+"""The queries of figure 5 of Zhang et al. 2022 on UT-Zappos: how many of the five best photos are right.
+
+The photos are those of validation and test together, because the test split lacks three of the four pairs.
+Leather sandals occur only in training, so that query can have no hit: read its last two columns.
 
 python benchmarks/retrieval.py ut-zappos MODEL [MODEL ...]
 """
@@ -23,12 +26,12 @@ def main() -> None:
     arguments = parser.parse_args()
 
     data = novelpair.read_dataset(arguments.data)
-    test = data.named_part("test")
+    held_out = data.part("val", "test")
     seen = data.vocabulary.decode(data.pairs("train"))
-    paths = test.paths.tolist()
-    truth = dict(zip(paths, test.vocabulary.decode(test.labels), strict=True))
+    paths = held_out.paths.tolist()
+    truth = dict(zip(paths, data.vocabulary.decode(held_out.labels), strict=True))
 
-    print(f"| model | query | pair | test photos | right of {SHOWN} | attribute right | object right |")
+    print(f"| model | query | pair | its photos | right of {SHOWN} | attribute right | object right |")
     print("|---|---|---|---|---|---|---|")
     for folder in arguments.models:
         index = novelpair.load(folder).index(paths)
