@@ -7,7 +7,8 @@ from samples import arrays
 
 import novelpair
 from novelpair import NovelpairError
-from novelpair.experiments import benchmarking
+from novelpair.experiments import benchmarking, summarising
+from novelpair.experiments.published import quoted
 
 SMALL = {"epochs": 8, "hidden_size": 8, "learning_rate": 0.05}
 LABELS = [f"{kind}{number}" for kind, number in product("ao", range(6))]
@@ -93,9 +94,11 @@ def test_the_threshold_is_the_best_on_validation(trained, data, words, tmp_path)
 
 def test_a_benchmark_masks_only_its_open_world(trained, data, words, tmp_path, monkeypatch):
     options = {"methods": ["visprod"], "seeds": 1, "settings": SMALL, "out": tmp_path / "out"}
+    monkeypatch.setattr(summarising, "quoted", lambda *place: quoted("ut-zappos", "", "csp", place[-1]))
     table = novelpair.benchmark(data, world="both", feasibility=words, **options)
     masked = novelpair.evaluate(trained, data, world="open", feasibility=words)
     assert table.lines[0].figures["open.auc"].mean == pytest.approx(masked.auc)
+    assert [table.lines[0].figures[name].quoted for name in ("auc", "open.auc")] == [33.0, 22.7]
     assert "feasibility by words.txt is below a threshold chosen on validation" in table.latex()
     (row,) = csv.DictReader((tmp_path / "out/settings.csv").read_text().splitlines())
     assert float(row["feasibility_threshold"]) == pytest.approx(masked.feasibility["threshold"])

@@ -34,11 +34,12 @@ def _has_labels_of(data: Dataset, benchmark: dict[str, Any]) -> bool:
     return None not in attributes and None not in objects
 
 
-def quoted(benchmark: str | None, split: str, row: str) -> dict[str, tuple[float, str]]:
+def quoted(benchmark: str | None, split: str, row: str, world: str = "closed") -> dict[str, tuple[float, str]]:
     """Each published figure by name, with its source."""
     found: dict[str, tuple[float, str]] = {}
     for table in _published()["tables"]:
-        if table["benchmark"] == benchmark and table.get("split", "") == split and row in table["rows"]:
+        place = table["benchmark"], table.get("split", ""), table.get("world", "closed")
+        if place == (benchmark, split, world) and row in table["rows"]:
             figures = _published()["columns"][table["columns"]]
             for name, value in zip(figures, table["rows"][row], strict=False):
                 found[name] = (value, table["source"])

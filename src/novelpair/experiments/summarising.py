@@ -16,15 +16,14 @@ def summarise(plan: Plan, cells: list[Cell]) -> Table:
     baseline = plan.baseline if plan.baseline in names else names[0]
     baselines = {(cell.data, cell.split): cell for cell in cells if cell.row == baseline}
 
-    as_published = plan.split == "test" and plan.top_k == 1
     lines = []
     sources = []
     for cell in cells:
-        published = quoted(cell.benchmark, cell.split, cell.row) if as_published else {}
         figures = {}
         for column in columns:
             quote = None
-            if column.world == "closed" and column.figure in published:
+            published = quoted(cell.benchmark, cell.split, cell.row, column.world)
+            if column.figure in published and _is_measured_as_published(plan, column):
                 quote, source = published[column.figure]
                 sources.append(source)
             mean, error = cell.mean_and_error(column)
@@ -57,6 +56,10 @@ def summarise(plan: Plan, cells: list[Cell]) -> Table:
         plan.top_k,
         asdict(plan.mask) if plan.mask else {},
     )
+
+
+def _is_measured_as_published(plan: Plan, column: Column) -> bool:
+    return plan.split == "test" and plan.top_k == 1 and (column.world == "closed" or plan.mask is not None)
 
 
 def _decimals(column: Column) -> int:
