@@ -27,6 +27,7 @@ BUILT_IN = {
     "compcos": "compcos.CompCos",
     "cge": "cge.CGE",
     "kgsp": "kgsp.KGSP",
+    "canet": "canet.CANet",
     "csp": "csp.CSP",
     "zero-shot": "zero_shot.ZeroShot",
 }
