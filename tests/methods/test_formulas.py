@@ -11,7 +11,7 @@ from samples import catalogue
 
 from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.inference.auto_network import AutoNetwork
-from novelpair.methods import compcos, ivr
+from novelpair.methods import canet, compcos, ivr
 from novelpair.methods.blocks import gaussian, layers
 from novelpair.methods.blocks.hsic import conditional_hsic, conditional_hsic_with_labels
 from novelpair.methods.examples import Batch, Partners
@@ -279,6 +279,34 @@ def test_tmn_module_by_module(build):
         )
 
 
+@pytest.mark.parametrize("settings", [{"negatives": 600}, {"negatives": 3}, {"negatives": 0}, {"replacement": False}])
+def test_tmn_loss_is_a_cross_entropy_over_each_images_list_of_pairs(build, settings):
+    method, batch = build("tmn", modules=3, width=4, embedding_size=5, concept_dropout=0, **settings)
+    torch.nn.init.normal_(method.gater[-1].weight)
+    method.begin_epoch(0, 0)
+    torch.manual_seed(1)
+    counts = method.draw_candidates(batch.pairs)
+    scores = method.score(method.encode_images(batch.features), method.encode_pairs(method.seen))
+    terms = []
+    for own_scores, own_counts, true in zip(scores, counts, batch.pairs, strict=True):
+        listed = [pair for pair, count in enumerate(own_counts.tolist()) for _ in range(count)]
+        assert listed.count(true) == 1
+        assert len(listed) == 1 + (settings.get("negatives") or len(method.seen) - 1)
+        terms.append(-torch.log(own_scores[true].exp() / own_scores[listed].exp().sum()))
+    torch.manual_seed(1)
+    assert_same(method.losses(batch)["pair"], torch.stack(terms).mean(), method.parameters())
+
+
+def test_tmn_draws_uniformly_among_the_other_pairs_in_play(build):
+    method, _ = build("tmn", modules=3, width=4, embedding_size=5, negatives=50_000, concept_dropout=0.2)
+    in_play = method.begin_epoch(0, 0)
+    pairs = in_play.nonzero()[:, 0]
+    others = in_play & (torch.arange(len(in_play)) != pairs[:, None])
+    counts = method.draw_candidates(pairs)
+    assert not counts[:, ~in_play].any()
+    np.testing.assert_allclose(counts[others], 50_000 / (len(pairs) - 1), rtol=0.08)
+
+
 @pytest.mark.parametrize(("settings", "word_rate"), [({}, 0.001), ({"word_rate": "gater"}, 0.05)])
 def test_tmn_learning_rates(build, settings, word_rate):
     """Adam's first step moves each weight by its learning rate."""
@@ -292,6 +320,51 @@ def test_tmn_learning_rates(build, settings, word_rate):
     for name, parameter in method.named_parameters():
         expected = {"words": word_rate, "gater": 0.05}.get(name.partition(".")[0], 0.001)
         assert (before[name] - parameter).mean().item() == pytest.approx(expected, rel=1e-4), name
+
+
+def test_canet_one_image_and_label_at_a_time(build, monkeypatch):
+    monkeypatch.setattr(canet, "_ATTRIBUTES_AT_ONCE", 2)
+    method, batch = build("canet", hidden_size=7, embedding_size=6)
+    batch = batch.examples.batch(batch.rows[:8])
+    for parameter in method.parameters():  # At their small first values, a wrong term would hardly show.
+        torch.nn.init.normal_(parameter, std=0.5)
+    network = method.conditional
+    norm, _, _, last = network.output
+
+    def mlp(layers, x):
+        return layers[4](layers[1](layers[0](x)).relu())
+
+    def cos(first, second):
+        return F.cosine_similarity(first, second, dim=0)
+
+    def cross_entropy(cosines, true):
+        return -(torch.stack(cosines) / 0.02).log_softmax(dim=0)[true]
+
+    v_a, v_o, seen = method.attributes, method.objects, method.seen.tolist()
+    losses, scores = [], []
+    for x, attribute, object_, pair in zip(batch.features, batch.attributes, batch.objects, batch.pairs, strict=True):
+        c_o = [cos(mlp(method.object_head, x), vector) for vector in v_o]
+        beta = mlp(network.condition, torch.cat([v_o[torch.stack(c_o).argmax()], x])).relu()
+        g1, g2 = network.hidden_gate(beta), network.output_gate(beta)
+        c_a = [cos(mlp(method.attribute_head, x), last(norm(network.hidden(v) * g1).relu()) * g2) for v in v_a]
+        c_c = [cos(mlp(method.pair_head, x), mlp(method.composer, torch.cat([v_a[a], v_o[o]])).relu()) for a, o in seen]
+        losses.append((cross_entropy(c_a, attribute) + cross_entropy(c_o, object_)) / 2 + cross_entropy(c_c, pair))
+        for c, (a, o) in zip(c_c, seen, strict=True):
+            scores.append(0.6 * (c + 1) / 2 + 0.4 * (c_a[a] + 1) / 2 * (c_o[o] + 1) / 2)
+
+    assert_same(sum(method.losses(batch).values()), torch.stack(losses).mean(), method.parameters())
+    actual = method.score(method.encode_images(batch.features), method.encode_pairs(method.seen))
+    assert_same(actual.flatten(), torch.stack(scores), method.parameters())
+
+
+def test_canet_starts_small_but_for_its_gates(build):
+    method, _ = build("canet")
+    for name, layer in method.named_modules():
+        if isinstance(layer, torch.nn.Linear):
+            expected = (2 / 300) ** 0.5 if name.endswith("gate") else 0.001
+            assert layer.weight.std().item() == pytest.approx(expected, rel=0.05), name
+            assert not layer.bias.any()
+    assert torch.cat([method.attributes, method.objects]).std().item() == pytest.approx(0.01, rel=0.05)
 
 
 def test_compcos_open_world(build):

@@ -22,14 +22,16 @@ class TMNSettings(WordSettings):
     width: Annotated[PositiveInt, OneOf(8, 16)] = 16
     gater_learning_rate: Annotated[PositiveFloat, LogRange(1e-4, 0.1)] = 1e-2
     negatives: NonNegativeInt = 600
-    """Seen pairs drawn for each batch, besides its own. 0, or more than there are, means all."""
+    """Other seen pairs that are drawn for an image. 0 means each of them once."""
+    replacement: bool = True
+    """Draw them with replacement, as the authors do. More draws than pairs then act as a margin."""
     concept_dropout: Annotated[Share, OneOf(0.0, 0.05, 0.1, 0.2)] = 0.05
     """Share of seen pairs left out of each epoch, with their images."""
     train_words: bool = True
     word_rate: Literal["main", "gater"] = "main"
     """Whose learning rate the word vectors take. The field's code gives them the main one."""
 
-    before_added: ClassVar = {"word_rate": "gater"}
+    before_added: ClassVar = {"word_rate": "gater", "replacement": False}
 
 
 class ModuleLayer(nn.Module):
@@ -89,15 +91,33 @@ class TMN(Method):
         self.in_play = torch.randperm(count, device=self.seen.device) >= dropped
         return self.in_play
 
+    def draw_candidates(self, pairs: Tensor) -> Tensor:
+        """[B, S]: how often each seen pair stands in each image's softmax. Its own pair does so once.
+
+        A batch shares its draws, so that their number bounds the pairs that must be scored.
+        """
+        wanted = self.settings.negatives
+        in_play = self.in_play.nonzero()[:, 0]
+        if wanted and self.settings.replacement and len(in_play) > 1:
+            drawn = in_play[torch.randint(len(in_play) - 1, (wanted,), device=pairs.device)]
+            # The last pair takes the place of an image's own, which leaves its draws uniform over the others.
+            negatives = torch.where(drawn == pairs[:, None], in_play[-1], drawn)
+        else:
+            if 0 < wanted < len(in_play):
+                drawn = in_play[torch.randperm(len(in_play), device=pairs.device)[:wanted]]
+                in_play = torch.cat([pairs, drawn]).unique()
+            negatives = in_play.expand(len(pairs), -1)
+        counts = negatives.new_zeros(len(pairs), len(self.seen))
+        counts.scatter_add_(1, negatives, torch.ones_like(negatives))
+        return counts.scatter_(1, pairs[:, None], 1)
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        negatives = self.in_play.nonzero()[:, 0]
-        if 0 < self.settings.negatives < len(negatives):
-            order = torch.randperm(len(negatives), device=negatives.device)
-            negatives = negatives[order[: self.settings.negatives]]
-        candidates, places = torch.cat([batch.pairs, negatives]).unique(return_inverse=True)
-        truth = places[: len(batch.pairs)]
+        counts = self.draw_candidates(batch.pairs)
+        candidates = counts.any(dim=0).nonzero()[:, 0]
         scores = self.score(self.encode_images(batch.features), self.encode_pairs(self.seen[candidates]))
-        return {"pair": F.cross_entropy(scores, truth)}
+        # Scoring a pair k times is the same as adding log k to its score.
+        logits = scores + counts[:, candidates].to(scores.dtype).log()
+        return {"pair": F.cross_entropy(logits, torch.searchsorted(candidates, batch.pairs))}
 
     def encode_images(self, features: Tensor) -> Encoded:
         return (self.first(features),)
