@@ -25,7 +25,7 @@ from novelpair.experiments.summarising import summarise
 from novelpair.experiments.tables import Table
 from novelpair.io.files import PathLike
 from novelpair.io.records import mark_folder, write_record
-from novelpair.methods.recipes import recipe_for
+from novelpair.methods.recipes import left_open, recipe_for
 from novelpair.methods.registry import method_named
 from novelpair.progress import log
 from novelpair.storage import model_folder
@@ -226,8 +226,12 @@ def _jobs(plan: Plan, cells: list[Cell], shared: Shared, folder: Path) -> Iterat
         own_cells = [cell for cell in cells if cell.split == split]
         for cell, seed in product(own_cells, range(plan.seeds)):
             row = rows[cell.row]
-            settings = plan.settings_of(row).model_dump()
+            parsed = plan.settings_of(row)
+            settings = parsed.model_dump()
+            given = parsed.model_dump(exclude_unset=True)
             identity = {"method": row.method, "settings": settings, "seed": seed, **data_identity}
+            if given and left_open(method_named(row.method), parsed):
+                identity["given"] = sorted(given)  # Its scoring_choices may replace any other setting.
             if settings.get("words", "random") != "random":
                 identity["word_vectors"] = 2  # Version 1 left most of their columns at zero.
             identities = {world: identity | plan.measuring(world) for world in plan.worlds}
@@ -251,7 +255,7 @@ def _jobs(plan: Plan, cells: list[Cell], shared: Shared, folder: Path) -> Iterat
             if len(stored) == len(plan.worlds) and not lacks_model:
                 yield job, None
             else:
-                yield job, Run(row.method, settings, seed, data, tuple(sorted(also_select)))
+                yield job, Run(row.method, given, seed, data, tuple(sorted(also_select)))
 
 
 def _save(job: _Job, results: dict[str, Record], folder: Path) -> dict[str, Record]:

@@ -25,7 +25,7 @@ from novelpair.experiments.runs import Run, Shared, validation_figure
 from novelpair.io.files import PathLike
 from novelpair.io.records import claim_folder, read_record, write_record
 from novelpair.methods.base import Method
-from novelpair.methods.recipes import Recipe, is_file, recipe_for, settings_for, write_recipe
+from novelpair.methods.recipes import Recipe, is_file, left_open, recipe_for, settings_for, write_recipe
 from novelpair.methods.registry import code_digest, method_named
 from novelpair.progress import log
 from novelpair.training.feature_choice import FeatureChoice
@@ -104,7 +104,9 @@ def tune(
     fixed = dict(settings or {})
     if metric:
         fixed["select"] = metric
-    base = settings_for(kind, recipe, fixed).model_dump()
+    parsed = settings_for(kind, recipe, fixed)
+    base = parsed.model_dump()
+    not_given = left_open(kind, parsed)
     folder = claim_folder(out, _MARKER, _FORMAT)
     file = folder / _MARKER
 
@@ -121,6 +123,8 @@ def tune(
             if changed:
                 log.info("The study goes on with the settings that it began with: %s.", changed)
             base |= changed
+            not_given -= changed.keys()
+    given = {name: value for name, value in base.items() if name not in not_given}
 
     ranges = kind.settings_type.ranges()
     ranges = {name: span for name, span in ranges.items() if name not in fixed and name not in added_since}
@@ -153,7 +157,7 @@ def tune(
         tasks = []
         for trial in chosen:
             for offset in range(len(trial.figures), seeds):
-                tasks.append((trial, Run(method, base | trial.values, seed + offset)))
+                tasks.append((trial, Run(method, given | trial.values, seed + offset)))
         if not tasks:
             return
         for trial, outcome in run_tasks(validation_figure, shared, tasks, executor, gpu=reserves_gpu(device)):
@@ -174,7 +178,7 @@ def tune(
     complete(finalists, _SEEDS)
 
     best = max(finalists, key=Trial.mean_figure)
-    best_settings = {name: value for name, value in (base | best.values).items() if value is not None}
+    best_settings = {name: value for name, value in (given | best.values).items() if value is not None}
     write_recipe(Recipe(best_settings, method, _features_asked_for(asked, shared)), folder / "best.toml")
     return Tuning(method, base["select"], best.mean_figure(), best_settings, str(folder / "best.toml"), history)
 

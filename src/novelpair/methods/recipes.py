@@ -61,6 +61,16 @@ def settings_for(kind: type[Method], recipe: str | None, values: Mapping[str, An
     return kind.settings_type.parse({**recipe_for(kind, recipe).settings, **(values or {})})
 
 
+def left_open(kind: type[Method], settings: Settings) -> set[str]:
+    """The settings whose defaults `scoring_choices` may replace. Passing those defaults on would make them given.
+
+    A built-in method has none, because it leaves such a setting at None.
+    """
+    if kind.scoring_choices.__module__.startswith("novelpair."):
+        return set()
+    return kind.settings_type.model_fields.keys() - settings.model_fields_set
+
+
 def read_recipe(file: PathLike) -> Recipe:
     try:
         stored = tomllib.loads(existing_path(file).read_text("utf-8-sig"))

@@ -14,6 +14,7 @@ from novelpair.inference.summary import Expected, Summary
 from novelpair.labels.schema import Schema, has_label, used_values, with_fields
 from novelpair.labels.vocabulary import BLANK, is_complete, positions
 from novelpair.methods.base import Method
+from novelpair.methods.recipes import left_open
 from novelpair.progress import log
 from novelpair.training.cases import cases_by_field
 from novelpair.training.combining import fit_combiner
@@ -118,7 +119,7 @@ def finish(request: Request, images: EmbeddedDataset, folds: Folds, trial: Trial
     pair_of = positions(train.labels, parts.seen)
     lineage = Lineage(
         method=request.kind.name,
-        settings=request.settings.model_dump(),
+        settings=request.settings.model_dump(exclude=left_open(request.kind, request.settings)),
         seed=request.seed,
         summary=summary,
         counts=np.bincount(pair_of[pair_of != BLANK], minlength=len(parts.seen)),

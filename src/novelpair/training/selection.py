@@ -10,6 +10,7 @@ from novelpair.evaluation.paired import outcomes_of, paired_difference
 from novelpair.evaluation.protocols import Ranked
 from novelpair.inference.scoring import Scorer
 from novelpair.methods.base import Method
+from novelpair.methods.settings import Settings
 from novelpair.training.torch_network import network_of, scorer_for
 from novelpair.training.validation import Validation
 
@@ -21,6 +22,7 @@ def choose_scoring(fits: Sequence[tuple[Method, Validation]], by_accuracy: bool)
 
     The figure is the one that the settings select by, or else the share of photos that are tagged right. Where the
     method prefers some choices, the one-standard-error rule applies: a lead that may be luck does not overrule it.
+    A setting that was given a value keeps it in every choice.
     """
     choices, *_ = (method.scoring_choices() for method, _ in fits)
     first = fits[0][0]
@@ -30,6 +32,7 @@ def choose_scoring(fits: Sequence[tuple[Method, Validation]], by_accuracy: bool)
         raise NovelpairError(
             f'The scoring_choices of {first.name} must be a list such as [{{"mix": 1}}, {{"mix": 2}}].'
         )
+    choices = _keeping_given(choices, first.settings)
     validations = [validation for _, validation in fits]
     by_accuracy = by_accuracy or not all(validation.has_both_kinds for validation in validations)
     rankings = list(zip(*(_rankings(method, validation, choices) for method, validation in fits), strict=True))
@@ -51,6 +54,16 @@ def choose_scoring(fits: Sequence[tuple[Method, Validation]], by_accuracy: bool)
             break
     for method, _ in fits:
         method.settings = method.settings.model_copy(update=choices[index])
+
+
+def _keeping_given(choices: Sequence[dict[str, Any]], settings: Settings) -> list[dict[str, Any]]:
+    given = settings.model_dump(exclude_unset=True, exclude_none=True)
+    kept = []
+    for choice in choices:
+        own = {name: given.get(name, value) for name, value in choice.items()}
+        if own not in kept:
+            kept.append(own)
+    return kept
 
 
 def _rankings(method: Method, validation: Validation, choices: Sequence[dict[str, Any]]) -> Iterator[Ranked]:
