@@ -19,6 +19,11 @@ from novelpair.training.torch_network import TorchNetwork, scorer_for
 
 SMALL = {"epochs": 25, "batch_size": 48, "hidden_size": 32, "embedding_size": 32, "modules": 6, "learning_rate": 3e-3}
 NARROW = {"second_hidden_size": 32, "graph_size": 64}
+OWN_SETTINGS = {
+    "canet": {"learning_rate": 3e-4, "hidden_size": 64, "embedding_size": 64},
+    # A random tower cannot carry over to new pairs, so validation would pick a checkpoint by luck.
+    "csp": {"steps": 100, "learning_rate": 0.3, "dropout": 0, "select": "last"},
+}
 RECIPES = [(name, recipe) for name in BUILT_IN for recipe in named_recipes(method_named(name))]
 
 # The synthetic vectors can be told apart without error, and a method that learns only one label gets about 20%.
@@ -43,11 +48,11 @@ def test_contract(name, vectors, tmp_path, monkeypatch, request):
         inputs = data.part("test").paths.tolist()[:8]
     elif name == "csp":  # It learns its words, so a random text tower will do.
         data = novelpair.read_dataset(request.getfixturevalue("photos"))
-        options = {"backbone": request.getfixturevalue("siglip"), "settings": {"steps": 100}}
+        options = {"backbone": request.getfixturevalue("siglip"), "settings": OWN_SETTINGS[name]}
         inputs = data.part("test").paths.tolist()[:8]
     else:
         data = vectors
-        options = {"settings": taken_by(name, SMALL | NARROW)}
+        options = {"settings": taken_by(name, SMALL | NARROW) | OWN_SETTINGS.get(name, {})}
         clear = data.part("test").features
         inputs = np.concatenate([clear, (clear + clear[::-1]) / 2])  # Mixtures give doubtful tags too.
     model = novelpair.train(data, method=name, **options)

@@ -44,7 +44,7 @@ def task_for(folder, vocabulary=LABELS):
 
 
 def prepared_csp(folder, **settings):
-    method = CSP(task_for(folder), CSPSettings(**settings))
+    method = CSP(task_for(folder), CSPSettings(**{"dropout": 0} | settings))
     pairs = torch.randint(4, (30,))
     examples = Examples(torch.randn(30, method.task.feature_size), SEEN[pairs], pairs, SEEN)
     with torch.no_grad():
@@ -113,6 +113,30 @@ def test_csp_tags_without_its_text_tower(siglip, photos, tmp_path):
     shutil.rmtree(backbone)
     vectors = np.random.default_rng(0).normal(size=(5, 32))
     assert novelpair.load(tmp_path / "model").predict(vectors, top_k=12) == model.predict(vectors, top_k=12)
+
+
+def test_csp_keeps_the_rate_and_the_checkpoint_that_validate_best(siglip, photos):
+    def trained(**settings):
+        return novelpair.train(photos, method="csp", backbone=siglip, settings={"steps": 15, **settings})
+
+    by_rate = {rate: trained(learning_rate=rate) for rate in (0.05, 0.3)}
+    figures = {rate: model.summary.validation for rate, model in by_rate.items()}
+    assert figures[0.05] != figures[0.3]
+    chosen = trained()
+    assert chosen.head.settings["learning_rate"] == max(figures, key=figures.get)
+    assert chosen.summary.validation == max(figures.values())
+    for model in by_rate.values():
+        validated = [epoch for epoch in model.history if epoch.validation is not None]
+        best = max(validated, key=lambda epoch: epoch.validation)
+        assert len(validated) == 5
+        assert (model.summary.epochs, model.summary.validation) == ([best.epoch], best.validation)
+    assert any(model.summary.epochs < [15] for model in by_rate.values()), "or keeping the last would pass too"
+
+
+def test_csps_seeds_differ_though_one_batch_holds_every_photo(siglip, photos):
+    options = {"method": "csp", "backbone": siglip, "settings": {"steps": 3, "learning_rate": 0.3, "select": "last"}}
+    first, second = (novelpair.train(photos, seed=seed, **options).head.weights["changes"] for seed in (0, 1))
+    assert np.linalg.norm(first - second) > 0.1 * np.linalg.norm(first)
 
 
 def test_the_manuals_plugin_learns_its_prefix(siglip, photos, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.inference import scoring
 from novelpair.inference.probabilities import Calibration, Candidates, KnownSides, Scaling, posterior
 from novelpair.inference.ranking import RULED_OUT
+from novelpair.methods.base import Stage
 from novelpair.methods.registry import method_named
 from novelpair.methods.settings import Metric
 from novelpair.training import estimates, loop, photo_heads, scaling, snapshots
@@ -95,6 +96,24 @@ def test_a_checkpoint_kept_for_a_metric_equals_a_run_that_selects_by_it():
         torch.testing.assert_close(together.checkpoints[metric], alone.method.state_dict(), rtol=0, atol=0)
         kept_epochs.update(alone.lineage.summary.epochs)
     assert len(kept_epochs) > 1, "the metrics must disagree, or one checkpoint would do for all"
+
+
+def test_select_last_keeps_the_last_epoch_though_an_earlier_one_was_better():
+    settings = {"epochs": 20, "hidden_size": 32, "learning_rate": 0.02, "select": "last"}
+    model = novelpair.train(arrays(noise=2.5), method="visprod", settings=settings)
+    figures = [epoch.validation for epoch in model.history]
+    assert model.summary.epochs == [20]
+    assert model.summary.validation == figures[-1] < max(figures)
+
+
+def test_a_cycle_with_checkpoints_is_refitted_up_to_the_epoch_that_was_kept(vectors):
+    class Cycled(method_named("visprod")):
+        def stages(self, examples):
+            return [Stage(steps=10, validate_every=2)]
+
+    train = embed_dataset(vectors, None).part("train")
+    request = Request(Cycled, Cycled.settings_type(hidden_size=8, batch_size=10_000))
+    assert len(loop.fit(request, photo_heads.task_of(train, None), train, None, epochs=[4]).history) == 4
 
 
 def test_without_a_split_one_is_made_and_everything_is_refitted():

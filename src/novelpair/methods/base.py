@@ -113,6 +113,7 @@ class Stage:
         relative_rates: Factors on the learning rate, by the start of a parameter's name.
         criterion: Picks the checkpoint, given the features and labels of the unseen validation images. Higher is
             better. By default, the setting `select` names the figure.
+        validate_every: With `steps`, validate after about this many, and keep the best checkpoint.
 
     Example:
         Stage(relative_rates={"words": 0.1})
@@ -123,6 +124,7 @@ class Stage:
     steps: int | None = None
     relative_rates: dict[str, float] = field(default_factory=dict)
     criterion: Callable[[Tensor, Tensor], float] | None = None
+    validate_every: int | None = None
 
 
 class Method(nn.Module):
@@ -237,7 +239,8 @@ class Method(nn.Module):
         """Offer values for settings that change only the score. Called after training.
 
         Returns:
-            The alternatives, each a dict of settings. Validation picks one.
+            The alternatives, each a dict of settings. Validation picks one. A setting that the user or a recipe gave
+            keeps its value.
         """
         return []
 

@@ -20,21 +20,27 @@ from novelpair.methods.settings import DescentSettings, LogRange, OneOf, Share
 from novelpair.progress import progress
 
 _PROMPTS_AT_ONCE = 128
+_LEARNING_RATES = 0.05, 0.3
+_VALIDATIONS = 5  # Each costs over half as much as a step.
 
 
 class CSPSettings(NamedLabelSettings, DescentSettings):
-    learning_rate: Annotated[PositiveFloat, LogRange(0.03, 1)] = 0.3
+    learning_rate: Annotated[PositiveFloat | None, LogRange(0.03, 1)] = None  # type: ignore[assignment]
+    """By default, 0.05 and 0.3 are both trained, and validation picks one."""
     relative_rate: bool = True
     """Multiply learning_rate by the root mean square of the labels' first vectors, which varies with the backbone."""
     weight_decay: NonNegativeFloat = 1e-5
     batch_size: Annotated[int, Field(ge=2)] = 8192
     """A step costs the same for few images as for many: the text tower encodes every seen pair."""
     steps: PositiveInt = 60
-    """The length of the one learning-rate cycle, unless epochs is set."""
-    dropout: Annotated[Share, OneOf(0.0, 0.1, 0.2)] = 0.0
-    """On the labels' vectors."""
+    """The length of the one learning-rate cycle, unless epochs is set. Its best checkpoint is kept."""
+    dropout: Annotated[Share, OneOf(0.0, 0.1, 0.2)] = 0.2
+    """On the labels' vectors. Without it, seeds differ only where the images fill several batches."""
     prompt: Annotated[str, Field(pattern=r"\{pair\}")] = "a photo of {pair}"
     """{pair} stands for the attribute's vector and the object's."""
+
+    def training_choices(self) -> list[dict[str, Any]]:
+        return [{}] if self.learning_rate else [{"learning_rate": rate} for rate in _LEARNING_RATES]
 
 
 class CSP(Method):
@@ -68,10 +74,14 @@ class CSP(Method):
         self.prompts = self.names.new_zeros(*self.task.vocabulary.shape, self.tower.size)
 
     def stages(self, examples: Examples) -> list[Stage]:
-        rate = self.settings.learning_rate
-        if self.settings.relative_rate:
+        settings = self.settings
+        rate = settings.learning_rate
+        assert rate, "training_choices gives one"
+        if settings.relative_rate:
             rate *= float(self.names.square().mean().sqrt())
-        return [Stage(learning_rate=rate, steps=None if self.settings.epochs else self.settings.steps)]
+        if settings.epochs:
+            return [Stage(learning_rate=rate)]
+        return [Stage(learning_rate=rate, steps=settings.steps, validate_every=max(1, settings.steps // _VALIDATIONS))]
 
     def prompt_vectors(self, pairs: Tensor) -> Tensor:
         """[P, E] unit vectors, through the text tower."""

@@ -42,7 +42,7 @@ class OneOf:
 
 
 Share = Annotated[float, Field(ge=0, lt=1)]
-Metric = Literal["auc", "hm", "harmonic", "closed", "ausuc"]
+Metric = Literal["auc", "hm", "harmonic", "closed", "ausuc", "last"]
 
 
 class Settings(BaseModel):
@@ -53,12 +53,16 @@ class Settings(BaseModel):
     world: Literal["closed", "open"] = "closed"
     """The candidates during validation."""
     select: Metric = "auc"
-    """The validation figure that picks the checkpoint. The last three are from Causal's protocol."""
+    """The validation figure that picks the checkpoint, or last. harmonic, closed and ausuc are Causal's."""
     select_balanced: bool = False
     """Average Causal's figures over pairs rather than images."""
 
     before_added: ClassVar[dict[str, Any]] = {}
     """For each setting that came after a release, the value with which the method behaves as it did before."""
+
+    def training_choices(self) -> list[dict[str, Any]]:
+        """The values to try for the settings that were left open. Each is trained, and validation picks one."""
+        return [{}]
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

@@ -179,8 +179,12 @@ class _StageRun:
         self.examples = examples
         self.stage = stage
         self.at = at
-        self.validation = None if stage.steps else validation
-        self.epochs = None if stage.steps else epochs or stage.epochs or method.settings.epochs
+        keeps_last = stage.steps and not stage.validate_every
+        self.validation = None if keeps_last else validation
+        if stage.steps:
+            self.epochs = None if keeps_last else epochs
+        else:
+            self.epochs = epochs or stage.epochs or method.settings.epochs
         self.optimizer = optimizer_for(method, stage)
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -191,10 +195,11 @@ class _StageRun:
     def train(self, snapshots: Snapshots) -> int:
         """Returns the epoch whose weights the method ends with."""
         at = self.at
+        interval = self.stage.validate_every or _STEPS_BETWEEN_VALIDATIONS
         with progress(f"Training {self.method.name}, epochs", self.epochs) as advance:
             while not self._is_over():
                 losses = self._epoch()
-                due = self.epochs or at.step - at.validated_at >= _STEPS_BETWEEN_VALIDATIONS or self._is_over()
+                due = self.epochs or at.step - at.validated_at >= interval or self._is_over()
                 figure = self._validate(self.validation) if self.validation and due else None
                 stage_number = len(at.kept_epochs) + 1
                 at.history.append({"stage": stage_number, "epoch": at.epoch, "losses": losses, "validation": figure})
@@ -210,7 +215,7 @@ class _StageRun:
         at = self.at
         settings = self.method.settings
         if self.stage.steps:
-            return at.step >= self.stage.steps
+            return at.step >= self.stage.steps or at.epoch == self.epochs
         if self.epochs:
             return at.epoch >= self.epochs
         waited = at.validated_at - at.best_step >= max(settings.patience, at.best_step / 2)
@@ -249,7 +254,7 @@ class _StageRun:
             figures = validation.figures(validation.rank(self.method))
         at.validated_at = at.step
         for metric, figure in figures.items():
-            if figure > at.best_figures.get(metric, -math.inf):
+            if metric == "last" or figure > at.best_figures.get(metric, -math.inf):
                 at.best_figures[metric] = figure
                 at.best_weights[metric] = {name: value.clone() for name, value in self.method.state_dict().items()}
                 if metric == validation.metric:

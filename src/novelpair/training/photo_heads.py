@@ -109,8 +109,21 @@ def fit_folds(
         if request.kind.many_fields:  # Its code of an image has a logit for every label.
             held = at_most(held, rows_that_fit(task.vocabulary))
         validation = Validation(own_task, held, request.settings, request.also_select)
-        fits.append((fit(request, own_task, train, validation), validation))
+        fitted = _best_fit(request, own_task, train, validation, fits[0][0] if fits else None)
+        fits.append((fitted, validation))
     return fits
+
+
+def _best_fit(
+    request: Request, task: Task, train: EmbeddedDataset, validation: Validation, first: Fitted | None
+) -> Fitted:
+    """The best of the settings' `training_choices`. Later folds follow the first, as their scores are pooled."""
+    choices = request.settings.training_choices()
+    if first:
+        choices = [{name: getattr(first.method.settings, name) for name in choices[0]}]
+    requests = [replace(request, settings=request.settings.model_copy(update=choice)) for choice in choices]
+    fits = [fit(own, task, train, validation) for own in requests]
+    return fits[0] if len(fits) == 1 else max(fits, key=lambda fitted: validation.figure(fitted.method))
 
 
 def task_of(train: EmbeddedDataset, features: FeatureSpec | None) -> Task:

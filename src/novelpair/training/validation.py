@@ -42,7 +42,8 @@ class Validation:
         """Each metric. Without both kinds of image, the accuracy stands in."""
         if not self.has_both_kinds:
             return dict.fromkeys(self.metrics, 100 * float(ranked.sweep.hits(0.0).mean()))
-        return {metric: ranked.figure(metric, self._balanced) for metric in self.metrics}
+        # The last checkpoint is kept whatever its figure, but other choices still need one.
+        return {metric: ranked.figure("auc" if metric == "last" else metric, self._balanced) for metric in self.metrics}
 
     def figure(self, method: Method) -> float:
         """The figure that the settings select by."""
