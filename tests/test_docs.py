@@ -20,6 +20,28 @@ from novelpair.io.table_writing import write_table
 from novelpair.methods import registry
 from novelpair.training import folds
 
+SHOPIFY_COLOUR = "Color (product.metafields.shopify.color-pattern)"
+WOO_ATTRIBUTE = "Attribute 1 name", "Attribute 1 value(s)", "Attribute 1 visible", "Attribute 1 global"
+
+
+def write_shop_exports(products):
+    """Shopify gives a product without variants an option called Title. WooCommerce leaves a whole attribute blank."""
+    shopify = [
+        ["Handle", "Title", "Product Category", "Type", "Option1 Name", "Option1 Value", "Image Src", SHOPIFY_COLOUR]
+    ]
+    woo = [["ID", "Type", "Name", "Categories", "Images", "Parent", *WOO_ATTRIBUTE]]
+    for sku, title, kind, colour, photo in products:
+        shopify.append([f"p{sku}", title, "Toys & Games > Toys", kind, "Title", "Default Title", photo, colour])
+        woo.append([sku, "simple", title, kind, photo, "", *(["Color", colour, 1, 1] if colour else [""] * 4)])
+    write_csv("shopify.csv", shopify)
+    write_csv("woo.csv", woo)
+
+
+def written_columns(shop):
+    """The headers of the cells that differ, for each row that a recipe changed."""
+    pairs = zip(records(f"{shop}.csv"), records(f"{shop}-import.csv"), strict=True)
+    return {tuple(name for name in after if before[name] != after[name]) for before, after in pairs} - {()}
+
 
 def follow(guide, cli, monkeypatch):
     names = {}
@@ -62,10 +84,7 @@ def test_the_catalogue_guide(cli, tmp_path, monkeypatch, demo):
     write_table("shop.xlsx", header, rows)
     write_csv("arrivals.csv", [header, *rows[::7]])
     cells = [(sku, title, shape, colour, f"https://shop.example/{path}") for path, sku, shape, colour, _, title in rows]
-    shopify = ["Handle", "Title", "Type", "Option1 Value", "Image Src", "Option1 Name"]
-    write_csv("shopify.csv", [shopify, *([*row, "Color"] for row in cells)])
-    woo = ["ID", "Name", "Categories", "Attribute 1 value(s)", "Images", "Attribute 1 name", "Type", "Parent"]
-    write_csv("woo.csv", [woo, *([*row, "Color", "simple", ""] for row in cells)])
+    write_shop_exports(cells)
     os.mkdir("new-photos")
     shutil.copy(DEMO / "images/red_cube_20.jpg", "new-photos/first.jpg")
     write_csv("products.csv", [["path", "type"], ["new-photos/first.jpg", "cube"]])
@@ -79,10 +98,8 @@ def test_the_catalogue_guide(cli, tmp_path, monkeypatch, demo):
     assert np.mean([row["colour_suggestion"] in row["path"] for row in guessed]) > 0.85
     assert (names["about"]["attributes"][names["attribute"]], names["frame"]["colour"][0]) == ("red", "red")
     assert "wood" in novelpair.load("new-model").schema.field("material").values
-    for table, column in ("shopify", shopify[3]), ("woo", woo[3]):
-        before, after = records(f"{table}.csv"), records(f"{table}-import.csv")
-        assert list(before[0]) == list(after[0])
-        assert sum(not row[column] for row in after) < sum(not row[column] for row in before)
+    assert written_columns("shopify") == {(SHOPIFY_COLOUR,)}
+    assert written_columns("woo") == {WOO_ATTRIBUTE}
     follow("queue.md", cli, monkeypatch)
     assert list(records("import.csv")[0]) == header
     assert "red_cube" in follow("search.md", cli, monkeypatch)["best"].path

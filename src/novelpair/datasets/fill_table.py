@@ -48,7 +48,7 @@ def check_note_columns(rows: Rows) -> None:
 
 
 def edits_for(rows: Rows, outcomes: Outcomes, adds_columns: bool) -> tuple[Edits, list[list[Any]]]:
-    """The edits, and a line of CHANGES_HEADER and the row's id for each label cell that they change."""
+    """The edits, and a line of CHANGES_HEADER and the row's id for each cell that they change, notes aside."""
     header = list(rows.table.header)
     width = len(header)
     columns = dict(rows.columns)
@@ -87,6 +87,9 @@ def edits_for(rows: Rows, outcomes: Outcomes, adds_columns: bool) -> tuple[Edits
                 cells[number][column] = spelt(after, outcome.is_persons)
                 source = "person" if outcome.is_persons else "model"
                 changes.append([number, field.name, before, after, source, outcome.confidence, *_id_of(rows, row)])
+                for place, cell in row.written_with.get(field.name, {}).items() if after else ():
+                    cells[number][place] = cell
+                    changes.append([number, header[place], "", cell, source, outcome.confidence, *_id_of(rows, row)])
     return Edits(width, len(header) - width, dict(cells)), sorted(changes, key=lambda change: change[0])
 
 

@@ -6,7 +6,7 @@ from novelpair.datasets.dataset import Dataset, Problem, recoded
 from novelpair.datasets.readers.headers import plain_header
 from novelpair.datasets.warnings import Warnings
 from novelpair.errors import some
-from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE, Field, is_placeholder, spelling, with_fields
+from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE, Field, placeholders_among, spelling, with_fields
 
 
 def with_permitted_values(data: Dataset, warnings: Warnings) -> Dataset:
@@ -18,7 +18,7 @@ def with_permitted_values(data: Dataset, warnings: Warnings) -> Dataset:
         listed[field.name] = [spelling(field, value) for value in own]
     permitted = []
     for field in fields.values():
-        values = {value for value in field.values if value != EMPTIED and not is_placeholder(value)}
+        values = set(field.values) - {EMPTIED, *placeholders_among(field.values)}
         if field.name in listed:
             outside = sorted(values - {*listed[field.name], NOT_APPLICABLE})
             values = values.difference(outside).union(listed[field.name])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from novelpair.datasets.dataset import Problem
 from novelpair.datasets.readers.headers import Table, columns_named
@@ -31,6 +32,8 @@ class Row:
     """The cells that an earlier fill wrote."""
     meant_blanks: frozenset[str] = frozenset()
     """The fields that this row is not meant to hold."""
+    written_with: dict[str, dict[int, Any]] = field(default_factory=dict)
+    """By field and column, the cells without which a value means nothing, such as its option's name."""
     product: "Row | None" = None
     """The row to which this one only adds a photo."""
 

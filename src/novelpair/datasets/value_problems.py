@@ -9,7 +9,7 @@ import numpy as np
 from novelpair.datasets.dataset import Dataset, Problem, findings_in
 from novelpair.datasets.readers.list_cells import listed_values
 from novelpair.errors import some
-from novelpair.labels.schema import Field, is_placeholder
+from novelpair.labels.schema import Field, placeholders_among
 from novelpair.labels.vocabulary import fold
 
 _KEY_AND_VALUE = re.compile(r"[^\W\d][\w ]*=[^=]")
@@ -22,7 +22,7 @@ def value_problems(data: Dataset) -> Iterator[Problem]:
         bracketed = [value for value in field.values if listed_values(value) is not None]
         separated = [value for value in field.values if _SEPARATOR.search(value)]
         separated = sorted(set(separated).difference(packed, bracketed))
-        placeholders = [value for value in field.values if is_placeholder(value)]
+        placeholders = placeholders_among(field.values)
 
         option = f'--multi-valued "{field.name}"'
         advice = f"pack keys and values. Give each key a column, or learn them all with {option}{_separator(packed)}"

@@ -30,7 +30,7 @@ from novelpair.io.items import Item
 from novelpair.io.nested_tables import is_frame
 from novelpair.io.table_copies import COPY_SUFFIXES, write_copy
 from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
-from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE, is_placeholder
+from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE, placeholders_among
 from novelpair.labels.vocabulary import fold
 from novelpair.progress import log
 
@@ -132,7 +132,8 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
 
 def _fields_to_write(rows: Rows, no_notes: bool) -> list[str]:
     """Also says what the user may expect to be filled, and will not be."""
-    if words := sorted(filter(is_placeholder, {cell for row in rows.rows for cell in row.labels.values()})):
+    columns = ({row.labels[name] for row in rows.rows if name in row.labels} for name in rows.columns)
+    if words := sorted({word for cells in columns for word in placeholders_among(cells)}):
         log.warning("Cells that say %s count as given. To fill them, give --blank-word.", some(words))
     names = [field.name for field in rows.schema.fields]
     lacking = [name for name in names if no_notes and name not in rows.columns]

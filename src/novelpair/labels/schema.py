@@ -20,7 +20,10 @@ EMPTIED = "(empty)"
 _PLACEHOLDER = re.compile(
     r"default title|[-–—_?.]+|n/a|n\.a\.|#n/a|tb[acd]|to ?do|not (applicable|available|set|specified)"
     r"|uncategori[sz]ed|unknown|unspecified|__empty__value__|\\n"
+    r"|unkategorisiert|non classé|sin categorizar|senza categoria|sem categoria|geen categorie|bez kategorii"
+    r"|без категории|未分類|未分类"
 )
+_ROOT_CATEGORY = re.compile(r"all|alles?|tous|tout|todos?|tutt[io]|все|default category|root")
 
 Labels = dict[str, np.ndarray]
 """By field: [N] indices of values, with BLANK for an empty cell. A multi-valued field has a mask [N, V] instead."""
@@ -146,6 +149,20 @@ def spelling(field: Field, value: str) -> str:
 def is_placeholder(value: str) -> bool:
     """Whether the value means that nobody has said."""
     return _PLACEHOLDER.fullmatch(fold(value)) is not None
+
+
+def placeholders_among(values: Iterable[str]) -> list[str]:
+    """Those of one column's values that mean that nobody has said, sorted.
+
+    Some do so only beside the others: Odoo's FALSE among colours, and its "All" above "All / Shirts".
+    """
+    folded = {value: fold(value) for value in values}
+    words = {word for word in folded.values() if not is_placeholder(word)} - {NOT_APPLICABLE, EMPTIED}
+    roots = {re.split(r" ?[/>] ?", word)[0] for word in words if re.search("[/>]", word)}
+    unset = set(filter(_ROOT_CATEGORY.fullmatch, roots))
+    if words - {"false"} and words.isdisjoint({"true", "yes"}):
+        unset.add("false")
+    return sorted(value for value, word in folded.items() if word in unset or is_placeholder(word))
 
 
 def split_values(cell: str, separator: str) -> list[str]:

@@ -20,6 +20,15 @@ _NAMES = {
     "object": ("object", "obj", "objects", "noun"),
     "split": ("split", "set", "subset", "partition"),
 }  # fmt: skip
+_LANGUAGE = r"(cs|da|de|en|es|fi|fr|it|ja|ko|nb|nl|pl|pt|ru|sv|tr|zh)([-_][a-z]{2})?|(?-i:[a-z]{2}[-_][A-Z]{2})"
+_HEADER_MARKS = re.compile(
+    rf"""\*
+    | \((required|optional|{_LANGUAGE})\)
+    | \[.* | \#1\.value$            # Amazon's item_name[language_tag=en_US]#1.value
+    | [-_.:@\s]({_LANGUAGE})(-\w+)?$  # Akeneo's description-en_US-ecommerce
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _ROWS_ABOVE_HEADER = 50
 _LONGEST_HEADER = 300
 
@@ -38,6 +47,10 @@ class Role:
     """Whether the user gave the header."""
     is_text: bool = False
     """A table that has such a column needs no paths."""
+
+    @property
+    def is_usual_text(self) -> bool:
+        return self.is_text and not self.is_named
 
 
 def named(header: str) -> Role:
@@ -105,6 +118,12 @@ def plain_header(name: str) -> str:
     return re.sub(r"[\s_.-]", "", name).casefold()
 
 
+@functools.lru_cache(4096)
+def _unmarked(name: str) -> str:
+    """The plain header, without a locale or a mark for a required column: "name" for "Name *" and "name-en_US"."""
+    return plain_header(_HEADER_MARKS.sub("", name.strip()))
+
+
 def columns_named(header: list[str], name: str) -> list[int]:
     exact = [i for i, cell in enumerate(header) if cell.strip() == name]
     return exact or [i for i, cell in enumerate(header) if plain_header(cell) == plain_header(name)]
@@ -123,6 +142,8 @@ def _matches(header: list[str], name: str, role: Role) -> list[int]:
     """The columns that could have a role."""
     header = [cell[:_LONGEST_HEADER] for cell in header]
     found = columns_named(header, role.header) if role.header else []
+    if not found and role.is_usual_text:
+        return [i for i, cell in enumerate(header) if _unmarked(cell) == _unmarked(role.header or name)]
     if found or role.is_named or name not in _NAMES:
         return found
     first, *others = _NAMES[name]
@@ -130,7 +151,12 @@ def _matches(header: list[str], name: str, role: Role) -> list[int]:
 
 
 def _found(header: list[str], roles: Mapping[str, Role]) -> list[str]:
-    return [name for name, role in roles.items() if _matches(header, name, role)]
+    unmarked = {_unmarked(cell[:_LONGEST_HEADER]) for cell in header}
+    return [
+        name
+        for name, role in roles.items()
+        if (_unmarked(role.header or name) in unmarked if role.is_usual_text else _matches(header, name, role))
+    ]
 
 
 def _missing(header: list[str], roles: Mapping[str, Role]) -> list[str]:
@@ -147,13 +173,15 @@ def _columns(path: Path, header: list[str], roles: Mapping[str, Role]) -> dict[s
     for name, role in sorted(
         roles.items(), key=lambda item: (not item[1].is_named, item[1].is_text, not item[1].header)
     ):
-        matches = _matches(header, name, role)
+        matches = [] if name in columns else _matches(header, name, role)
         free = [i for i in matches if i not in columns.values()]
         if len(free) > 1 and not role.is_text:
             remedy = f"Rename one of them, or choose with --{name}-column." if name in _NAMES else "Rename one of them."
             raise NovelpairError(f"{path}: the {name} could be in {' or '.join(header[i] for i in free)}. {remedy}")
         if free:
             columns[name] = free[0]
+            if role.is_usual_text:  # The same text in further languages.
+                columns |= {f"text {header[i]}": i for i in free if header[i] != header[free[0]]}
         elif matches and role.required:
             raise NovelpairError(f'{path}: the column "{header[matches[0]]}" is given two roles. Name it only once.')
     return columns

@@ -104,7 +104,8 @@ class _Adder:
             if has_splits and not split:
                 self._skip(row.number, "empty_cell", "the split is empty (fill it in)")
             elif not labels and not self._reading.values and self._reading.needs_labels:
-                unlabelled.append(row.number)
+                if row.product or not row.meant_blanks.issuperset(rows.columns):
+                    unlabelled.append(row.number)
             else:
                 columns = {name: str(row.cells[column]) for name, column in rows.other_columns.items()}
                 columns |= {rows.table.header[column]: str(product.cells[column]) for column in rows.text_columns}

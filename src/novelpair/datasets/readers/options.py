@@ -10,7 +10,12 @@ from novelpair.labels.schema import Schema
 
 _USUAL_TEXT = (
     "title", "name", "product name", "product title", "product display name", "item name", "item title", "post title",
+    "Titel", "Produktname", "Artikelname", "Bezeichnung", "Artikelbezeichnung", "titre", "nom", "nom du produit",
+    "título", "nombre", "titolo", "nome", "naam", "namn", "nazwa", "имя", "название", "наименование",
+    "名前", "商品名", "名称",
     "short description", "description", "product description", "item description", "long description", "Body (HTML)",
+    "Kurzbeschreibung", "Beschreibung", "description courte", "descripción corta", "descripción", "breve descrizione",
+    "descrizione", "descrição", "beschrijving", "omschrijving", "beskrivning", "opis", "описание", "説明", "描述",
 )  # fmt: skip
 
 

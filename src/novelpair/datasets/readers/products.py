@@ -15,7 +15,9 @@ from novelpair.labels.schema import Schema, meaning
 from novelpair.labels.vocabulary import fold
 
 _PHOTO_HEADER = re.compile(r"image|img|photo|picture|media|position|^alt|^view$|^angle$")
-_PLACEHOLDER_NAME = re.compile(r"no.?(image|photo|pic|selection)|placeholder|coming.?soon|not.?available", re.I)
+_PLACEHOLDER_NAME = re.compile(
+    r"\b(no ?(image|img|photo|pic|picture|selection)s?|coming ?soon|not ?available)(\b|available)|placeholder"
+)
 _MANY_ROWS = 6
 _LEAST_AGREEMENT = 0.9
 
@@ -70,7 +72,7 @@ def drop_placeholder_photos(rows: Rows) -> None:
         for shared in by_content.values():
             paths = {path for path, _ in shared}
             sharing = [row for _, row in shared]
-            is_named_so = any(_PLACEHOLDER_NAME.search(os.path.basename(path)) for path in paths)
+            is_named_so = any(_is_named_as_placeholder(path, sharing) for path in paths)
             is_exception = len(sharing) < with_photo * (1 if rows.text_columns else 0.5)
             if len(sharing) >= _MANY_ROWS and (is_named_so or (is_exception and _are_unrelated(rows.schema, sharing))):
                 for row in sharing:
@@ -80,6 +82,13 @@ def drop_placeholder_photos(rows: Rows) -> None:
                     f"{len(sharing):,} unrelated rows share {min(paths)}, so it counts as no photo: rows {numbers}."
                 )
                 rows.problems.append(Problem("placeholder_photo", message, serious=True))
+
+
+def _is_named_as_placeholder(path: str, rows: Sequence[Row]) -> bool:
+    """By whole words, which chino-image.jpg lacks, and not by the product's own, as in a "Coming Soon" shirt."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", os.path.basename(path)).lower()
+    found = _PLACEHOLDER_NAME.search(name)
+    return found is not None and not all(found[0] in fold(row.text) for row in rows)
 
 
 def _are_unrelated(schema: Schema, rows: Sequence[Row]) -> bool:

@@ -1,98 +1,139 @@
-"""What the columns of Shopify, WooCommerce, Magento and Amazon say about a row: which of its blanks are meant."""
+"""What the columns of a shop platform's export say about a row: which of its blanks are meant."""
 
 import re
 from collections import Counter
 
-from novelpair.datasets.dataset import Finding, Problem
+from novelpair.datasets.dataset import Problem
 from novelpair.datasets.readers.headers import plain_header
+from novelpair.datasets.readers.option_pairs import apply_option_names
 from novelpair.datasets.row import Row, Rows
 from novelpair.errors import some
+from novelpair.labels.schema import is_placeholder
 from novelpair.labels.vocabulary import fold
 
-# A header, the cells that mark a row as no product in its own right, and another header that such a table has.
+# A header, the cells that mark a row as no product in its own right, and a header that only that platform has.
 _NO_PRODUCTS = (
-    ("typ[eo]?|tipo", r"variation\b.*", "parent|sku|id"),
-    ("parentchild|parentage(level)?", "parent", "parentsku|childparentskurelationship"),
-    ("(contribution)?sku", "abc123", "parentagelevel"),  # The example in Amazon's template.
-    ("producttype", "configurable|grouped|bundle", "sku"),
-    ("type", "configurable|grouped|bundle", "attributeset"),
+    ("parentchild|parentage(level)?", "parent", "parentsku|childparentskurelationship"),  # Amazon
+    ("(product)?type", "configurable|grouped|bundle", "attributeset(code)?|storeviewcode|productwebsites"),  # Magento
     ("storeviewcode", ".+", "sku"),
     ("store", ".+", "attributeset"),
+    ("fieldtype", "variant|media", "handle"),  # Wix
+    ("item(type)?", "sku|rule|variant|image|video", "productcode/sku|inventorytracking"),  # BigCommerce
+    ("title", "", "productpage"),  # Squarespace
 )
-_SHOPIFY_NAMES = {"urlhandle": "handle", "productimageurl": "imagesrc", "variantimageurl": "variantimage"}
+# These codes are the same in every language, so they identify their column under any header.
+_WOOCOMMERCE_TYPE = re.compile(r"(simple|variable|variation|grouped|external)(, ?(downloadable|virtual))*")
+_MAGENTO_TYPE = re.compile(r"simple|virtual|downloadable|giftcard|configurable|grouped|bundle")
+_OTHER_NAMES = {
+    "urlhandle": "handle",
+    "handleid": "handle",
+    "productimageurl": "imagesrc",
+    "variantimageurl": "variantimage",
+}
 _AMAZON_KEY = re.compile(r"item_sku|\w+(\[.*\])?#1\.\w+")
+_AMAZON_EXAMPLE_SKU = "abc123"
+_CATEGORY_METAFIELD = "product.metafields.shopify."
 _TOTAL = re.compile(r"(grand |sub)?totals?\b[\W\d]*", re.IGNORECASE)
 
 
 def apply_shop_conventions(rows: Rows) -> None:
     headers = [plain_header(re.split(r"\[|#\d", name)[0]) for name in rows.table.header]
-    columns = {_SHOPIFY_NAMES.get(name, name): column for column, name in enumerate(headers)}
+    headers = [_OTHER_NAMES.get(name, name) for name in headers]
+    columns = {name: column for column, name in enumerate(headers)}
+    woocommerce_type = _woocommerce_type_column(rows)
+
     every_field = frozenset(field.name for field in rows.schema.fields)
-    for header, pattern, witness in _NO_PRODUCTS:
-        marking = [column for column, name in enumerate(headers) if re.fullmatch(header, name)]
-        if marking and any(re.fullmatch(witness, name) for name in headers):
-            for row in rows.rows:
-                if any(re.fullmatch(pattern, fold(row.cells[column])) for column in marking):
-                    row.meant_blanks = every_field
-    keys = [row for row in rows.rows[:3] if any(map(_AMAZON_KEY.fullmatch, row.cells))]
-    totals = [row for row in rows.rows[-3:] if not row.photos and _TOTAL.fullmatch(next(filter(None, row.cells)))]
-    for row in keys + totals:
+    for row in _parents_and_variants(rows, headers, woocommerce_type):
+        row.meant_blanks = every_field
+    for row in _rows_about_the_table(rows, headers):
         row.labels = {}
         row.meant_blanks = every_field
-    first_rows: dict[int, Row] = {}
-    if "handle" in columns and "title" in columns:
-        first_rows = _shopify_variants(rows, columns["handle"], columns["title"])
-    for name, column in rows.columns.items():
-        header = plain_header(rows.table.header[column])
-        name_header = re.sub(r"value(s|\(s\))?$", "name", header)
-        if name_header != header and name_header in columns:
-            _apply_option_names(rows, name, columns[name_header], first_rows)
+    first_rows = _first_rows(rows, columns["handle"]) if "handle" in columns else {}
+    if "title" in columns:
+        _leave_product_fields_of_variants(rows, first_rows, columns["title"])
+    is_woocommerce = woocommerce_type is not None or "attribute1value(s)" in columns
+    apply_option_names(rows, first_rows, is_woocommerce)
+    if "productcategory" in columns:
+        _leave_metafields_without_category(rows, columns["productcategory"])
     if "variantimage" in columns and rows.table.roles.get("path") == columns.get("imagesrc", -1):
-        own, gallery = columns["variantimage"], columns["imagesrc"]
-        numbers = [row.number for row in rows.rows if row.cells[own] not in ("", row.cells[gallery])]
-        if numbers:
-            message = (
-                f'"Image Src" is the product\'s gallery, and "Variant Image" differs from it in rows {some(numbers)}.'
-            )
-            advice = 'For the variants\' own photos, give --path-column "Variant Image".'
-            rows.problems.append(Problem("gallery_column", f"{message} {advice}", serious=True))
+        _report_gallery(rows, columns["variantimage"], columns["imagesrc"])
 
 
-def _shopify_variants(rows: Rows, handle: int, title: int) -> dict[int, Row]:
-    """Only a product's first row holds its title and its own fields. Returns that row, by its variants' numbers."""
-    of_product = {name for name in rows.columns if not re.match(r"option\d|variant", plain_header(name))}
+def _woocommerce_type_column(rows: Rows) -> int | None:
+    """Plugins add types of their own, so most cells will do. The export has it second; other layouts head it Type."""
+    for column, name in enumerate(rows.table.header):
+        if column == 1 or plain_header(name) in ("type", "typ", "tipo"):
+            counts = Counter(row.cells[column].lower() for row in rows.rows if row.cells[column])
+            if sum(count for cell, count in counts.items() if _WOOCOMMERCE_TYPE.fullmatch(cell)) > counts.total() / 2:
+                return column
+    return None
+
+
+def _parents_and_variants(rows: Rows, headers: list[str], woocommerce_type: int | None) -> list[Row]:
+    marks = [
+        (column, pattern)
+        for header, pattern, witness in _NO_PRODUCTS
+        for column, name in enumerate(headers)
+        if re.fullmatch(header, name) and any(re.fullmatch(witness, other) for other in headers)
+    ]
+    if woocommerce_type is not None:
+        marks.append((woocommerce_type, r"(\w+_)?variation(,.*)?"))
+    if "producttype" in headers:  # Magento's, cut down to a few columns.
+        column = headers.index("producttype")
+        types = {row.cells[column] for row in rows.rows} - {""}
+        if types - {"bundle"} and all(map(_MAGENTO_TYPE.fullmatch, types)):
+            marks.append((column, "configurable|grouped|bundle"))
+    return [row for row in rows.rows if any(re.fullmatch(mark, fold(row.cells[column])) for column, mark in marks)]
+
+
+def _rows_about_the_table(rows: Rows, headers: list[str]) -> list[Row]:
+    """The further header and the example in Amazon's template, and totals."""
+    top = rows.rows[:3]
+    found = [row for row in top if any(map(_AMAZON_KEY.fullmatch, row.cells))]
+    if found or "parentagelevel" in headers or any(map(_AMAZON_KEY.fullmatch, rows.table.header)):
+        found += [row for row in top if _AMAZON_EXAMPLE_SKU in map(fold, row.cells)]
+    totals = (row for row in rows.rows[-3:] if not row.photos and _TOTAL.fullmatch(next(filter(None, row.cells))))
+    return [*found, *totals]
+
+
+def _first_rows(rows: Rows, handle: int) -> dict[int, Row]:
+    """A product's first row, by the numbers of its further rows."""
     first_with: dict[str, Row] = {}
     first_rows = {}
     for row in rows.rows:
         first = first_with.setdefault(row.cells[handle], row)
-        if first is not row and row.cells[handle] and not row.cells[title]:
+        if first is not row and row.cells[handle]:
             first_rows[row.number] = first
-            row.meant_blanks |= of_product
     return first_rows
 
 
-def _apply_option_names(rows: Rows, field: str, name_column: int, first_rows: dict[int, Row]) -> None:
-    """ "Option1 Name" may be Color in one row and Size in the next. The field is the commonest, or the model's."""
-
-    def name_of(row: Row) -> str:
-        name = row.cells[name_column] or first_rows.get(row.number, row).cells[name_column]
-        return fold(name).replace("colour", "color")
-
-    counts = Counter(name_of(row) for row in rows.rows if field in row.labels and name_of(row) not in ("", "title"))
-    if not counts and field not in rows.schema.options:
-        return
-    own = rows.schema.options.get(field) or counts.most_common(1)[0][0]
-    rows.schema.options[field] = own
-    findings = []
-    examples: dict[str, str] = {}
+def _leave_product_fields_of_variants(rows: Rows, first_rows: dict[int, Row], title: int) -> None:
+    """In Shopify's export, only a product's first row holds its title and its own fields."""
+    of_product = {name for name in rows.columns if not re.match(r"option\d|variant", plain_header(name))}
     for row in rows.rows:
-        name = name_of(row)
-        if name != own:
-            row.meant_blanks |= {field}
-        if name not in (own, "") and field in row.labels:
-            examples.setdefault(name, f'{name}, such as "{row.labels.pop(field)}" (row {row.number})')
-            findings.append(Finding(row.number, None, "mixed_column", f"Here {field} holds a {name}, not a {own}."))
-    if findings:
-        message = f'By "{rows.table.header[name_column]}", "{field}" holds mostly {own} but also '
-        message += f"{some(list(examples.values()))}. Only the {own} is read."
-        rows.problems.append(Problem("mixed_column", message, True, (), tuple(findings)))
+        if row.number in first_rows and not row.cells[title]:
+            row.meant_blanks |= of_product
+
+
+def _leave_metafields_without_category(rows: Rows, category: int) -> None:
+    """A category metafield belongs to the product's category. Shopify is reported to reject one without."""
+    header = rows.table.header
+    without = [row for row in rows.rows if not row.cells[category] or is_placeholder(row.cells[category])]
+    for name in (name for name, column in rows.columns.items() if _CATEGORY_METAFIELD in header[column]):
+        left = [row for row in without if name not in row.labels and name not in row.meant_blanks]
+        for row in left:
+            row.meant_blanks |= {name}
+        if left:
+            message = (
+                f'"{name}" is not filled in {len(left):,} row(s) that have no "{header[category]}", as Shopify may '
+                f"reject it there: rows {some([row.number for row in left])}. Give them a category first."
+            )
+            rows.problems.append(Problem("reading", message))
+
+
+def _report_gallery(rows: Rows, own: int, gallery: int) -> None:
+    numbers = [row.number for row in rows.rows if row.cells[own] not in ("", row.cells[gallery])]
+    if numbers:
+        message = f'"Image Src" is the product\'s gallery, and "Variant Image" differs from it in rows {some(numbers)}.'
+        advice = 'For the variants\' own photos, give --path-column "Variant Image".'
+        rows.problems.append(Problem("gallery_column", f"{message} {advice}", serious=True))
