@@ -27,7 +27,10 @@ def edited_frame(original: Grid, edits: Edits) -> Any:
 
 
 def array_of(values: list[Any]) -> pyarrow.Array:
-    """A column of mixed types becomes text."""
+    """A column of mixed types becomes text. Among dates with a time, one without is midnight."""
+    if any(type(value) is datetime.datetime for value in values):
+        midnight = datetime.time()
+        values = [datetime.datetime.combine(day, midnight) if type(day) is datetime.date else day for day in values]
     if {type(value) for value in values if value is not None} in _PLAIN_TYPES:
         with suppress(OverflowError, pyarrow.ArrowException):
             return pyarrow.array(values)

@@ -87,7 +87,7 @@ def _refuse_other_formats(path: Path, content: bytes) -> None:
         return
     if "Index/Document.iwa" in sizes:
         raise NovelpairError(f"{path} is an Apple Numbers document. Export it as xlsx or CSV.")
-    if "content.xml" not in sizes and not any(name.lower().startswith(("xl/", "xl\\")) for name in sizes):
+    if "content.xml" not in sizes and "[content_types].xml" not in map(str.lower, sizes):
         raise NovelpairError(f"{path} is a zip archive. {_UNPACK}")
     _check_unpacked_size(path, content, sum(size for name, size in sizes.items() if name.endswith(".xml")))
 

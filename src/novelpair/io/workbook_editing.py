@@ -1,120 +1,172 @@
 """Sets some cells of a workbook. Only the parts that must change are touched, and the others are copied."""
 
-import io
-import posixpath
 import re
 import zipfile
-from collections.abc import Iterable
-from itertools import chain, zip_longest
+from collections.abc import Mapping
+from copy import copy
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from lxml import etree
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-from openpyxl.packaging.relationship import get_dependents, get_rels_path
-from openpyxl.utils.cell import column_index_from_string, get_column_letter, range_boundaries
+from openpyxl.utils.cell import get_column_letter
 
-from novelpair.errors import NovelpairError
+from novelpair.errors import NovelpairError, first_line
 from novelpair.io.edits import Edits
-from novelpair.io.stale_formulas import drop_stale_results
+from novelpair.io.stale_formulas import stale_results
+from novelpair.io.workbook_columns import join_columns
+from novelpair.io.xlsx_package import LAST_COLUMN, Element, SheetRows, add_child, cells_of, is_on
+from novelpair.io.xlsx_sheets import XlsxSheet
+from novelpair.io.xlsx_values import escaped, style_with_format
+from novelpair.progress import log
 
-_MOST_COLUMNS = 16_384
-_AFTER_CALCULATION = ("oleSize", "customWorkbookViews", "pivotCaches", "smartTagPr", "webPublishing", "extLst")
-_EMPTIED_ROW = re.compile(rb'<(?:\w+:)?row aside=""/>')
+_AFTER_CALCULATION = (
+    "oleSize",
+    "customWorkbookViews",
+    "pivotCaches",
+    "smartTagPr",
+    "smartTagTypes",
+    "webPublishing",
+    "fileRecoveryPr",
+    "webPublishObjects",
+    "extLst",
+)
+_ROWS_GO_HERE = "rows go here"
 
-Element = Any
+_Changes = dict[int, dict[int, Any]]
+"""New values by row and column, counted from 1."""
 
 
 def write_edited_workbook(path: Path, sheet: Any, edits: Edits) -> None:
     """`sheet` is an `XlsxSheet`. New columns go to the right of all that it has."""
+    editor = _Editor(sheet, _changes(sheet, edits))
+    try:
+        editor.edit(adds_columns=edits.added > 0)
+    except (etree.XMLSyntaxError, zipfile.BadZipFile, ValueError, TypeError) as error:
+        raise NovelpairError(
+            f"The workbook has a damaged part, and cannot be edited ({first_line(error)}). "
+            "Save it again from a spreadsheet program, or write a .csv file."
+        ) from None
+    editor.write(path)
+
+
+def _changes(sheet: XlsxSheet, edits: Edits) -> _Changes:
     shift = max(sheet.last_column, edits.width) - edits.width
-    if edits.added and edits.width + shift + edits.added > _MOST_COLUMNS:
+    if edits.added and edits.width + shift + edits.added > LAST_COLUMN:
         raise NovelpairError(f'The sheet "{sheet.sheet}" has no room on its right. Clear its last columns.')
-    changes = {
-        number: {index + 1 + shift * (index >= edits.width): value for index, value in row.items()}
-        for number, row in edits.cells.items()
-    }
-    with zipfile.ZipFile(io.BytesIO(sheet.content)) as source, zipfile.ZipFile(path, "w") as target:
-        edited, set_aside = _with_cells_set(source, sheet.part, changes)
-        changed = {sheet.part: edited}
-        if edits.added:
-            names = changes[sheet.header_row]
-            changed |= _widened_tables(source, sheet.part, sheet.header_row, names)
-            for element in edited.iterfind("{*}autoFilter[@ref]"):
-                if _adjoins(element, sheet.header_row, names):
-                    element.set("ref", _reaching(element.get("ref"), names))
+    changes: _Changes = {}
+    for number, row in edits.cells.items():
+        for index, value in row.items():
+            column = index + 1 + shift * (index >= edits.width)
+            is_change = value is not None or sheet.value_at(number, column) is not None
+            if is_change and (number, column - 1) not in sheet.occupied:
+                changes.setdefault(number, {})[column] = value
+    return changes
 
-        with_formulas = {sheet.sheet: (sheet.part, edited)}
-        for other in sheet.workbook.worksheets:
-            part = other._worksheet_path
-            if part != sheet.part and re.search(rb"<(\w+:)?f[ >]", source.read(part)):
-                with_formulas[other.title] = part, _parsed(source, part)
-        stale = drop_stale_results({title: root for title, (_, root) in with_formulas.items()}, sheet.sheet, changes)
+
+class _Editor:
+    def __init__(self, sheet: XlsxSheet, changes: _Changes) -> None:
+        self._sheet = sheet
+        self._package = sheet.package
+        self._changes = changes
+        self._parts: dict[str, Element] = {}  # Those that changed.
+        self._rows: dict[str, list[bytes]] = {}  # A changed sheet's rows are kept as text, apart from its tree.
+        self._new_styles: dict[tuple[int, int], int] = {}
+        self._formats = {
+            column: [format_id for format_id, _ in counts.most_common()]
+            for column, counts in sheet.special_formats.items()
+        }
+
+    def edit(self, adds_columns: bool) -> None:
+        sheet = self._sheet
+        written = ((number, column) for number, row in self._changes.items() for column in row)
+        stale = stale_results(self._package, sheet.sheet, written)
+        for part in {sheet.part, *stale}:
+            self._edit_sheet(part, self._changes if part == sheet.part else {}, stale.get(part, {}))
+        workbook = self._package.parsed(self._package.part)
         if stale:
-            changed |= dict(with_formulas[title] for title in stale)
-            changed["xl/workbook.xml"] = _recalculating(_parsed(source, "xl/workbook.xml"))
-        for part in source.infolist():
-            if part.filename not in changed:
-                target.writestr(part, source.read(part.filename))
-                continue
-            xml = etree.tostring(changed[part.filename], encoding="UTF-8", standalone=True)
-            with target.open(part, "w") as file:
-                pieces = zip_longest(
-                    _EMPTIED_ROW.split(xml), set_aside if part.filename == sheet.part else (), fillvalue=b""
-                )
-                file.writelines(chain.from_iterable(pieces))
+            self._parts[self._package.part] = _recalculating(workbook)
+            log.warning(
+                "%d formula cell(s) may depend on what was written, and have no result now. Before another program "
+                "imports the workbook, open it in a spreadsheet and save it.",
+                sum(len(columns) for rows in stale.values() for columns in rows.values()),
+            )
+        if adds_columns:
+            self._parts |= join_columns(sheet, self._parts[sheet.part], workbook, self._changes[sheet.header_row])
+
+    def write(self, path: Path) -> None:
+        source = self._package.archive
+        with zipfile.ZipFile(path, "w") as target:
+            for part in source.infolist():
+                entry = copy(part)  # Writing changes an entry, and the source may be read again.
+                if part.filename not in self._parts:
+                    target.writestr(entry, source.read(part))
+                    continue
+                xml = etree.tostring(self._parts[part.filename], encoding="UTF-8", standalone=True)
+                before, _, after = xml.partition(f"<!--{_ROWS_GO_HERE}-->".encode())
+                with target.open(entry, "w") as file:
+                    file.writelines(chain([before], self._rows.get(part.filename, []), [after]))
+
+    def _edit_sheet(self, part: str, changes: _Changes, stale: Mapping[int, set[int]]) -> None:
+        texts = self._rows[part] = []
+        rows = SheetRows(self._package, part)
+        for number, row in rows:
+            if number in stale:
+                _drop_results(row, stale[number])
+            if number in changes:
+                self._set_cells(row, number, changes[number])
+            texts.append(_row_text(row))
+        for data in rows.root.iterfind("{*}sheetData"):
+            data[:] = [etree.Comment(_ROWS_GO_HERE)]
+        self._parts[part] = rows.root
+
+    def _set_cells(self, row: Element, number: int, values: dict[int, Any]) -> None:
+        row.attrib.pop("spans", None)
+        cells = dict(cells_of(row))
+        formats = self._package.formats
+        for column, value in values.items():
+            if column not in cells:
+                cells[column] = add_child(row, "c", **_usual_style(row, column))
+            cell = cells[column]
+            own_format = formats.of(cell.get("s"))
+            stored, format_id = formats.stored(value, own_format, self._formats.get(column, []))
+            if format_id != own_format:
+                cell.set("s", str(self._style(int(cell.get("s", 0)), format_id)))
+            _set_value(cell, stored)
+        for place, column in enumerate(sorted(cells)):
+            cells[column].set("r", f"{get_column_letter(column)}{number}")
+            row.insert(place, cells[column])
+
+    def _style(self, style: int, format_id: int) -> int:
+        """A cell that needs another number format keeps its font, fill and borders."""
+        part = self._package.styles_part
+        if part not in self._parts:
+            self._parts[part] = self._package.parsed(part)
+        if (style, format_id) not in self._new_styles:
+            styles = self._parts[part].find("{*}cellXfs")
+            self._new_styles[style, format_id] = style_with_format(styles, style, format_id)
+        return self._new_styles[style, format_id]
 
 
-def _parsed(archive: zipfile.ZipFile, part: str) -> Element:
-    return etree.fromstring(archive.read(part), etree.XMLParser(resolve_entities=False))
+def _row_text(row: Element) -> bytes:
+    """On its own, a row declares every namespace of the sheet again."""
+    text: bytes = etree.tostring(row, encoding="UTF-8", with_tail=False)
+    if row.nsmap != row.getparent().nsmap:
+        return text
+    tag, end, cells = text.partition(b">")
+    return re.sub(rb' xmlns(:\w+)?="[^"]*"', b"", tag) + end + cells
 
 
-def _child(parent: Element, name: str, **attributes: str) -> Element:
-    return etree.SubElement(parent, f"{{{etree.QName(parent).namespace}}}{name}", attributes)
-
-
-def _with_cells_set(
-    archive: zipfile.ZipFile, part: str, changes: dict[int, dict[int, Any]]
-) -> tuple[Element, list[bytes]]:
-    """A tree takes ten times the memory of its text. So a row without formulas is emptied, and its text set aside."""
-    set_aside = []
-    number = 0
-    rows = etree.iterparse(archive.open(part), tag="{*}row", resolve_entities=False)
-    for _, row in rows:
-        if not row.getparent().tag.endswith("}sheetData"):
-            continue
-        number = int(row.get("r", number + 1))  # Rows and cells need not state their places.
-        if changes.get(number):
-            _set_cells(row, number, changes[number])
-        if row.find("{*}c/{*}f") is None and row.nsmap == row.getparent().nsmap:
-            tag, end, cells = etree.tostring(row, encoding="UTF-8", with_tail=False).partition(b">")
-            set_aside.append(re.sub(rb' xmlns(:\w+)?="[^"]*"', b"", tag) + end + cells)
-            row.clear(keep_tail=True)
-            row.set("aside", "")
-    for dimension in rows.root.iterfind("{*}dimension"):
-        dimension.set("ref", _reaching(dimension.get("ref"), {column for row in changes.values() for column in row}))
-    return rows.root, set_aside
-
-
-def _set_cells(row: Element, number: int, values: dict[int, Any]) -> None:
-    row.attrib.pop("spans", None)
-    cells = {}
-    column = 0
-    for cell in row.iterfind("{*}c"):
-        column = column_index_from_string(cell.get("r").rstrip("0123456789")) if cell.get("r") else column + 1
-        cells[column] = cell
-    for column, value in values.items():
-        if column not in cells:
-            cells[column] = _child(row, "c", **_usual_style(row, column))
-        _set_value(cells[column], value)
-    for place, column in enumerate(sorted(cells)):
-        cells[column].set("r", f"{get_column_letter(column)}{number}")
-        row.insert(place, cells[column])
+def _drop_results(row: Element, columns: set[int]) -> None:
+    for column, cell in cells_of(row):
+        if column in columns:
+            cell[:] = cell.findall("{*}f")
+            cell.attrib.pop("t", None)
 
 
 def _usual_style(row: Element, column: int) -> dict[str, str]:
     """A cell that is not stored shows its row's style, or else its column's."""
-    if row.get("customFormat") in ("1", "true"):
+    if is_on(row, "customFormat"):
         return {"s": row.get("s", "0")}
     for columns in row.getparent().itersiblings("{*}cols", preceding=True):
         for span in columns:
@@ -124,52 +176,24 @@ def _usual_style(row: Element, column: int) -> dict[str, str]:
 
 
 def _set_value(cell: Element, value: Any) -> None:
-    """The cell keeps its style. Text stays text, even if it starts with "="."""
+    """Text stays text, even if it starts with "="."""
     cell[:] = []
     cell.attrib.pop("t", None)
     if isinstance(value, bool):
         cell.set("t", "b")
     if isinstance(value, int | float):
-        _child(cell, "v").text = repr(+value)
+        add_child(cell, "v").text = repr(+value)
     elif value is not None:
         cell.set("t", "inlineStr")
-        text = _child(_child(cell, "is"), "t")
+        text = add_child(add_child(cell, "is"), "t")
         text.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
-        text.text = re.sub(r"_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", ILLEGAL_CHARACTERS_RE.sub(" ", str(value)))
-
-
-def _reaching(area: str, columns: Iterable[int]) -> str:
-    left, top, right, bottom = range_boundaries(area)
-    return f"{get_column_letter(left or 1)}{top}:{get_column_letter(max(right or 1, *columns, 1))}{bottom}"
-
-
-def _adjoins(element: Element, header_row: int, columns: Iterable[int]) -> bool:
-    _, top, right, _ = range_boundaries(element.get("ref"))
-    return (top, right) == (header_row, min(columns) - 1)
-
-
-def _widened_tables(archive: zipfile.ZipFile, part: str, header_row: int, names: dict[int, str]) -> dict[str, Element]:
-    """New columns join the Excel Table that they adjoin, so that sorting keeps them with their rows."""
-    tables = {}
-    relations = get_dependents(archive, get_rels_path(part)) if get_rels_path(part) in archive.namelist() else []
-    for target in (relation.Target for relation in relations if posixpath.basename(relation.Type) == "table"):
-        table = _parsed(archive, target)
-        if _adjoins(table, header_row, names):
-            for element in table, *table.iterfind("{*}autoFilter"), *table.iterfind(".//{*}sortState"):
-                element.set("ref", _reaching(element.get("ref"), names))
-            columns = table.find("{*}tableColumns")
-            for name in names.values():
-                last_id = max(int(column.get("id")) for column in columns)
-                _child(columns, "tableColumn", id=str(last_id + 1)).set("name", name)
-            columns.set("count", str(len(columns)))
-            tables[target] = table
-    return tables
+        text.text = escaped(str(value))
 
 
 def _recalculating(workbook: Element) -> Element:
     settings = workbook.find("{*}calcPr")
     if settings is None:
-        settings = _child(workbook, "calcPr")
+        settings = add_child(workbook, "calcPr")
         workbook.extend([element for element in workbook if etree.QName(element).localname in _AFTER_CALCULATION])
     settings.set("fullCalcOnLoad", "1")
     return workbook

@@ -1,7 +1,7 @@
 """Which sheets of a workbook may hold the table."""
 
 import io
-import warnings
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +22,7 @@ class _Sheet:
 
 def sheet_grids(path: Path, content: bytes, sheet_name: str | None) -> list[Grid]:
     """The named sheet, or else the visible ones."""
-    sheets = _xlsx_sheets(path, content) or _other_sheets(path, content)
+    sheets = _xlsx_sheets(path, content) if _is_xlsx(content) else _other_sheets(path, content)
     if sheet_name is not None:
         for sheet in sheets:
             if sheet.name.strip().casefold() == sheet_name.strip().casefold():
@@ -47,21 +47,27 @@ def sheet_grids(path: Path, content: bytes, sheet_name: str | None) -> list[Grid
     return [sheet.grid for sheet in visible]
 
 
-def _xlsx_sheets(path: Path, content: bytes) -> list[_Sheet]:
-    """There are none if the workbook is of a kind that openpyxl does not open."""
-    import openpyxl
+def _is_xlsx(content: bytes) -> bool:
+    """The other workbooks that are zip archives are ods and xlsb."""
+    try:
+        names = zipfile.ZipFile(io.BytesIO(content)).namelist() if content.startswith(b"PK") else []
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        return False
+    return bool(names) and "content.xml" not in names and "xl/workbook.bin" not in names
 
+
+def _xlsx_sheets(path: Path, content: bytes) -> list[_Sheet]:
+    from novelpair.io.xlsx_package import Package
     from novelpair.io.xlsx_sheets import XlsxSheet
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, keep_links=False)
-    except Exception:  # It has no error class of its own.
-        return []
+        package = Package(content)
+    except Exception as error:  # The archive and its XML fail in ways of their own.
+        raise NovelpairError(f"{path} is not a readable workbook ({first_line(error)}).") from None
     sheets = []
-    for source in workbook.worksheets:
-        grid = XlsxSheet(path, content, source)
-        sheets.append(_Sheet(source.title, source.sheet_state != "visible", grid.is_empty(), grid))
+    for sheet in package.sheets:
+        grid = XlsxSheet(path, content, package, sheet)
+        sheets.append(_Sheet(sheet.name, sheet.is_hidden, grid.is_empty(), grid))
     return sheets
 
 

@@ -1,28 +1,23 @@
-"""One sheet of an xlsx workbook as its user sees it. Only the cells that the file stores are ever held in memory.
-
-openpyxl's public readers make every empty cell up to the farthest one, or leave out merged cells and links. So this
-uses the parser beneath them.
-"""
+"""One sheet of an xlsx workbook as its user sees it. Only the cells that the file stores are ever held in memory."""
 
 import datetime
 import re
-import warnings
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from decimal import Decimal
 from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
-from openpyxl.cell.read_only import ReadOnlyCell
-from openpyxl.packaging.relationship import get_dependents, get_rels_path
+from openpyxl.formula.translate import Translator
 from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter
-from openpyxl.utils.escape import unescape
-from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
-from openpyxl.worksheet.cell_range import CellRange
+from openpyxl.utils.datetime import from_ISO8601
 
 from novelpair.errors import NovelpairError, first_line, some
 from novelpair.io.cells import cell_text, linked
 from novelpair.io.grids import Grid, Values
+from novelpair.io.xlsx_package import Area, Element, Package, Place, SheetPart, SheetRows, cells_of, relation_id
+from novelpair.io.xlsx_values import number_in, rich_text, unescaped
 
 _WIDEST_GAP = 100
 """More empty columns than this end the table. What lies beyond them is stray."""
@@ -31,53 +26,45 @@ _PART = r'"[^"]*"|\$?[A-Z]{1,3}\$?\d+'
 _LINK_FORMULA = re.compile(rf"=(?:HYPERLINK|(?:_xlfn\.)?IMAGE)\(\s*((?:{_PART})(?:\s*&\s*(?:{_PART}))*)\s*[,)]", re.I)
 
 
-class _Parser(WorkSheetParser):
-    """Gives a formula's last result, and also the formula if it makes a link."""
-
-    def parse_cell(self, element: Any) -> dict[str, Any]:
-        cell: dict[str, Any] = dict(super().parse_cell(element))
-        formula = element.find(FORMULA_TAG)
-        if formula is not None or element.get("vm"):  # The second is a picture.
-            cell["formula"] = ""
-        if formula is None:
-            return cell
-        if formula.get("t") == "array":
-            cell["area"] = CellRange(formula.get("ref"))
-        if _LINK_FORMULA.match(f"={formula.text}") or formula.get("si") in self.shared_formulae:
-            cell["formula"] = str(self.parse_formula(element))
-        return cell
-
-
 class XlsxSheet(Grid):
-    """`source` is a sheet of a workbook that openpyxl opened read-only."""
+    """A sheet, read when its rows are first asked for.
 
-    def __init__(self, path: Path, content: bytes, source: Any) -> None:
+    Attributes:
+        last_column: The last that has anything in it, but for stray cells.
+        special_formats: By column, how often each number format makes a date or an id of a number.
+    """
+
+    def __init__(self, path: Path, content: bytes, package: Package, sheet: SheetPart) -> None:
         super().__init__(self._rows)
-        self.sheet = source.title
-        self.workbook = source.parent
-        self.part: str = source._worksheet_path
+        self.package = package
+        self.sheet = sheet.name
+        self.part = sheet.part
         self.content = content
         self.last_column = 0
+        self.special_formats: dict[int, Counter[int]] = defaultdict(Counter)
         self._path = path
-        self._source = source
         self._cells: dict[int, dict[int, Any]] = {}  # By row and column, counted from 1.
         self._numbers: list[int] = []
-        self._merged: list[CellRange] = []
-        self._arrays: list[CellRange] = []
-        self._digits: dict[int, int] = {}
+        self._merged: list[Area] = []
+        self._arrays: list[Area] = []
+        self._link_formulas: dict[Place, str] = {}
+        self._shared_links: dict[str, Translator] = {}
 
     def is_empty(self) -> bool:
         try:
-            with warnings.catch_warnings(action="ignore"), self._source._get_source() as xml:
-                return all(cell["value"] is None for cell in _stored_cells(self._parser(xml)))
+            rows = SheetRows(self.package, self.part)
+            return all(self._value(column, cell) is None for _, row in rows for column, cell in cells_of(row))
         except Exception:  # A damaged sheet matters only if it is read.
             return False
+
+    def value_at(self, row: int, column: int) -> Any:
+        return self._cells.get(row, {}).get(column)
 
     def text(self, value: Any) -> str:
         if isinstance(value, bool):
             return str(value).lower()
         if isinstance(value, float):
-            return f"{value:.9f}".rstrip("0").rstrip(".")
+            return f"{Decimal(f'{value:.15g}'):f}"  # The digits that a spreadsheet keeps, without an exponent.
         if isinstance(value, datetime.datetime) and value.time() == datetime.time():
             return str(value.date())
         return cell_text(value)
@@ -86,23 +73,23 @@ class XlsxSheet(Grid):
         """Below the header, each cell of a merged range takes its value. A merged title or header is said once."""
         super().found_header(number, width)
         for area in self._arrays:
-            self.occupied.update(product(self._numbers_in(area), range(area.min_col - 1, min(area.max_col, width))))
+            self.occupied.update(product(self._numbers_in(area), range(area.left - 1, min(area.right, width))))
         for area in self._merged:
-            if area.min_row <= number:
-                continue
-            value = self._cells.get(area.min_row, {}).get(area.min_col)
-            for row in self._numbers_in(area):
-                for column in range(area.min_col, min(area.max_col, width) + 1):
-                    self._cells[row][column] = value
-                    if (row, column) != (area.min_row, area.min_col):
-                        self.occupied.add((row, column - 1))
+            columns = range(area.left, min(area.right, width) + 1)
+            rows = [row for row in self._numbers_in(area) if row > number]
+            value = self.value_at(area.top, area.left) if area.top > number else None
+            # A merge within one row and under one header holds one value, which may be written.
+            is_one_value = area.top == area.bottom and not any(self.value_at(number, other) for other in columns[1:])
+            for row, column in product(rows, columns):
+                self._cells[row][column] = value
+                if column > area.left or not is_one_value:
+                    self.occupied.add((row, column - 1))
 
     def _rows(self) -> Values:
         if not self._numbers:
             try:
-                with warnings.catch_warnings(action="ignore"):
-                    self._load()
-            except Exception as error:  # openpyxl has no error class of its own for a damaged file.
+                self._load()
+            except Exception as error:  # The archive, its XML and each kind of value fail in ways of their own.
                 raise NovelpairError(f"{self._path} is not a readable workbook ({first_line(error)}).") from None
             self._drop_strays()
         previous = 0
@@ -114,49 +101,60 @@ class XlsxSheet(Grid):
             yield number, [cells.get(column) for column in range(1, max(cells, default=0) + 1)]
             previous = number
 
-    def _parser(self, xml: Any) -> _Parser:
-        workbook = self._source.parent
-        return _Parser(
-            xml,
-            self._source._shared_strings,
-            data_only=True,
-            epoch=workbook.epoch,
-            date_formats=workbook._date_formats,
-            timedelta_formats=workbook._timedelta_formats,
-        )
-
     def _load(self) -> None:
-        formulas = []
-        with self._source._get_source() as xml:
-            parser = self._parser(xml)
-            for cell in _stored_cells(parser):
-                if "area" in cell:
-                    self._arrays.append(cell["area"])
-                if "formula" in cell:
-                    self.occupied.add((cell["row"], cell["column"] - 1))
-                if cell.get("formula"):
-                    formulas.append(cell)
-                if cell["value"] is not None:
-                    self._cells.setdefault(cell["row"], {})[cell["column"]] = self._shown(cell)
-        for cell in formulas:
-            self._link(cell["row"], cell["column"], self._formula_target(cell["formula"]))
+        rows = SheetRows(self.package, self.part)
+        for number, row in rows:
+            for column, cell in cells_of(row):
+                for formula in cell.iterchildren("{*}f"):
+                    self._note_formula(number, column, formula)
+                if cell.get("vm"):  # A picture.
+                    self.occupied.add((number, column - 1))
+                value = self._value(column, cell)
+                if value is not None:
+                    self._cells.setdefault(number, {})[column] = value
+        for (number, column), formula in self._link_formulas.items():
+            self._link(number, column, self._formula_target(formula))
         self._numbers = sorted(self._cells)
-        self._add_hyperlinks(parser.hyperlinks.hyperlink)
-        if parser.merged_cells:
-            self._merged = list(parser.merged_cells.mergeCell)
+        targets = self.package.targets(self.part, "hyperlink")
+        for hyperlink in rows.root.iterfind("{*}hyperlinks/{*}hyperlink"):
+            area = Area.of(hyperlink.get("ref"))
+            for number in self._numbers_in(area):
+                self._link(number, area.left, targets.get(relation_id(hyperlink), ""), keep_blank=True)
+        self._merged = [Area.of(merge.get("ref")) for merge in rows.root.iterfind("{*}mergeCells/{*}mergeCell")]
 
-    def _shown(self, cell: dict[str, Any]) -> Any:
-        """A number with a format such as 00000 is an id, and keeps the zeros that it shows."""
-        value = cell["value"]
-        if isinstance(value, str):
-            return unescape(value)
-        style = cell["style_id"]
-        if type(value) is not int or not style:
-            return value
-        if style not in self._digits:
-            pattern = ReadOnlyCell(self._source, 1, 1, value, style_id=style).number_format or ""
-            self._digits[style] = len(pattern) if set(pattern) == {"0"} else 0
-        return str(value).zfill(self._digits[style]) if self._digits[style] > len(str(value)) else value
+    def _value(self, column: int, cell: Element) -> Any:
+        """Of a formula, its last result."""
+        kind = cell.get("t", "n")
+        if kind == "inlineStr":
+            return rich_text(cell) or None
+        stored = next(cell.iterchildren("{*}v"), None)
+        if stored is None or not stored.text:
+            return None
+        if kind == "s":
+            return self.package.strings[int(stored.text)]
+        if kind == "b":
+            return stored.text in ("1", "true")
+        if kind not in ("n", "d"):
+            return unescaped(stored.text)
+        format_id = self.package.formats.of(cell.get("s"))
+        if self.package.formats.is_special(format_id):
+            self.special_formats[column][format_id] += 1
+        if kind == "d":
+            return from_ISO8601(stored.text)
+        return self.package.formats.shown(number_in(stored.text), format_id)
+
+    def _note_formula(self, row: int, column: int, formula: Element) -> None:
+        self.occupied.add((row, column - 1))
+        if formula.get("t") in ("array", "dataTable") and formula.get("ref"):
+            self._arrays.append(Area.of(formula.get("ref")))
+        text = f"={unescaped(formula.text or '')}"
+        place = f"{get_column_letter(column)}{row}"
+        if _LINK_FORMULA.match(text):
+            self._link_formulas[row, column] = text
+            if formula.get("t") == "shared":
+                self._shared_links[formula.get("si")] = Translator(text, place)
+        elif formula.get("si") in self._shared_links:
+            self._link_formulas[row, column] = self._shared_links[formula.get("si")].translate_formula(place)
 
     def _formula_target(self, formula: str) -> str:
         """The target may join text and cells, as in HYPERLINK("photos/" & A2 & ".jpg")."""
@@ -167,33 +165,22 @@ class XlsxSheet(Grid):
                 target += part[1:-1]
             else:
                 row, column = coordinate_to_tuple(part.replace("$", ""))
-                target += self.text(self._cells.get(row, {}).get(column))
+                target += self.text(self.value_at(row, column))
         return target
-
-    def _add_hyperlinks(self, hyperlinks: Any) -> None:
-        outward = [hyperlink for hyperlink in hyperlinks if hyperlink.id]
-        if not outward:
-            return
-        relations = get_dependents(self._source.parent._archive, get_rels_path(self.part))
-        targets = {relation.id: relation.Target for relation in relations}
-        for hyperlink in outward:
-            area = CellRange(hyperlink.ref)
-            for row in self._numbers_in(area):
-                self._link(row, area.min_col, targets.get(hyperlink.id, ""), keep_blank=True)
 
     def _link(self, row: int, column: int, target: str, keep_blank: bool = False) -> None:
         """Excel leaves a hyperlink behind in a cell whose text was deleted: that is what `keep_blank` is for."""
-        text = self.text(self._cells.get(row, {}).get(column))
+        text = self.text(self.value_at(row, column))
         if target and (text or not keep_blank):
             self._cells.setdefault(row, {})[column] = linked(text, target)
 
-    def _numbers_in(self, area: CellRange) -> list[int]:
-        return self._numbers[bisect_left(self._numbers, area.min_row) : bisect_right(self._numbers, area.max_row)]
+    def _numbers_in(self, area: Area) -> list[int]:
+        return self._numbers[bisect_left(self._numbers, area.top) : bisect_right(self._numbers, area.bottom)]
 
     def _drop_strays(self) -> None:
         used = sorted({column for cells in self._cells.values() for column in cells})
         last = _last_column(used)
-        reaches = [area.max_col for area in self._merged] + [column + 1 for _, column in self.occupied]
+        reaches = [area.right for area in self._merged] + [column + 1 for _, column in self.occupied]
         self.last_column = _last_column(sorted({*used, *reaches}))
         strays = []
         for number, cells in self._cells.items():
@@ -210,8 +197,3 @@ def _last_column(used: list[int]) -> int:
         if following - column > _WIDEST_GAP:
             return column
     return max(used, default=0)
-
-
-def _stored_cells(parser: _Parser) -> Iterator[Any]:
-    for _, cells in parser.parse():
-        yield from cells
