@@ -97,11 +97,15 @@ def test_woocommerce_gets_the_name_and_flags_with_the_value(tmp_path):
 
 def test_a_translated_woocommerce_export(tmp_path):
     header = ["ID", "Тип", "Имя", "Имя атрибута 1", "Значение(-я) аттрибута(-ов) 1", "Видимость атрибута 1"]
-    body = [[1, "simple", "a", "Цвет", "Red", 1], [2, "variable", "b", "Цвет", "Blue", 1]]
-    body += [[3, "simple, virtual", "open", "", "", ""], [4, "variation", "any", "Цвет", "", ""]]
+    body = [[1, "simple", "a", " Цвет", "Red", 1.0], [2, "variable", "b", " Цвет", "Blue", 1.0]]
+    body += [
+        [3, "simple, virtual", "open", "", "", ""],
+        [4, "variation", "any", "Цвет", "", ""],
+        ["Total", "", "", "", "", 2],
+    ]
     rows = read(tmp_path, [header, *body], attribute_column=header[4])
     assert open_rows(rows, header[4]) == ["open"]
-    assert rows.rows[2].written_with == {header[4]: {3: "Цвет", 5: "1"}}
+    assert rows.rows[2].written_with == {header[4]: {3: "Цвет", 5: "1.0"}}
 
 
 def test_shopify_gets_no_option_and_no_metafield_without_a_category(tmp_path):
@@ -126,8 +130,9 @@ def test_shopify_gets_no_option_and_no_metafield_without_a_category(tmp_path):
         (["Item Type", "Product Code/SKU"], ["Product", "p"], ["  SKU", "q"]),
         (["Product Page", "Variant ID [Non Editable]"], ["shop", "1"], ["", "2"]),
         (["product_type", "sku"], ["simple", "1"], ["configurable", "2"]),
+        (["Type", "Parent"], ["variable-subscription", ""], ["subscription_variation", "id:1"]),
     ],
-    ids=["Wix", "Wix's media", "BigCommerce", "Squarespace", "Magento cut down"],
+    ids=["Wix", "Wix's media", "BigCommerce", "Squarespace", "Magento cut down", "a WooCommerce plugin"],
 )
 def test_variant_rows_are_neither_open_nor_faults(tmp_path, columns, product, other):
     table = [[*columns, "Title", "kind"], [*product, "a", "Hats"], [*other, "", ""]]

@@ -153,7 +153,7 @@ def _offer_name(rows: Rows, field: str, column: int) -> None:
         for place, name in enumerate(header)
         if place not in (column, value)
         and _are_of_one_option(name, header[column])
-        and {row.cells[place] for row in rows.rows} <= {"", "0", "1"}
+        and {row.cells[place].removesuffix(".0") for row in named} <= {"", "0", "1"}
     ]
     # A sheet without the export's flags is the shop's own. If it names the attribute where it wants one, that holds.
     if column in rows.columns.values() or (not flags and any(not row.cells[value] for row in named)):
@@ -179,4 +179,5 @@ def _commonest_cell(rows: Rows, among: list[Row], column: int) -> Any:
     """As the file has it, so that a number stays a number. None if all are blank."""
     stored = {row.cells[column]: rows.table.grid.rows[row.number][column] for row in among if row.cells[column]}
     counts = Counter(row.cells[column] for row in among if row.cells[column])
-    return stored[counts.most_common(1)[0][0]] if counts else None
+    cell = stored[counts.most_common(1)[0][0]] if counts else None
+    return cell.strip(" ") if type(cell) is str else cell

@@ -11,8 +11,10 @@ from novelpair.errors import some
 from novelpair.labels.schema import is_placeholder
 from novelpair.labels.vocabulary import fold
 
+_VARIATION = r"(\w+_)?variation(,.*)?"
 # A header, the cells that mark a row as no product in its own right, and a header that only that platform has.
 _NO_PRODUCTS = (
+    ("type", _VARIATION, "parent"),  # WooCommerce
     ("parentchild|parentage(level)?", "parent", "parentsku|childparentskurelationship"),  # Amazon
     ("(product)?type", "configurable|grouped|bundle", "attributeset(code)?|storeviewcode|productwebsites"),  # Magento
     ("storeviewcode", ".+", "sku"),
@@ -77,7 +79,7 @@ def _parents_and_variants(rows: Rows, headers: list[str], woocommerce_type: int 
         if re.fullmatch(header, name) and any(re.fullmatch(witness, other) for other in headers)
     ]
     if woocommerce_type is not None:
-        marks.append((woocommerce_type, r"(\w+_)?variation(,.*)?"))
+        marks.append((woocommerce_type, _VARIATION))
     if "producttype" in headers:  # Magento's, cut down to a few columns.
         column = headers.index("producttype")
         types = {row.cells[column] for row in rows.rows} - {""}
