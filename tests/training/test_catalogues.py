@@ -110,9 +110,13 @@ def folds_of(data, new_share="auto"):
 
 
 def test_where_the_share_of_new_pairs_comes_from(shop, vectors):
-    validation = vectors.part("val")
-    share = np.mean(~is_among(validation.labels, vectors.pairs("train")))
-    assert (folds_of(vectors).source, folds_of(vectors).share) == ("validation", pytest.approx(share))
+    is_validation = vectors.splits == "val"
+    is_seen = is_among(vectors.labels, vectors.pairs("train"))
+    seen_rows, new_rows = np.flatnonzero(is_validation & is_seen), np.flatnonzero(is_validation & ~is_seen)
+    for seen, new, share in (15, 5, 0.25), (5, 15, 0.5):
+        data = vectors.take(np.concatenate([np.flatnonzero(~is_validation), seen_rows[:seen], new_rows[:new]]))
+        assert (folds_of(data).source, folds_of(data).share) == ("validation", share)
+    assert folds_of(data, 0.75).share == 0.75
     assert (folds_of(shop, 0.3).source, folds_of(shop, 0.3).share) == ("given", 0.3)
     whole = arrays(split=False)
     assert folds_of(whole).share == 0, "no pair is missing"

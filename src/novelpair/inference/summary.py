@@ -148,7 +148,7 @@ class Summary(BaseModel, frozen=True):
 
 
 _SHARE_SENTENCES = {
-    "validation": "{:.1%} of photos are expected to show a new pair, as in the validation split. See --new-share.",
+    "validation": "{:.1%} of photos are expected to show a new pair, going by the validation split. See --new-share.",
     "estimated": "{:.1%} of photos are expected to show a new pair, as that many have a pair that occurs only once. "
     "See --new-share.",
     "balanced": "New and seen pairs are valued alike (--new-share balanced), as suits a table with no rare pairs.",

@@ -54,6 +54,8 @@ def plan_folds(request: Request, images: EmbeddedDataset) -> tuple[EmbeddedDatas
     several = request.kind.cross_validated
     if is_judgeable(data):
         share = float(_is_new(data).sum() / is_complete(data.part("val").labels).sum())
+        # A split with mostly new pairs was designed so, and says little of the photos to come.
+        share = min(share, BALANCED_SHARE)
         redraws = list(redrawn(data, request.seed, ENOUGH_UNSEEN_PAIRS)) if several else []
         return images, _with_share(Folds([data, *redraws], False, share, "validation"), request.new_share)
 
