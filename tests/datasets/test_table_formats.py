@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import random
+import re
 import resource
 import tarfile
 import tracemalloc
@@ -15,7 +16,7 @@ import openpyxl
 import polars
 import pytest
 import xlsxwriter
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from PIL import Image
 from samples import touch_images
@@ -76,8 +77,17 @@ TITLES = ['"Luna dress', 'chest 40"', '"Luna" dress', '12" x 8" rug', '"', "plai
 )
 def test_a_feed_that_quotes_nothing_is_read_as_typed(read, titles, place, delimiter, suffix):
     rows = products(titles, place, suffix)
-    table = read(unquoted(rows, delimiter))
+    text = unquoted(rows, delimiter)
+    # Where its marks pair up, the feed is valid CSV too. Only photos can then tell, and only between tabs or bars.
+    is_valid = re.fullmatch(r'(("([^"]|"")*"|[^",;\t|\r]*)([,;\t|]|\r\n))*', text) and '"' in text
+    assume(not is_valid or (suffix and delimiter in "\t|"))
+    table = read(text)
     assert (cells_of(table), table.overlong, table.notes) == (rows[1:], [], [])
+
+
+def test_a_valid_cell_whose_lines_look_like_rows_is_named(read):
+    table = read(unquoted(products(['"Luna dress', 'chest 40"'], 0)))
+    assert len(table.rows) == 1 and table.notes[0].startswith("Row 2: a cell in quotation marks")
 
 
 @given(

@@ -84,7 +84,7 @@ def edits_for(rows: Rows, outcomes: Outcomes, adds_columns: bool) -> tuple[Edits
             before = row.cells[column] if column < width else ""
             after = (outcome.value if outcome.status in ("filled", "answered") else None) or ""
             if meant(before) != meant(after):
-                cells[number][column] = spelt(after, outcome.is_persons)
+                cells[number][column] = spelt(after)
                 source = "person" if outcome.is_persons else "model"
                 changes.append([number, field.name, before, after, source, outcome.confidence, *_id_of(rows, row)])
                 for place, cell in row.written_with.get(field.name, {}).items() if after else ():
@@ -122,7 +122,7 @@ class _Spelling:
         for label in raw:
             self._order.update(combinations(map(fold, values_in(field, label, self._separator)), 2))
 
-    def of(self, value: str, is_persons: bool) -> Any:
+    def of(self, value: str) -> Any:
         own = self._cells.get(meaning(self._field, value, self._separator))
         if own is not None or not value:
             return own
@@ -135,9 +135,7 @@ class _Spelling:
             return float(value) if "." in value else int(value)
         if self._ends_in_point_zero and value.isdecimal():
             return f"{value}.0"
-        # A model may have learnt what a person once typed.
-        could_run = value.startswith(("=", "@")) or "(" in value or "|" in value
-        return Typed(value) if is_persons or could_run else value
+        return Typed(value)
 
     def _in_order(self, values: list[str]) -> list[str]:
         """By how many of the others stand before each in the given cells."""

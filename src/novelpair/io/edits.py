@@ -1,10 +1,13 @@
 """What to change in a table. It knows no model, and no file format."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from novelpair.io.cells import cell_text
 from novelpair.io.table_writing import inert
+
+_SIGNED_NUMBER = re.compile(r"[+-][0-9]*([.,][0-9]+)*(?<=[0-9])%?")
 
 
 class Typed(str):
@@ -22,4 +25,7 @@ class Edits:
 
 
 def as_text_cell(value: Any) -> str:
-    return inert(str(value)) if isinstance(value, Typed) else cell_text(value)
+    """A number such as -5 or +2.5 is no formula, and a guard would keep it from being imported."""
+    if isinstance(value, Typed) and not _SIGNED_NUMBER.fullmatch(value):
+        return inert(str(value))
+    return cell_text(value)

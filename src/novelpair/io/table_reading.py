@@ -34,6 +34,8 @@ _OTHER_FORMATS = {
 }
 # With more code pages to choose from, a short Western file is often taken for Central European or Korean.
 _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
+_WESTERN_SIGNS = "‘’“”–—…•€£©®™°±×½¼¾²³«»\xa0".encode("cp1252")
+_NOT_WESTERN = re.compile(rb"[\0\x81-\x83\x8d\x8f\x90\x9d]")  # Unassigned in Windows-1252, or the start of a kana.
 _ENCODING_NAMES = {"cp1252": "Windows-1252", "cp1251": "Windows-1251", "cp932": "Shift-JIS", "gb18030": "GB18030"}
 
 
@@ -156,6 +158,8 @@ def _encoding_of(path: Path, content: bytes) -> str:
         raise NovelpairError(
             f"{path}, row {line}: a byte is not UTF-8, as the rest is. Retype that cell, or see --encoding."
         )
+    if _is_western(content):
+        return "cp1252"
     import charset_normalizer
 
     # A table is no prose, so no candidate is dropped for looking untidy.
@@ -165,3 +169,10 @@ def _encoding_of(path: Path, content: bytes) -> str:
     if best is None:
         raise NovelpairError(f"{path} is not text in a known encoding. Name its encoding with --encoding. {_SAVE_AS}")
     return best.encoding
+
+
+def _is_western(content: bytes) -> bool:
+    """Its bytes beyond ASCII are signs and lone letters, too few for statistics. Other scripts have runs of them."""
+    runs = re.findall(rb"[\x80-\xff]+", content)
+    western = sum(len(run) == 1 or not run.strip(_WESTERN_SIGNS) for run in runs)
+    return western > len(runs) / 2 and not _NOT_WESTERN.search(content)

@@ -40,13 +40,14 @@ def _replacements(original: Delimited, edits: Edits) -> Iterator[tuple[int, int,
     """In order: the row, where the old characters start and stop, and the new ones."""
     delimiter = original.delimiter
     quoted = _quoted_columns(original)
+    has_quoted_cells = b'"' in original.content and original.is_valid
     header_length = len(original.rows[original.header_row])
 
     @lru_cache(2**16, typed=True)
     def spelt(column: int, value: object) -> str:
         text = as_text_cell(value)
         needs_quotes = any(mark in text for mark in (delimiter, "\n", "\r")) or text.startswith('"')
-        needs_quotes |= '"' in text and delimiter in ",;"
+        needs_quotes |= '"' in text and (original.is_csv or has_quoted_cells)
         is_habit = quoted.get(column, all(quoted.values()))
         return '"' + text.replace('"', '""') + '"' if needs_quotes or is_habit else text
 
