@@ -10,6 +10,8 @@ from novelpair.datasets.readers.headers import Role, read_table
 from novelpair.errors import NovelpairError, some
 from novelpair.inference.rules import Combinations
 from novelpair.io.files import PathLike, existing_path
+from novelpair.io.grids import Grid
+from novelpair.io.nested_tables import frame_grid, is_frame
 from novelpair.labels.schema import Field, Schema, value_index
 from novelpair.labels.vocabulary import Pair
 from novelpair.progress import log
@@ -22,7 +24,9 @@ def read_combinations(schema: Schema, allowed: Listed | None, forbidden: Listed 
     for source, is_allowed in (allowed, True), (forbidden, False):
         if source is None:
             continue
-        if isinstance(source, str | os.PathLike):
+        if is_frame(source):
+            names, rows = _read(Path("allowed" if is_allowed else "forbidden"), schema, [frame_grid(source)])
+        elif isinstance(source, str | os.PathLike):
             names, rows = _read(existing_path(source), schema)
         else:
             listed: list = list(source)
@@ -35,11 +39,11 @@ def read_combinations(schema: Schema, allowed: Listed | None, forbidden: Listed 
     return found
 
 
-def _read(path: Path, schema: Schema) -> tuple[list, list[Sequence[str]]]:
+def _read(path: Path, schema: Schema, grids: list[Grid] | None = None) -> tuple[list, list[Sequence[str]]]:
     """The table may have any of the fields. The pair's are also found under the usual headers."""
     roles = {schema.attribute: "attribute", schema.object: "object"}
     wanted = {roles.get(field.name, f'column "{field.name}"'): Role(field.name) for field in schema.fields}
-    table = read_table(path, wanted)
+    table = read_table(path, wanted, grids)
     others = [name for column, name in enumerate(table.header) if name and column not in table.roles.values()]
     if others and len(table.roles) < 2:
         raise NovelpairError(

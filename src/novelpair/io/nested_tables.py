@@ -1,6 +1,5 @@
 """JSON and Parquet, whose cells can hold lists, records and files. A record's keys become columns such as size.unit."""
 
-import io
 import json
 import math
 import re
@@ -73,35 +72,36 @@ def _json_lines(path: Path, text: str) -> _Records:
 
 
 def parquet_grid(path: Path, content: bytes) -> Grid:
-    import pyarrow.parquet
+    import pyarrow
+
+    from novelpair.io.parquet_files import read_parquet
 
     try:
-        return frame_grid(pyarrow.parquet.ParquetFile(io.BytesIO(content)).read())
+        grid = frame_grid(read_parquet(content))
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise NovelpairError(f"{path} is not a readable Parquet file ({first_line(error)}).") from None
+    grid.content = content
+    return grid
 
 
 def is_frame(source: object) -> bool:
-    return hasattr(source, "columns") and (hasattr(source, "iloc") or hasattr(source, "to_dicts"))
+    """Of pandas, of polars (lazy or not) or of Arrow. None of them is imported to find out."""
+    kind = type(source)
+    return hasattr(kind, "columns") and any(hasattr(kind, name) for name in ("iloc", "lazy", "to_batches"))
 
 
 def frame_grid(frame: Any) -> Grid:
-    """Of a pandas or polars DataFrame, or an Arrow table. Its rows are numbered from 1."""
-    names = tuple(map(str, frame.column_names if hasattr(frame, "to_pylist") else frame.columns))
-    if len(set(names)) < len(names):
-        raise NovelpairError("The table has two columns with one name. Rename one of them.")
-    if hasattr(frame, "iloc"):
-        # pandas makes floats of whole numbers that have a blank among them.
-        number_types = frame.select_dtypes("float").convert_dtypes().dtypes
-        plain = frame.astype(number_types.to_dict()).astype(object)
-        rows = plain.where(plain.notna(), None).to_dict("records")
-    else:
-        rows = frame.to_pylist() if hasattr(frame, "to_pylist") else frame.to_dicts()
+    """Its rows are numbered from 1."""
+    from novelpair.io.frame_values import columns_of
+
+    if hasattr(type(frame), "collect"):
+        frame = frame.collect()
+    columns = columns_of(frame)
     records = []
-    for number, row in enumerate(rows, 1):
-        record = {str(column): _with_files(value, f"{column}-{number}") for column, value in row.items()}
+    for number, row in enumerate(zip(*columns.values(), strict=True), 1):
+        record = {name: _with_files(value, f"{name}-{number}") for name, value in zip(columns, row, strict=True)}
         records.append((number, record))
-    grid = grid_of(_values(records, names))
+    grid = grid_of(_values(records, tuple(columns)))
     grid.frame = frame
     return grid
 

@@ -21,7 +21,8 @@ from novelpair.progress import log
 if TYPE_CHECKING:
     import pyarrow
 
-COPY_SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet"
+_TEXT_SUFFIXES = ".csv", ".tsv", ".txt"
+COPY_SUFFIXES = *_TEXT_SUFFIXES, ".xlsx", ".xlsm", ".parquet"
 _EXACT_IN_EXCEL = 10**15
 
 
@@ -33,7 +34,8 @@ def write_copy(out: Path, source: Path, original: Grid, edits: Edits) -> None:
         raise NovelpairError(
             f"An .xlsm workbook is written as .xlsm, and no other table is. Give {out} another suffix."
         )
-    fits_text = suffix in (source.suffix.lower(), ".txt", ".tsv" if original.delimiter == "\t" else ".csv")
+    usual_suffix = ".tsv" if original.delimiter == "\t" else ".csv"
+    fits_text = suffix in _TEXT_SUFFIXES and suffix in (source.suffix.lower(), ".txt", usual_suffix)
     with replacing(out.resolve() if out.is_symlink() else out) as temporary:
         if is_workbook and suffix in (".xlsx", ".xlsm"):
             from novelpair.io.workbook_editing import write_edited_workbook
@@ -43,8 +45,10 @@ def write_copy(out: Path, source: Path, original: Grid, edits: Edits) -> None:
             temporary.write_bytes(edited_text(source, original, edits))
         elif suffix == ".parquet" and hasattr(original.frame, "to_pylist"):
             from novelpair.io.frame_editing import edited_frame
+            from novelpair.io.parquet_files import storage_options
 
-            write_frame(temporary, edited_frame(original, edits))
+            options = storage_options(original.content) if original.content else {}
+            write_frame(temporary, edited_frame(original, edits), **options)
         else:
             _convert(temporary, original, edits)
             if original.delimiter is None and original.frame is None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pyarrow
 
 Rows = Iterable[Sequence[Any]]
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def write_table(path: PathLike, header: Sequence[str], rows: Rows) -> None:
@@ -59,12 +59,12 @@ def _write_parquet(path: Path, header: Sequence[str], rows: Rows) -> None:
     write_frame(path, pyarrow.table(columns, names=list(header)))
 
 
-def write_frame(path: Path, table: "pyarrow.Table") -> None:
+def write_frame(path: Path, table: "pyarrow.Table", **options: Any) -> None:
     """As Parquet. Python writes the bytes, so that a full disk raises OSError."""
     import pyarrow.parquet
 
     content = io.BytesIO()
-    pyarrow.parquet.write_table(table, content)
+    pyarrow.parquet.write_table(table, content, **options)
     path.write_bytes(content.getbuffer())
 
 
