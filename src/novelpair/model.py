@@ -29,7 +29,7 @@ from novelpair.inference.results import Matches, Prediction, Predictions
 from novelpair.inference.summary import Epoch, Summary
 from novelpair.inference.tagging import Tagger
 from novelpair.inference.trained_head import TrainedHead
-from novelpair.io.files import PathLike
+from novelpair.io.files import PathLike, check_suffix
 from novelpair.io.items import EmbeddedImage, Item, Skipped
 from novelpair.io.nested_tables import is_frame
 from novelpair.labels.schema import Field, Schema
@@ -332,6 +332,7 @@ class Model:
 
         stored = self.engine.stored
         if not bundle:
+            check_suffix(file, [".onnx"])
             write_single_graph(self.engine.head(), self.engine.torch_method(), stored.backbone, file)
             return
         model_folder.claim(file)

@@ -8,6 +8,7 @@ import sys
 import pytest
 from samples import write_csv
 
+import novelpair
 from novelpair.io.files import replacing, write_whole
 
 
@@ -133,3 +134,54 @@ def test_a_slow_writer_and_the_users_own_files_are_left_alone(tmp_path):
             os.utime(file, (0, 0))
         write_whole(tmp_path / "b.csv", "b")
     assert sorted(os.listdir(tmp_path)) == [".mine.partial.csv", "a.csv", "b.csv"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "report model data --out kept.csv",
+        "review data --sheet kept.json",
+        "review data --out kept.json",
+        "search model data/images/000.png --object bar --sheet kept.csv",
+        "compare model other data --out kept.csv",
+        "predict model data --out kept.html",
+        "fill model data/labels.csv --out kept.html",
+        "fill model data/labels.csv --out new.csv --changes kept.html",
+        "evaluate model data --scores kept.csv",
+        "export model --out kept.csv",
+        "split data --out kept.html",
+        "check data --out kept.html",
+        "duplicates data --out kept.html",
+        "train data --out new --history kept.html",
+        "train data --out new.csv",
+        "export model --bundle --out new.onnx",
+        "index model data --out new.json",
+        "benchmark data --methods visprod --out new.csv",
+        "tune data --method visprod --out new.json",
+        "render --out new.zip",
+        "demo --out new.html",
+    ],
+)
+def test_a_suffix_that_does_not_fit_is_refused(cli, work, command):
+    for suffix in "csv", "json", "html":
+        (work / f"kept.{suffix}").write_text("mine")
+    before = contents(work)
+    assert f"Cannot write {command.split()[-1]}" in cli(*command.split(), status=1)
+    assert contents(work) == before
+
+
+def test_python_refuses_such_a_suffix_too(work):
+    model = novelpair.load("model")
+    data = novelpair.read_dataset("data")
+    for write in (
+        lambda out: novelpair.write_report(model, data, out),
+        lambda out: novelpair.write_comparison(novelpair.compare(model, model, data), out),
+        lambda out: novelpair.write_scores(model, data, out),
+        lambda out: novelpair.write_dataset(data, out),
+        lambda out: model.fill("data/labels.csv", out),
+        model.export,
+        model.save,
+    ):
+        with pytest.raises(novelpair.NovelpairError, match="Cannot write"):
+            write("new.json")
+    assert not (work / "new.json").exists()

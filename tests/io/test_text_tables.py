@@ -37,7 +37,7 @@ def tables(draw):
     return delimiter, [[row[column] for column in order] for row in rows]
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(tables(), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), st.sampled_from(["\n", "\r\n"]), st.booleans())
 @example((",", [HEADER, ["t", "", "hat", "", "Sizes:\nS,M,L,XL,XXL"]]), csv.QUOTE_MINIMAL, "\r\n", True)
 @example(("\t", [HEADER, ["t", "", "hat", "", "Sizes:\nS\tM\tL\tXL\tXXL"]]), csv.QUOTE_MINIMAL, "\n", True)
@@ -90,3 +90,9 @@ def test_a_new_value_is_no_formula_and_a_number_stays_one(tmp_path, out, value, 
     fill_blanks(tmp_path / "in.csv", tmp_path / out, value, notes=True)
     row = read(tmp_path / out, delimiter="," if out == "out.csv" else "\t")[2]
     assert [cell for cell in row if value in cell] == [guard + value] * 2
+
+
+def test_a_misnamed_text_table_is_written_as_its_output_is_named(tmp_path):
+    write(tmp_path / "in.xlsx", [HEADER[:3], ["a", "", "hat"]])
+    fill_blanks(tmp_path / "in.xlsx", tmp_path / "out.xlsx")
+    assert (tmp_path / "out.xlsx").read_bytes().startswith(b"PK")

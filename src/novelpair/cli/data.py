@@ -11,7 +11,6 @@ from novelpair.cli import options
 from novelpair.cli.output import say, say_json, say_table, say_written
 from novelpair.cli.reading import read_data
 from novelpair.errors import NovelpairError
-from novelpair.io.files import check_not_among
 
 if TYPE_CHECKING:
     from novelpair.datasets.dataset import Dataset
@@ -114,10 +113,12 @@ def split(
 ) -> None:
     """Make a split in which some pairs are never trained on."""
     from novelpair.datasets.audit import split_counts
+    from novelpair.datasets.outputs import check_output
     from novelpair.datasets.warnings import Warnings
+    from novelpair.io.table_writing import WRITABLE_SUFFIXES
 
     dataset = read_data(context, data)
-    check_not_among(out, [*dataset.tables, *dataset.paths])
+    check_output(out, WRITABLE_SUFFIXES, dataset)
     Warnings(dataset.source, strict).show(*dataset.problems)
     result = novelpair.split_dataset(
         dataset, unseen=unseen, group=group, overlapping=overlapping, exact_ratio=exact_ratio, seed=seed

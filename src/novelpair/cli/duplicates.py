@@ -22,7 +22,7 @@ def duplicates(
 ) -> None:
     """Find copies of a photo: identical, resized, saved again or slightly cropped."""
     from novelpair.datasets.duplicates import duplicates as find_duplicates
-    from novelpair.datasets.outputs import check_suffix
+    from novelpair.io.files import check_suffix
     from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
 
     items = given_images(context, images, None, no_text=True)

@@ -39,8 +39,8 @@ def fill(
     json: options.Json = False,
 ) -> None:
     """Copy a table, with its blank label cells filled where the model is sure."""
-    from novelpair.datasets.outputs import check_suffix
     from novelpair.inference.known import parse_cells
+    from novelpair.io.files import check_suffix
     from novelpair.io.table_copies import COPY_SUFFIXES
 
     check_suffix(out, COPY_SUFFIXES)

@@ -36,7 +36,7 @@ def review(
 ) -> None:
     """List labels that are probably wrong, or have people rate them."""
     from novelpair.datasets.outputs import check_output
-    from novelpair.report.html import check_not_input
+    from novelpair.report.html import PAGE_SUFFIXES
     from novelpair.report.sheets import write_rating_sheet
     from novelpair.report.suspects import SUFFIXES, write_suspects
     from novelpair.reviewing.rating import questions, score_answers
@@ -48,7 +48,7 @@ def review(
     if out:
         check_output(out, SUFFIXES, dataset)
     if sheet:
-        check_not_input(sheet, dataset)
+        check_output(sheet, PAGE_SUFFIXES, dataset)
     if answers:
         _say_agreement(score_answers(dataset, answers), json)
     elif sheet:

@@ -134,7 +134,7 @@ def compare(
 ) -> None:
     """Say which of two models is better, how surely, and on which pairs."""
     from novelpair.datasets.outputs import check_output
-    from novelpair.report.comparison import PAGE_SUFFIXES
+    from novelpair.report.html import PAGE_SUFFIXES
     from novelpair.workflows.compare import shared_schema
 
     a = novelpair.load(model_a, device=device)

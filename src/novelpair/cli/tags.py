@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from novelpair.cli.output import say
-from novelpair.io.files import replacing
+from novelpair.io.files import check_suffix, replacing
 
 if TYPE_CHECKING:
     from novelpair.inference.results import FieldGuess, Prediction, Tag
@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 def write_predictions(
     out: Path, predictions: Iterator["Prediction"], skipped: list["Skipped"], model: "Model", abstaining: bool
 ) -> None:
-    from novelpair.io.table_writing import write_table
+    from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
 
+    check_suffix(out, [*WRITABLE_SUFFIXES, ".json"])
     if out.suffix.lower() == ".json":
         with replacing(out) as temporary, open(temporary, "w") as file:
             stream_json(file, predictions, skipped)

@@ -7,10 +7,9 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from novelpair.errors import check_choice
 from novelpair.experiments.pictures import line_style, panels, save
 from novelpair.inference.summary import Epoch
-from novelpair.io.files import PathLike
+from novelpair.io.files import PathLike, check_suffix
 from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
 
 PICTURE_SUFFIXES = (".pdf", ".png", ".svg")
@@ -25,7 +24,7 @@ def write_history(histories: Mapping[str, list[Epoch]], file: PathLike) -> None:
     """
     path = Path(file)
     suffix = path.suffix.lower()
-    check_choice("history format", suffix, PICTURE_SUFFIXES + WRITABLE_SUFFIXES)
+    check_suffix(path, PICTURE_SUFFIXES + WRITABLE_SUFFIXES)
     if suffix in PICTURE_SUFFIXES:
         save(_picture(histories), path)
     else:

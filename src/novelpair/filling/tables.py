@@ -10,7 +10,6 @@ from typing import Any
 from novelpair.datasets.answers import Answers, naming_cells
 from novelpair.datasets.fill_origins import Origin, remember_origin
 from novelpair.datasets.fill_table import CHANGES_HEADER, STATUSES, Outcome, check_note_columns, edits_for
-from novelpair.datasets.outputs import check_suffix
 from novelpair.datasets.readers.headers import column_named
 from novelpair.datasets.readers.options import Reading, as_list
 from novelpair.datasets.readers.rows import TableSource, read_rows
@@ -25,7 +24,7 @@ from novelpair.inference.deciding import MinPrecision, bars_by_field
 from novelpair.inference.filling import Filler
 from novelpair.inference.new_share import NewShare
 from novelpair.inference.predictor import Predictor
-from novelpair.io.files import PathLike, check_not_among, existing_path
+from novelpair.io.files import PathLike, check_not_among, check_suffix, existing_path
 from novelpair.io.items import Item
 from novelpair.io.nested_tables import is_frame
 from novelpair.io.table_copies import COPY_SUFFIXES, write_copy

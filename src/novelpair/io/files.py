@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +13,10 @@ from novelpair.errors import NovelpairError, suggestion
 
 PathLike = str | os.PathLike[str]
 
+FOLDER: tuple[str, ...] = ()
+"""For `check_suffix`: what is written is a folder."""
+
+_FILE_SUFFIXES = ".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".html", ".htm", ".onnx", ".npz", ".zip"
 _UNFINISHED = re.compile(r"\.([0-9a-f]{32})\.(partial(\..*)?|lock)")
 _ABANDONED_SECONDS = 3600
 _LARGE_FOLDER = 1000
@@ -32,6 +36,19 @@ def existing_path(path: PathLike) -> Path:
     names = [name for name in names if not name.startswith(".")]
     hint = suggestion(missing.name, names) if names else f"{missing.parent} holds nothing."
     raise NovelpairError(f"{path} does not exist. {hint}")
+
+
+def check_suffix(output: PathLike, suffixes: Sequence[str]) -> None:
+    """Refuses a name that does not fit what will be written. A new folder may have any name but that of a file."""
+    suffix = Path(output).suffix.lower()
+    is_folder = os.path.isdir(os.path.expanduser(output))
+    if suffixes == FOLDER:
+        if suffix in _FILE_SUFFIXES and not is_folder:
+            raise NovelpairError(f"Cannot write {output}: this is written as a folder. Give a name without {suffix}.")
+    elif is_folder:
+        raise NovelpairError(f"{output} is a folder. Give the name of a file to write.")
+    elif suffix not in suffixes:
+        raise NovelpairError(f"Cannot write {output}. Give a name that ends in {' or '.join(suffixes)}.")
 
 
 def check_not_among(output: PathLike, inputs: Iterable[PathLike]) -> None:

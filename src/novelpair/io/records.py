@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from novelpair.errors import NovelpairError
-from novelpair.io.files import PathLike, write_whole
+from novelpair.io.files import FOLDER, PathLike, check_suffix, write_whole
 
 
 def write_record(path: Path, format_name: str, version: int, content: dict[str, Any]) -> None:
@@ -62,6 +62,7 @@ def claim_folder(path: PathLike, marker: str, format_name: str, own_files: str =
     nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not nearest.is_dir():
         raise NovelpairError(f"{nearest} is a file. Give --out a folder.")
+    check_suffix(folder, FOLDER)
     if not os.access(nearest, os.W_OK):
         raise NovelpairError(f"{nearest} cannot be written to. Give --out another folder.")
     if is_marked(folder, marker, format_name):

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from novelpair.errors import NovelpairError
 from novelpair.io.cells import cell_text
 from novelpair.io.delimited import Delimited
 from novelpair.io.edits import Edits, as_text_cell
-from novelpair.io.files import replacing
+from novelpair.io.files import check_suffix, replacing
 from novelpair.io.grids import Grid
 from novelpair.io.table_writing import write_frame, write_workbook
 from novelpair.io.text_editing import edited_text
@@ -30,10 +29,8 @@ def write_copy(out: Path, source: Path, original: Grid, edits: Edits) -> None:
     suffix = out.suffix.lower()
     is_workbook = hasattr(original, "part")
     has_macros = is_workbook and source.suffix.lower() == ".xlsm"
-    if suffix in (".xlsx", ".xlsm") and has_macros != (suffix == ".xlsm"):
-        raise NovelpairError(
-            f"An .xlsm workbook is written as .xlsm, and no other table is. Give {out} another suffix."
-        )
+    # A workbook with macros is written as .xlsm, and no other table is.
+    check_suffix(out, [*_TEXT_SUFFIXES, ".xlsm" if has_macros else ".xlsx", ".parquet"])
     usual_suffix = ".tsv" if original.delimiter == "\t" else ".csv"
     fits_text = suffix in _TEXT_SUFFIXES and suffix in (source.suffix.lower(), ".txt", usual_suffix)
     with replacing(out.resolve() if out.is_symlink() else out) as temporary:

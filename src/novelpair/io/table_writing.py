@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from novelpair.errors import NovelpairError, check_choice
-from novelpair.io.files import PathLike, encodable, replacing
+from novelpair.errors import NovelpairError
+from novelpair.io.files import PathLike, check_suffix, encodable, replacing
 
 if TYPE_CHECKING:
     import pyarrow
@@ -22,10 +22,9 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 def write_table(path: PathLike, header: Sequence[str], rows: Rows) -> None:
     """All but Parquet are streamed, so `rows` may be long."""
-    suffix = Path(path).suffix.lower()
-    check_choice("table format", suffix, _WRITERS)
+    check_suffix(path, WRITABLE_SUFFIXES)
     with replacing(path) as temporary:
-        _WRITERS[suffix](temporary, header, rows)
+        _WRITERS[temporary.suffix.lower()](temporary, header, rows)
 
 
 def inert(cell: Any) -> Any:

@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from novelpair.datasets.outputs import check_suffix
 from novelpair.evaluation.comparison import HEADLINES, Comparison
 from novelpair.io.files import PathLike
 from novelpair.report.charts import LINE_COLOUR, MARK_COLOUR, as_png, square_plot
 from novelpair.report.html import write_page
 
-PAGE_SUFFIXES = (".html", ".htm")
 _PAIRS_SHOWN = 6
 
 
@@ -20,7 +18,6 @@ def write_comparison(comparison: Comparison, out: PathLike, names: tuple[str, st
         out: The .html file to write.
         names: What to call the two models. By default, their methods.
     """
-    check_suffix(out, PAGE_SUFFIXES)
     a, b = names or (comparison.a.method, comparison.b.method)
     write_page(
         "comparison.html",

@@ -3,17 +3,15 @@
 import base64
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from novelpair.datasets.dataset import Dataset
-from novelpair.datasets.outputs import check_output
-from novelpair.io.files import PathLike, write_whole
+from novelpair.io.files import PathLike, check_suffix, write_whole
 from novelpair.io.images import UnreadableImage, read_file, thumbnail
 
+PAGE_SUFFIXES = ".html", ".htm"
 _PHOTO_SIDE = 160
 
 
@@ -48,12 +46,8 @@ def _counted(count: int, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
 
 
-def check_not_input(out: PathLike, data: Dataset) -> None:
-    """Refuses a folder, and the table or an image of `data`. Any suffix will do."""
-    check_output(out, [Path(out).suffix.lower()], data)
-
-
 def write_page(template: str, out: PathLike, **values: Any) -> None:
+    check_suffix(out, PAGE_SUFFIXES)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("novelpair.report"),
         autoescape=True,

@@ -8,6 +8,7 @@ import numpy as np
 from novelpair.backbones.spec import spec_of
 from novelpair.datasets.audit import check
 from novelpair.datasets.dataset import Dataset
+from novelpair.datasets.outputs import check_output
 from novelpair.datasets.readers.rows import TableSource
 from novelpair.datasets.reading import as_dataset
 from novelpair.io.files import PathLike
@@ -15,7 +16,7 @@ from novelpair.labels.vocabulary import is_among, is_complete
 from novelpair.model import Model
 from novelpair.report import charts
 from novelpair.report.fields import field_account
-from novelpair.report.html import check_not_input, write_page
+from novelpair.report.html import PAGE_SUFFIXES, write_page
 from novelpair.training.held_out import HeldOut
 from novelpair.workflows.evaluate import count_trained, evaluation_of, held_out_of, images_to_evaluate
 
@@ -39,7 +40,7 @@ def write_report(model: Model, data: Dataset | TableSource, out: PathLike, *, sp
         split: "train", "val" or "test". Data without a split is used whole.
     """
     data = as_dataset(data, model.schema)
-    check_not_input(out, data)
+    check_output(out, PAGE_SUFFIXES, data)
     images = images_to_evaluate(model, data, split)
     rows = held_out_of(model, images)
     result, _ = evaluation_of(model, rows, "open", 1)

@@ -7,11 +7,10 @@ from novelpair.datasets.identity import is_id_header
 from novelpair.datasets.readers.headers import plain_header
 from novelpair.io.files import PathLike
 from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
-from novelpair.report.html import write_page
+from novelpair.report.html import PAGE_SUFFIXES, write_page
 from novelpair.reviewing.suspects import Review, Suspect
 
-_PAGE_SUFFIXES = ".html", ".htm"
-SUFFIXES = *_PAGE_SUFFIXES, *WRITABLE_SUFFIXES
+SUFFIXES = *PAGE_SUFFIXES, *WRITABLE_SUFFIXES
 _COLUMNS = {
     "row": "row",
     "path": "path",
@@ -25,7 +24,7 @@ _COLUMNS = {
 
 def write_suspects(review: Review, data: Dataset, out: PathLike) -> None:
     """A page or a table, by the file's suffix."""
-    if Path(out).suffix.lower() in _PAGE_SUFFIXES:
+    if Path(out).suffix.lower() in PAGE_SUFFIXES:
         write_page("suspects.html", out, review=review, title="Labels to check")
     else:
         columns = _columns(review.suspects, data)

@@ -15,12 +15,11 @@ from filelock import FileLock, Timeout
 
 from novelpair.datasets.answers import Answers
 from novelpair.datasets.fill_origins import origin_of
-from novelpair.datasets.outputs import check_suffix
 from novelpair.datasets.readers.list_cells import listed_values
 from novelpair.datasets.readers.options import Reading
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.io.cells import tidy
-from novelpair.io.files import PathLike, check_not_among
+from novelpair.io.files import PathLike, check_not_among, check_suffix
 from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE, Field, values_in
 from novelpair.labels.vocabulary import fold
 from novelpair.model import Model
