@@ -21,7 +21,8 @@ def delimited_grids(path: Path, text: str) -> list[Grid]:
     # Where rows end in a line feed, a lone carriage return is part of a cell.
     line_ends = "\r\n" if first_row[1] == "\r" else "\n"
     grids = [Delimited(path, text, delimiter, line_ends) for delimiter in (declared[1] if declared else ",;\t|")]
-    return sorted(grids, key=lambda grid: (not grid.is_valid, grid.delimiter not in first_row[0]))
+    grids.sort(key=lambda grid: (not grid.is_valid, grid.delimiter not in first_row[0]))
+    return [*grids]
 
 
 class Delimited(Grid):
@@ -55,6 +56,10 @@ class Delimited(Grid):
         """Whether every quotation mark encloses a cell, or is doubled inside one."""
         return '"' not in self._text or self._valid_text.fullmatch(self._text) is not None
 
+    @cached_property
+    def _surely_quotes(self) -> bool:
+        return self.is_valid and (self.is_csv or '""' in self._text)
+
     def text(self, value: Any) -> str:
         return super().text(value).replace("\0", "")
 
@@ -87,13 +92,13 @@ class Delimited(Grid):
             return self._misquoted(line, number), len(line)
         cells = self._unquoted(record[0])
         if self._joins_rows(record[0]):
-            if not (self.is_csv and self.is_valid):
+            if not self._surely_quotes:
                 return self._one_line(line), len(line)
             note = f"Row {number}: a cell in quotation marks has lines that look like rows. It was read as one cell."
             if note not in self.notes:
                 self.notes.append(note)
         joins_cells = len(cells) < self.width and record[0] == line and '""' not in line
-        if joins_cells and not self.is_csv:
+        if joins_cells and not self.is_csv and not self._surely_quotes:
             return self._one_line(line), len(line)
         return cells, len(record[0])
 
