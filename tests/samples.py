@@ -44,6 +44,7 @@ def with_stored(model, **changes):
 
 def records(path):
     with open(path, newline="", encoding="utf-8-sig") as file:
+        csv.field_size_limit(2**31 - 1)
         return list(csv.DictReader(file))
 
 
