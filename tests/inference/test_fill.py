@@ -183,7 +183,7 @@ def test_a_workbook_keeps_its_types_formulas_and_other_sheets(many, shots, tmp_p
     assert (sheet["I3"].value, sheet["I4"].value[0], sheet["I4"].data_type) == ("mood", "=", "s")
     many.fill(tmp_path / "out.xlsx", tmp_path / "out.parquet")
     frame = polars.read_parquet(tmp_path / "out.parquet")
-    assert frame.select("price", "double", "day", "code").row(0) == (2.5, 5, day, "007")
+    assert frame.select("price", "double", "day", "code").row(0) == (2.5, 5, day.date(), "007")
 
 
 def test_parquet_keeps_its_types(many, shots, tmp_path):
