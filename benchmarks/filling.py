@@ -10,6 +10,7 @@ from exports import FIELDS, read_export, train, without, write_export
 from measuring import usage
 
 import novelpair
+from novelpair.datasets.answer_log import Change
 from novelpair.datasets.answers import Answers
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -71,7 +72,7 @@ def answer_seconds(stored):
     start = time.process_time()
     for number in range(500):
         answers.refresh()
-        answers.record({"sku": f"new {number}"}, "colour", "Blue")
+        answers.record([Change(row={"sku": f"new {number}"}, field="colour", value="Blue")])
     return (time.process_time() - start) / 500
 
 

@@ -118,7 +118,7 @@ def test_a_head_in_version_3(data):
 
 def test_a_log_of_answers(tmp_path):
     shutil.copy(STORED / "version-3/answers.csv.log", tmp_path)
-    assert Answers(tmp_path / "answers.csv").of({"sku": "007"}) == {"colour": "Teal", "sleeve": "(does not apply)"}
+    assert Answers(tmp_path / "answers.csv").records[0].said == {"colour": "Teal", "sleeve": "(does not apply)"}
 
 
 def test_a_bundle(data):

@@ -218,9 +218,10 @@ def test_a_cell_that_the_shop_corrected_after_its_answer_stays(filled, titled, t
     with open_queue(titled, tmp_path / "out.csv", tmp_path / "answers.csv") as queue:
         question = queue.ask("ann")
         queue.answer(question.photo, "colour", ["Teal"])
-    for cell, final in ("", "Teal"), (question.choices[0].value, "Teal"), ("Orange", "Orange"):
+    suggested = question.choices[0].value
+    for cell, final in ("", "Teal"), (suggested, suggested), ("Orange", "Orange"):
         assert filled([["1", "Acme belt", "Belts", cell]], answers=tmp_path / "answers.csv")[0]["colour"] == final
-    assert notes.text.count("changed after they were answered") == 1
+    assert notes.text.count("changed after they were answered") == 2
 
 
 def test_no_notes_names_the_fields_that_have_no_column(filled, notes):

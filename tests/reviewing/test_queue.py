@@ -12,8 +12,11 @@ from samples import ROOT, touch_images, write_csv
 
 import novelpair
 from novelpair import NovelpairError
+from novelpair.datasets.answered_cells import match_answers
 from novelpair.datasets.answers import Answers
 from novelpair.datasets.dataset import labels_by_field
+from novelpair.datasets.readers.options import Reading
+from novelpair.datasets.readers.rows import read_rows
 from novelpair.io.table_writing import write_table
 from novelpair.labels.schema import cell_values
 from novelpair.reviewing import queue as queue_module
@@ -27,7 +30,7 @@ ROWS = [
     ["images/000.png", "A", "bar", "", "bright", "straight", "review", "red", "0.6", "filled", "bright", "1", "given"],
     ["images/010.png", "B", "disc", "", "", "", "review", "red", "0,3", "skipped", "", "", "review", "round", "20%"],
     ["images/020.png", "C", "ring", "", "dim", "round", "review", "red", "0.4", "filled", "bright", "1", "given"],
-    ["images/030.png", "D", "bar", "typed since", "", "", "review", "red", "0.1"],
+    ["images/030.png", "D", "bar", "red", "", "", "given"],
 ]  # fmt: skip
 
 
@@ -251,6 +254,7 @@ def test_rows_that_share_photos(opened, folder, read_back):
         assert queue.progress().cells == 2
         settle(queue, "ann", "red")
     assert read_back() == {"000.png": {"colour": ["red"]}}
+    assert len(rows_in(folder / "answers.csv")) == 1 + 2
 
 
 def test_a_photo_that_breaks_later_keeps_the_tables_suggestion(queue, folder):
@@ -258,23 +262,29 @@ def test_a_photo_that_breaks_later_keeps_the_tables_suggestion(queue, folder):
     assert [(choice.value, choice.confidence) for choice in queue.ask("ann").choices] == [("red", 0.3)]
 
 
+def said_of(folder, photo):
+    reading = Reading(attribute_column=["colour", "marks"])
+    rows = read_rows(write_csv(folder / "shop.csv", [["path", "colour", "marks"], [photo, "", ""]]), reading)
+    return match_answers(Answers(folder / "answers.csv"), rows).of(rows.rows[0])
+
+
 def test_stored_answers_open(tmp_path):
     shutil.copy(ROOT / "tests/stored/version-2/queue/answers.csv", tmp_path)
-    said = Answers(tmp_path / "answers.csv").of({"path": "/srv/shop/photos/1.png"})
-    assert said == {"colour": "=red", "marks": "round;wavy"}
+    (record,) = Answers(tmp_path / "answers.csv").records
+    assert record.said == {"colour": "=red", "marks": "round;wavy"}
 
 
 def test_stored_answers_resume_after_their_folder_has_moved(tmp_path):
     shutil.copy(ROOT / "tests/stored/version-2/queue/answers.csv", tmp_path)
     touch_images(tmp_path, "photos/1.png")
-    assert Answers(tmp_path / "answers.csv").of({"path": "photos/1.png"}) == {"colour": "=red", "marks": "round;wavy"}
+    assert said_of(tmp_path, "photos/1.png") == {"colour": "=red", "marks": "round;wavy"}
 
 
 @pytest.mark.parametrize("listed", ["Colour | MARKS", "colour|marks", "marks | colour."])
 def test_the_names_of_answered_fields_may_be_retyped(tmp_path, listed):
     text = f"path,type,colour,marks,answered_fields\n1.png,disc,red,round,{listed}\n"
     (tmp_path / "answers.csv").write_text(text, encoding="utf-8")
-    assert Answers(tmp_path / "answers.csv").of({"path": "1.png"}) == {"colour": "red", "marks": "round"}
+    assert Answers(tmp_path / "answers.csv").records[0].said == {"colour": "red", "marks": "round"}
 
 
 def test_answers_follow_their_folder(opened, folder, shop_model, tmp_path_factory):
@@ -294,12 +304,3 @@ def test_two_filled_tables_in_one_folder_keep_their_own_photos(shop_model, folde
     for name, suffix in ("a", "csv"), ("b", "xlsx"):
         with opened(f"out/filled.{suffix}") as queue:
             assert queue.photo_file(queue.ask("ann").photo) == str(folder / name / "p.png")
-
-
-@pytest.mark.parametrize(("sku", "is_kept"), [("AB-12", True), ("40017", True), ("7", False)])
-def test_an_answer_outlasts_a_new_title_unless_its_id_may_be_a_row_number(tmp_path, sku, is_kept):
-    Answers(tmp_path / "answers.csv").record({"sku": sku, "title": "Oxford shirt"}, "colour", "teal")
-    answers = Answers(tmp_path / "answers.csv")
-    assert answers.of({"sku": sku, "title": "Oxford shirt"}) == {"colour": "teal"}
-    assert bool(answers.of({"sku": sku, "title": "Button-down"})) == is_kept
-    assert not answers.of({"sku": f"{sku}1", "title": "Oxford shirt"})

@@ -1,6 +1,7 @@
 """The review queue as people use it: a real server and a real browser."""
 
 import csv
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 from samples import HOSTILE, records, serving, write_csv
-from titled import HEADER
+from titled import HEADER, export
 
 import novelpair
 
@@ -255,6 +256,74 @@ def test_from_a_table_with_blanks_to_the_downloaded_one(page, titles, tmp_path):
     assert sum(row["source"] == "person" for row in records(changes.value.path())) == 4
 
 
+def test_the_download_holds_what_the_cards_showed(desktop, titled, titled_folder, tmp_path):
+    page = desktop
+    rows = [[*row[:2], "", "", "", ""] for row in export(12, seed=3, silent=0.3)]
+    titled.fill(write_csv(tmp_path / "shop.csv", [HEADER, *rows]), tmp_path / "filled.csv")
+    files = "--queue", tmp_path / "filled.csv", "--answers", tmp_path / "answers.csv"
+    cards = {}
+
+    def note_card():
+        buttons = page.locator("#cells button").evaluate_all("all => all.map(own => [own.title, own.lastChild.data])")
+        cells = cards.setdefault(page.locator("#details dd").last.inner_text(), {})
+        cells |= {title.removeprefix("Change "): value for title, value in buttons}
+        return cells
+
+    with serving(titled_folder / "model", *files) as (address, _):
+        page.set_viewport_size({"width": 390, "height": 800})
+        open_queue_page(page, f"{address}/queue.html")
+        typed = iter(["3D Print", "does not apply", "10 mm"])
+        while page.is_visible("#question"):
+            cells = note_card()
+            (field,) = set(HEADER[2:]) - {
+                title.removeprefix("Change ")
+                for title in page.locator("#cells button").evaluate_all("all => all.map(own => own.title)")
+            }
+            lines = page.locator("#choices .value").first.evaluate("own => own.getBoundingClientRect().height / 22")
+            assert lines < 1.5
+            value = next(typed, "")
+            page.keyboard.type(value, delay=20)
+            cells[field] = value or page.locator("#choices .value").first.inner_text()
+            press(page, "Enter")
+        expect(page.locator("#rest-title")).to_have_text("Every cell is answered")
+        assert next(typed, None) is None
+
+        summary = page.inner_text("#holds")
+        with page.expect_download() as table:
+            page.click("#get-table")
+        final = {row["sku"]: row for row in records(table.value.path())}
+
+    blanks = "blank", "does not apply", "(does not apply)"
+    for sku, cells in cards.items():
+        expected = {name: "" if value in blanks else value for name, value in cells.items()}
+        assert {name: final[sku][name].strip() for name in HEADER[2:]} == expected
+    people, model = map(int, re.search(r"(\d+) from people and (\d+) from the model", summary).groups())
+    assert people + model == sum(bool(row[name]) for row in final.values() for name in HEADER[2:])
+
+
+def test_ticks_outlast_a_look_at_another_label_and_an_answer_can_be_emptied(desktop, bundle, old_table, tmp_path):
+    page = desktop
+    with queue_server(bundle, tmp_path) as address:
+        log_in(page, address)
+        page.fill("#row", "5.png")
+        page.press("#row", "Enter")
+        expect(page.locator("#prompt")).to_contain_text("choose all")
+        page.click("#choices [aria-pressed=false] >> nth=0")
+        ticked = page.locator("[aria-pressed=true] .value").all_inner_texts()
+        page.click("[title='Change type']")
+        expect(page.locator("#prompt")).to_contain_text("type “disc”")
+        page.click("[title='Change marks']")
+        expect(page.locator("[aria-pressed=true] .value")).to_have_text(ticked)
+        page.click("#accept")
+        expect(page.locator("#status")).to_contain_text("Saved marks")
+        press(page, "Shift")
+
+        page.press("#row", "Enter")
+        expect(page.locator("#prompt")).to_contain_text("marks was answered")
+        page.click("#empty")
+        expect(page.locator("#status")).to_have_text("Saved marks: (empty).")
+
+
 def test_each_tab_keeps_its_product_until_it_closes_and_an_undo_shows_its_own(desktop, browser, titles):
     first = open_queue_page(desktop, titles)
     with desktop.expect_popup() as popup:  # It gets a copy of the session's storage, as a duplicated tab does.
@@ -268,7 +337,10 @@ def test_each_tab_keeps_its_product_until_it_closes_and_an_undo_shows_its_own(de
     press(desktop, "ArrowRight")
     with browser.new_page() as other:
         assert open_queue_page(other, titles) == second
-        press(desktop, "ArrowLeft", "ArrowLeft")
+        press(desktop, "ArrowLeft")
+        expect(desktop.locator("#status")).to_contain_text("Someone else has that product")
+        assert desktop.inner_text("#text") != second
+        press(desktop, "ArrowLeft")
         assert desktop.inner_text("#text") == first
 
 

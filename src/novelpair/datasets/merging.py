@@ -1,17 +1,19 @@
 """Joins several data sets into one. What a later one says about a row overrides an earlier one, cell by cell."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from novelpair.datasets.answers import ANSWERED, answered_fields
+from novelpair.datasets.answers import answered_fields
 from novelpair.datasets.dataset import PRODUCT_COLUMN, Dataset, Problem, labels_by_field, split_names
 from novelpair.datasets.identity import Identity, RowIndex, is_id_header
 from novelpair.datasets.readers.assembly import Assembly
 from novelpair.datasets.readers.headers import plain_header
 from novelpair.datasets.readers.label_table import row_step
+from novelpair.datasets.row import ANSWERED
 from novelpair.errors import NovelpairError
 from novelpair.labels.schema import EMPTIED, Field, cell_values, spelling
 
@@ -39,13 +41,23 @@ def merge_datasets(parts: Sequence[Dataset]) -> Dataset:
     step = row_step(int(part.rows.max(initial=0)) for part in parts)
     id_header = _id_header(parts)
     entries: list[_Entry] = []
-    index: RowIndex[_Entry] = RowIndex()
+    index = RowIndex()
+    indexed: list[list[_Entry]] = []
     for place, part in enumerate(parts):
+        by_row = defaultdict(list)
         for entry in _entries(part, parts[0], place * step, id_header):
-            earlier_entries = _overridden(entry, index.find(entry.identity), place * step) if place else []
+            by_row[entry.number].append(entry)
+        for photos in by_row.values():
+            entry = photos[0]
+            found = [indexed[at] for at in index.find(entry.identity).places] if place else []
+            earlier_entries = [other for row in found if _overrides(entry, row[0], place * step) for other in row]
+            paths = {other.path for other in earlier_entries}
             if not earlier_entries:
-                index.add(entry.identity, entry)
-                entries.append(entry)
+                index.add(entry.identity)
+                indexed.append(photos)
+                entries += photos
+            elif not entry.identity.id:  # Without an id, a photo that the earlier row lacks is a row of its own.
+                entries += [other for other in photos[1:] if other.path not in paths]
             said = list(entry.labels)
             if ANSWERED in entry.columns:  # Its other cells were copied, and may be out of date.
                 said = answered_fields(entry.columns[ANSWERED], said)
@@ -65,11 +77,10 @@ def merge_datasets(parts: Sequence[Dataset]) -> Dataset:
     return replace(data, tables=tables, problems=(*problems, *data.problems))
 
 
-def _overridden(entry: _Entry, found: list[_Entry], offset: int) -> list[_Entry]:
-    """Variants that share a photo differ in their text. A row's other photos have its own number."""
-    with_its_text = [other for other in found if other.identity.text == entry.identity.text]
-    in_earlier_tables = [other for other in found if other.number < offset]
-    return [other for other in with_its_text or in_earlier_tables if other.number != entry.number]
+def _overrides(entry: _Entry, other: _Entry, offset: int) -> bool:
+    """Within one table, rows that share only a title are two products, as are variants that share a photo."""
+    own = entry.identity
+    return other.number < offset or (bool(own.id or own.photo) and own.text == other.identity.text)
 
 
 def _id_header(parts: Sequence[Dataset]) -> str:
@@ -82,8 +93,9 @@ def _id_header(parts: Sequence[Dataset]) -> str:
 
 
 def _is_id(data: Dataset, name: str) -> bool:
+    """A few ids may occur twice."""
     named = {(cell, number) for cell, number in zip(data.columns[name], data.rows.tolist(), strict=True) if cell}
-    return len(named) == len(dict(named))
+    return 2 * len(dict(named)) > len(named)
 
 
 def _entries(part: Dataset, first: Dataset, offset: int, id_header: str) -> list[_Entry]:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from novelpair.datasets.alignment import with_pair_of
-from novelpair.datasets.answers import holds_no_answer
+from novelpair.datasets.answered_cells import AnswersToLearn
+from novelpair.datasets.answers import answers_path, holds_answers
 from novelpair.datasets.dataset import SPLIT_WORDS, Dataset, Problem, without_text
 from novelpair.datasets.merging import merge_datasets
 from novelpair.datasets.readers.assembly import Assembly
@@ -24,6 +25,7 @@ from novelpair.datasets.readers.options import Reading, as_list
 from novelpair.datasets.readers.rows import TableSource
 from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike, existing_path
+from novelpair.io.grids import grid_of
 from novelpair.io.nested_tables import frame_grid, is_frame
 from novelpair.labels.schema import Field, Schema
 from novelpair.labels.vocabulary import fold
@@ -104,19 +106,26 @@ def read_dataset(
         attributes=attributes,
         schema=schema,
     )
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    answers_files = []
+    tables = []
+    for each in sources:
+        if isinstance(each, str | os.PathLike) and holds_answers(path := answers_path(each)):
+            answers_files.append(path)
+        else:
+            tables.append(each)
+    answers = AnswersToLearn(answers_files)
+    later = Reading(needs_labels=False, images_root=images_root, download=download, attributes=attributes)
     parts: list[Dataset] = []
-    for each in source if isinstance(source, list | tuple) else [source]:
-        if parts and isinstance(each, str | os.PathLike) and holds_no_answer(existing_path(each)):
-            continue
-        if parts:
-            reading = Reading(
-                schema=parts[0].schema,
-                needs_labels=False,
-                images_root=images_root,
-                download=download,
-                attributes=attributes,
-            )
-        parts.append(each if isinstance(each, Dataset) else _read_source(each, reading))
+    for each in tables:
+        own = replace(later, schema=parts[0].schema) if parts else reading
+        parts.append(each if isinstance(each, Dataset) else _read_source(each, replace(own, amend=answers.amend)))
+    for path in answers.paths:
+        own = replace(later, schema=parts[0].schema) if parts else reading
+        lines = answers.about_other_rows(path, own.schema)
+        if len(lines) > 1 or not parts:
+            file = TableFile(path, photo_folders=[path.parent], grid=grid_of(enumerate(lines, 1)))
+            parts.append(read_labels([file], own))
     return merge_datasets(parts)
 
 

@@ -12,6 +12,8 @@ from novelpair.io.files import PathLike
 from novelpair.io.items import Item
 from novelpair.labels.schema import Schema
 
+ANSWERED = "answered_fields"
+"""The column that marks a table of people's answers, and names each row's."""
 NOTES = "status", "suggestion", "confidence"
 """`fill` adds a column of each for every field."""
 
@@ -54,7 +56,7 @@ class Rows:
     text_columns: list[int]
     rows: list[Row] = field(default_factory=list)
     id_column: int | None = None
-    """One in which every product has a value of its own."""
+    """One in which most products have a value of their own."""
     product_column: int | None = None
     """The one by which rows of further photos name their product."""
     paths_start: tuple[Path, PathLike | None] | None = None

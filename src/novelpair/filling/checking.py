@@ -28,26 +28,29 @@ _MOST_WORDS = 4
 
 
 def spot_checks(answers: Answers, parts: Parts, bars: Mapping[str, float]) -> dict[str, SpotCheck]:
-    """Of this model's fills. A field that fails is tightened by as much as its errors exceed those that it claimed."""
+    """Of this model's fills. A field fails if its whole interval is below its bar.
+
+    The bar is then raised by as much as the errors exceed those that the model claimed.
+    """
     model = parts.fingerprint()
     checks = {}
     for field in parts.schema.fields:
         right = []
         claimed = []
-        for row, check in answers.checks[field.name].values():
-            answer = answers.of(row).get(field.name)
-            if answer and check["model"] == model:
-                right.append(
-                    len({meaning(field, cell, parts.schema.separator) for cell in (answer, check["value"])}) == 1
-                )
-                claimed.append(check["confidence"] or USUAL_BAR)
+        for record in answers.records:
+            answer = record.said.get(field.name)
+            made = [change.check for change in record.history.get(field.name, ()) if change.check]
+            if answer and made and made[-1].model == model:
+                meanings = {meaning(field, cell, parts.schema.separator) for cell in (answer, made[-1].value)}
+                right.append(len(meanings) == 1)
+                claimed.append(made[-1].confidence or USUAL_BAR)
         if right:
             bar = bars[field.name]
             precision = float(np.mean(right))
-            fails = precision < bar and right.count(False) >= _LEAST_ERRORS
+            low, high = wilson_interval(precision, len(right))
+            fails = high < bar and right.count(False) >= _LEAST_ERRORS
             if fails:
                 bar = 1 - (1 - bar) * min((1 - float(np.mean(claimed))) / (1 - precision), 0.5)
-            low, high = wilson_interval(precision, len(right))
             checks[field.name] = SpotCheck(len(right), 100 * precision, 100 * low, min(100 * high, 100), bar, fails)
     return checks
 

@@ -1,14 +1,16 @@
 """Reads a table, settles each of its label cells, and writes it back."""
 
+import dataclasses
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from novelpair.datasets.answers import Answers, naming_cells
-from novelpair.datasets.fill_origins import Origin, remember_origin
+from novelpair.datasets.answered_cells import Answered, match_answers
+from novelpair.datasets.answers import Answers, answers_path
+from novelpair.datasets.fill_origins import Origin, file_digest, origin_of, remember_origin
 from novelpair.datasets.fill_table import CHANGES_HEADER, STATUSES, Outcome, check_note_columns, edits_for
 from novelpair.datasets.readers.headers import column_named
 from novelpair.datasets.readers.options import Reading, as_list
@@ -18,13 +20,13 @@ from novelpair.datasets.warnings import Warnings
 from novelpair.engine import Engine
 from novelpair.errors import NovelpairError, some
 from novelpair.filling.checking import less_sure_fields, new_kinds, raised_novel_share, spot_checks
-from novelpair.filling.results import Filled, SkippedRow
+from novelpair.filling.results import Filled, SkippedRow, SpotCheck
 from novelpair.inference.combinations import Listed, read_combinations
 from novelpair.inference.deciding import MinPrecision, bars_by_field
 from novelpair.inference.filling import Filler
 from novelpair.inference.new_share import NewShare
 from novelpair.inference.predictor import Predictor
-from novelpair.io.files import PathLike, check_not_among, check_suffix, existing_path
+from novelpair.io.files import PathLike, check_not_among, check_suffix
 from novelpair.io.items import Item
 from novelpair.io.nested_tables import is_frame
 from novelpair.io.table_copies import COPY_SUFFIXES, write_copy
@@ -41,16 +43,29 @@ _OVERLONG = Item("", fault="more cells than the header (quote cells with a delim
 class FillOptions:
     """The arguments of `Model.fill`."""
 
-    min_precision: MinPrecision | None
-    group: str | None
-    new_share: NewShare
-    allowed: Listed | None
-    forbidden: Listed | None
-    skip_rows: Mapping[str, str | Sequence[str]] | None
-    answers: PathLike | None
-    no_notes: bool
-    changes: PathLike | None
-    reading: dict[str, Any]
+    min_precision: MinPrecision | None = None
+    group: str | None = None
+    new_share: NewShare = "auto"
+    allowed: Listed | None = None
+    forbidden: Listed | None = None
+    skip_rows: Mapping[str, str | Sequence[str]] | None = None
+    answers: PathLike | None = None
+    no_notes: bool = False
+    changes: PathLike | None = None
+    reading: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Settled:
+    """What was decided for a table's cells, before anything is written."""
+
+    rows: Rows
+    """With the answers among their labels."""
+    outcomes: dict[int, dict[str, Outcome]]
+    skipped: dict[int, Item]
+    """The rows that could not be read, each with its fault."""
+    checks: dict[str, SpotCheck]
+    filler: Filler
 
 
 def check_fill_outputs(table: TableSource, out: PathLike | None, options: FillOptions) -> None:
@@ -69,21 +84,59 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
     """A `Filled`, or without `out` the filled DataFrame."""
     check_fill_outputs(table, out, options)
     schema = engine.stored.parts.schema
-    predictor = engine.predictor(options.new_share, read_combinations(schema, options.allowed, options.forbidden))
-    bars = bars_by_field(options.min_precision, schema.fields)
     rows = read_rows(table, Reading(**options.reading, schema=schema, needs_labels=False))
     Warnings(str(rows.path)).show(*rows.problems)
     check_note_columns(rows)
     written = _fields_to_write(rows, options.no_notes)
+    answered = match_answers(Answers(answers_path(options.answers), schema), rows) if options.answers else None
+    if answered:
+        for note in answered.notes:
+            log.warning("%s", note)
+        if answered.answers.values and not answered.records:
+            log.warning("None of the answers in %s is about a row of %s.", answered.answers.path, rows.path)
+    settled = settle(engine, rows, options, answered)
+    rows, outcomes, filler = settled.rows, settled.outcomes, settled.filler
+    _check_photos(rows, settled.skipped, filler.faults)
+
+    edits, changes = edits_for(rows, outcomes, adds_columns=not options.no_notes)
+    if out:
+        write_copy(Path(out).expanduser(), rows.path, rows.table.grid, edits)
+        _remember(out, rows, options, [*edits.cells.get(rows.table.grid.header_row, {}).values()])
+    if options.changes:
+        id_header = [] if rows.id_column is None else [rows.table.header[rows.id_column]]
+        write_table(os.path.expanduser(options.changes), [*CHANGES_HEADER, *id_header], changes)
+    if not out:
+        from novelpair.io.frame_editing import edited_frame
+
+        return edited_frame(rows.table.grid, edits)
+    counts = {name: Counter(cells[name].status for cells in outcomes.values()) for name in written}
+    return Filled(
+        out=str(out),
+        rows=len(outcomes),
+        fields={name: {status: counts[name][status] for status in STATUSES} for name in written},
+        skipped=[SkippedRow(number, item.path, str(item.fault)) for number, item in settled.skipped.items()],
+        unfamiliar=sorted(filler.unfamiliar),
+        left_alone=sum(len(row.meant_blanks) == len(schema.fields) for row in rows.rows),
+        checks=settled.checks,
+        less_sure=less_sure_fields(outcomes, engine.stored.lineage.summary.expected),
+        new_kinds=new_kinds(engine.stored.parts, rows.rows, outcomes, filler.novelty),
+    )
+
+
+def settle(engine: Engine, rows: Rows, options: FillOptions, answered: Answered | None) -> Settled:
+    """Decides every label cell. `rows` are left as they are."""
+    schema = engine.stored.parts.schema
+    predictor = engine.predictor(options.new_share, read_combinations(schema, options.allowed, options.forbidden))
+    bars = bars_by_field(options.min_precision, schema.fields)
+    rows = replace(rows, rows=[replace(row, labels=dict(row.labels)) for row in rows.rows])
     _leave_alone(rows, options.skip_rows or {})
 
     outcomes: dict[int, dict[str, Outcome]] = {row.number: {} for row in rows.rows}
     checks = {}
-    if options.answers:
-        answers = Answers(existing_path(options.answers), schema)
-        checks = spot_checks(answers, engine.stored.parts, bars)
+    if answered:
+        checks = spot_checks(answered.answers, engine.stored.parts, bars)
         bars |= {name: check.bar for name, check in checks.items()}
-        _take_answers(rows, answers, outcomes)
+        _take_answers(rows, answered, outcomes)
     for row in rows.rows:
         for name in (field.name for field in schema.fields if field.name not in outcomes[row.number]):
             if settled := _without_the_model(rows, row, name):
@@ -102,31 +155,12 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
     for number in [*wanted, *rows.table.overlong]:
         suggested = filler.outcomes.get(number) or dict.fromkeys(bars, Outcome("skipped"))
         outcomes[number] = suggested | outcomes.get(number, {})
-    _check_photos(rows, {number: faults[number] for number in skipped}, filler.faults)
+    return Settled(rows, outcomes, {number: faults[number] for number in skipped}, checks, filler)
 
-    edits, changes = edits_for(rows, outcomes, adds_columns=not options.no_notes)
-    if out:
-        write_copy(Path(out).expanduser(), rows.path, rows.table.grid, edits)
-        _remember(out, rows, options, [*edits.cells.get(rows.table.grid.header_row, {}).values()])
-    if options.changes:
-        id_header = [] if rows.id_column is None else [rows.table.header[rows.id_column]]
-        write_table(os.path.expanduser(options.changes), [*CHANGES_HEADER, *id_header], changes)
-    if not out:
-        from novelpair.io.frame_editing import edited_frame
 
-        return edited_frame(rows.table.grid, edits)
-    counts = {name: Counter(cells[name].status for cells in outcomes.values()) for name in bars}
-    return Filled(
-        out=str(out),
-        rows=len(outcomes),
-        fields={name: {status: counts[name][status] for status in STATUSES} for name in written},
-        skipped=[SkippedRow(number, faults[number].path, str(faults[number].fault)) for number in skipped],
-        unfamiliar=sorted(filler.unfamiliar),
-        left_alone=sum(len(row.meant_blanks) == len(bars) for row in rows.rows),
-        checks=checks,
-        less_sure=less_sure_fields(outcomes, engine.stored.lineage.summary.expected),
-        new_kinds=new_kinds(predictor.parts, rows.rows, outcomes, filler.novelty),
-    )
+def outcome_of_answer(answer: str) -> Outcome:
+    status = "not_applicable" if answer == NOT_APPLICABLE else "answered"
+    return Outcome(status, None if answer == EMPTIED else answer, is_persons=True)
 
 
 def _fields_to_write(rows: Rows, no_notes: bool) -> list[str]:
@@ -156,31 +190,21 @@ def _leave_alone(rows: Rows, cells: Mapping[str, str | Sequence[str]]) -> None:
             row.guessed = {}
 
 
-def _take_answers(rows: Rows, answers: Answers, outcomes: dict[int, dict[str, Outcome]]) -> None:
+def _take_answers(rows: Rows, answered: Answered, outcomes: dict[int, dict[str, Outcome]]) -> None:
     """They become the rows' labels, and so evidence for the other cells."""
-    count = 0
-    corrected = []
-    for row, cells in zip(rows.rows, naming_cells(rows, answers.path), strict=True):
-        said = answers.of(cells)
-        for name in (field.name for field in rows.schema.fields if field.name in said.keys() - row.meant_blanks):
+    for row in rows.rows:
+        for name, answer in answered.of(row).items():
+            if name in row.meant_blanks:
+                continue
             if (row.number, rows.columns.get(name)) in rows.table.grid.occupied:
                 log.warning(
                     "Row %d: the %s is a formula or a merged cell, so its answer is left out.", row.number, name
                 )
                 continue
-            count += 1
-            if name in row.labels and answers.is_outdated(cells, name, row.labels[name]):
-                corrected.append(f"row {row.number} ({name})")
-                continue
-            value = None if said[name] == EMPTIED else said[name]
-            status = "not_applicable" if said[name] == NOT_APPLICABLE else "answered"
-            outcomes[row.number][name] = Outcome(status, value, is_persons=True)
-            row.labels[name] = value if value and status == "answered" else ""
-        row.labels = {name: cell for name, cell in row.labels.items() if cell}
-    if corrected:
-        log.warning("These cells were changed after they were answered, and stay as they are: %s.", some(corrected))
-    if not count and answers.values:
-        log.warning("None of the answers in %s is about a row of %s.", answers.path, rows.path)
+            outcomes[row.number][name] = outcome_of_answer(answer)
+            row.labels.pop(name, None)
+            if answer not in (EMPTIED, NOT_APPLICABLE):
+                row.labels[name] = answer
 
 
 def _without_the_model(rows: Rows, row: Row, name: str) -> Outcome | None:
@@ -224,11 +248,17 @@ def _remember(out: PathLike, rows: Rows, options: FillOptions, added: list[str])
     repeated |= options.reading | {
         name: os.path.abspath(path) for name, path in files.items() if isinstance(path, str | os.PathLike)
     }
+    earlier = origin_of(rows.path)
+    source, source_digest = rows.path.absolute(), file_digest(rows.path)
+    if earlier and rows.note_columns and earlier.header == rows.table.header:
+        source, source_digest = earlier.source or source, earlier.source_digest
     origin = Origin(
         table=beside.absolute(),
         images_root=repeated.get("images_root"),
         path_column=rows.schema.path,
         header=[*rows.table.header, *added],
         options=repeated,
+        source=source,
+        source_digest=source_digest,
     )
     remember_origin(out, origin)

@@ -13,7 +13,7 @@ from novelpair.io.items import Item
 from novelpair.labels.schema import Field, values_in
 from novelpair.labels.vocabulary import fold
 from novelpair.model import Model
-from novelpair.reviewing.queue_table import Entry
+from novelpair.reviewing.queue_table import Entry, shown_cell
 
 _OFFERED = 5
 
@@ -32,6 +32,7 @@ class Choice:
 class Cell:
     field: str
     value: str
+    """What the table to import would hold now."""
     source: str
     """given, guessed, answered, or open for one that is still to be asked. Empty for any other blank."""
 
@@ -74,7 +75,7 @@ def question_for(
     shares = predicted.fields[field.name].probabilities[0] if predicted else np.empty(0)
     probabilities = {field.values[index]: float(shares[index]) for index in np.argsort(-shares, kind="stable")}
 
-    given = spelt((row.labels | row.guessed).get(field.name, ""))
+    given = spelt(shown_cell(entry, field.name))
     answer = spelt(said.get(field.name, ""))
     doubt = entry.doubts.get(field.name)
     if answer or (given and not doubt):
@@ -130,7 +131,7 @@ def _cell(entry: Entry, name: str, said: Mapping[str, str]) -> Cell:
     if name in said:
         return Cell(name, said[name], "answered")
     if name in entry.doubts:
-        return Cell(name, entry.row.labels.get(name, ""), "open")
+        return Cell(name, shown_cell(entry, name), "open")
     if name in entry.row.labels:
         return Cell(name, entry.row.labels[name], "given")
     return Cell(name, entry.row.guessed.get(name, ""), "guessed" if name in entry.row.guessed else "")

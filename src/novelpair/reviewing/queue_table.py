@@ -5,10 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from statistics import fmean
 
-from novelpair.datasets.answers import Cells, naming_cells
+from novelpair.datasets.answered_cells import Answered
+from novelpair.datasets.identity import is_placeholder_photo
 from novelpair.datasets.readers.headers import columns_named, plain_header
 from novelpair.datasets.readers.options import Reading
 from novelpair.datasets.readers.products import agreement, id_column
@@ -33,6 +33,8 @@ class Doubt:
     confidence: float | None
     is_check: bool = False
     """Whether it is a filled cell that was picked at random."""
+    is_withdrawn: bool = False
+    """Whether it is asked because answers have since changed the model's mind about it."""
 
 
 @dataclass
@@ -42,39 +44,56 @@ class Entry:
     id: str
     """It outlasts a restart."""
     row: Row
-    names: list[Cells]
-    """What the answers call each of its rows, such as a product's sizes."""
+    variants: list[Row]
+    """The further rows that it stands for, such as a product's sizes."""
     photos: list[str]
     details: dict[str, str]
     """The row's other columns."""
     doubts: dict[str, Doubt] = field(default_factory=dict)
 
+    def rows_with(self, name: str) -> list[Row]:
+        """Those of its rows that have, in this field, the very cell that is shown."""
+        shown = self.row.labels.get(name), name in self.row.meant_blanks
+        return [row for row in [self.row, *self.variants] if (row.labels.get(name), name in row.meant_blanks) == shown]
 
-def read_queue(source: PathLike, reading: Reading, answers: Path) -> list[Entry]:
-    """Every row that has a photo or text. Those with a cell to settle are in the order in which to ask."""
+
+def shown_cell(entry: Entry, name: str) -> str:
+    """The table's cell, given or filled, unless it was withdrawn."""
+    if name in entry.doubts and entry.doubts[name].is_withdrawn:
+        return ""
+    return (entry.row.labels | entry.row.guessed).get(name, "")
+
+
+def read_queue(source: PathLike, reading: Reading) -> tuple[Rows, dict[int, dict[str, Doubt]]]:
+    """The table, and the cells to settle by row number and field."""
     rows = read_rows(source, replace(reading, needs_labels=False))
     Warnings(str(rows.path)).show(*rows.problems)
     if rows.table.overlong:
         log.warning(
             "%s: row(s) %s have more cells than the header, and are left out.", rows.path, some(rows.table.overlong)
         )
-    lists_suspects = all(columns_named(rows.table.header, name) for name in _SUSPECT_COLUMNS)
+    lists_suspects = _lists_suspects(rows)
     if not lists_suspects and not rows.note_columns:
         wanted = some([f"{field.name}_status" for field in rows.schema.fields], 3)
         raise NovelpairError(
             f"{rows.path} has no column such as {wanted}. Give --queue a table that fill or review wrote."
         )
-    if lists_suspects:
-        rows.id_column = _repeated_id_column(rows)
     doubts = {row.number: (_suspect if lists_suspects else _left_for_review)(rows, row) for row in rows.rows}
+    if lists_suspects:
+        _join_suspects(rows, doubts)
     _check_evidence(rows, [row for row in rows.rows if doubts[row.number]])
+    return rows, doubts
 
+
+def queue_entries(answered: Answered, doubts: dict[int, dict[str, Doubt]]) -> list[Entry]:
+    """Every row that has a photo or text. Those with a cell to settle are in the order in which to ask."""
+    rows = answered.rows
     further: dict[int, list[str]] = defaultdict(list)
     for row in rows.rows:
         if row.product:
             further[row.product.number] += row.paths
     entries = []
-    for row, cells in zip(rows.rows, naming_cells(rows, answers), strict=True):
+    for row in rows.rows:
         if (row.paths or row.text) and not row.product:
             shown = {
                 name: str(row.cells[column])
@@ -82,10 +101,11 @@ def read_queue(source: PathLike, reading: Reading, answers: Path) -> list[Entry]
                 if column not in rows.text_columns
             }
             details = {name: cell for name, cell in shown.items() if cell and name not in _SUSPECT_COLUMNS}
-            id_ = digest(json.dumps(cells).encode()).hex()[:16]
-            entries.append(Entry(id_, row, [cells], row.paths + further[row.number], details, doubts[row.number]))
-    entries = _joined(rows, entries)
-    return entries if lists_suspects else _with_checks(rows, least_sure_first(entries))
+            own = answered.identities[row.number]
+            id_ = digest(json.dumps([own.id, own.photo, own.text, str(own.twin)]).encode()).hex()[:16]
+            entries.append(Entry(id_, row, [], row.paths + further[row.number], details, doubts[row.number]))
+    entries = _joined(answered, entries)
+    return entries if _lists_suspects(rows) else _with_checks(rows, least_sure_first(entries))
 
 
 def least_sure_first(entries: Sequence[Entry]) -> list[Entry]:
@@ -93,10 +113,14 @@ def least_sure_first(entries: Sequence[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda entry: fmean([doubt.confidence or 0 for doubt in entry.doubts.values()] or [2]))
 
 
+def _lists_suspects(rows: Rows) -> bool:
+    return all(columns_named(rows.table.header, name) for name in _SUSPECT_COLUMNS)
+
+
 def _left_for_review(rows: Rows, row: Row) -> dict[str, Doubt]:
     """A value that someone has since typed into the table is given, whatever its status says."""
     return {
-        name: Doubt(rows.note(row, name, "suggestion"), _share(rows.note(row, name, "confidence")))
+        name: Doubt(rows.note(row, name, "suggestion"), confidence_of(rows, row, name))
         for name in rows.columns
         if name not in row.labels | row.guessed and rows.note(row, name, "status").lower() in ("review", "filled")
     }
@@ -116,11 +140,20 @@ def _suspect(rows: Rows, row: Row) -> dict[str, Doubt]:
     return {names[plain_header(word)]: Doubt(suggested, _share(confidence))}
 
 
-def _repeated_id_column(rows: Rows) -> int | None:
-    """A row may be suspect in several cells, and its id then stands beside each."""
+def _join_suspects(rows: Rows, doubts: dict[int, dict[str, Doubt]]) -> None:
+    """The list has a line for each suspect cell, so several lines may be one row of the shop's table."""
     numbers = columns_named(rows.table.header, "row")
-    distinct = {row.cells[numbers[0]] if numbers else row.number: row for row in rows.rows}
-    return id_column(replace(rows, rows=list(distinct.values())))
+    firsts: dict[object, Row] = {}
+    for row in rows.rows:
+        first = firsts.setdefault(row.cells[numbers[0]] if numbers else (*row.paths, row.text), row)
+        first.labels |= {name: row.labels[name] for name in doubts[row.number]}
+        doubts[first.number] |= doubts[row.number]
+    rows.rows = list(firsts.values())
+    rows.id_column = id_column(rows)
+
+
+def confidence_of(rows: Rows, row: Row, name: str) -> float | None:
+    return _share(rows.note(row, name, "confidence"))
 
 
 def _share(cell: str) -> float | None:
@@ -145,19 +178,24 @@ def _check_evidence(rows: Rows, asked: Sequence[Row]) -> None:
         log.warning("%s: %d row(s) have no photo to show: %s. %s", rows.path, len(faults), some(faults, 3), remedy)
 
 
-def _joined(rows: Rows, entries: Sequence[Entry]) -> list[Entry]:
-    """The rows of one photo are asked once, unless the table shows that such rows differ in what is asked."""
-    by_photo = defaultdict(list)
+def _joined(answered: Answered, entries: Sequence[Entry]) -> list[Entry]:
+    """Variants are asked once: rows with one photo and one text, unless such rows differ in what is asked."""
+    schema = answered.rows.schema
+    sharing = defaultdict(list)
     for entry in entries:
-        by_photo[entry.photos[0] if entry.photos else entry.id].append(entry)
-    is_same = agreement(rows.schema, ([entry.row for entry in own] for own in by_photo.values()))
-    joined: dict[str, Entry] = {}
-    for key, own in by_photo.items():
+        has_photo = entry.photos and not is_placeholder_photo(entry.photos[0], [entry.row.text])
+        sharing[(entry.photos[0], entry.row.text) if has_photo else entry.id].append(entry)
+    is_same = agreement(schema, ([entry.row for entry in own] for own in sharing.values()))
+    joined: dict[object, Entry] = {}
+    for key, own in sharing.items():
         could_differ = not all(is_same.get(name, True) for entry in own for name in entry.doubts)
         for entry in own:
-            first = joined.setdefault(entry.id if could_differ else key, entry)
-            first.doubts |= entry.doubts
-            first.names += [cells for cells in entry.names if cells not in first.names]
+            row = entry.row
+            asked = {name: row.labels.get(name) for name in (schema.object or "", *entry.doubts)}
+            state = json.dumps([asked, row.guessed, answered.of(row)], sort_keys=True)
+            first = joined.setdefault(entry.id if could_differ else (key, state), entry)
+            if first is not entry:
+                first.variants.append(row)
     return list(joined.values())
 
 
@@ -168,7 +206,7 @@ def _with_checks(rows: Rows, entries: list[Entry]) -> list[Entry]:
         filled = [entry for entry in entries if name in entry.row.guessed and name not in entry.doubts]
         filled.sort(key=lambda entry: digest(f"{entry.id} {name}".encode(errors="replace")))
         for entry in filled[: min(_MOST_CHECKS, len(filled) // _FILLS_FOR_A_CHECK)]:
-            entry.doubts[name] = Doubt(entry.row.guessed[name], _share(rows.note(entry.row, name, "confidence")), True)
+            entry.doubts[name] = Doubt(entry.row.guessed[name], confidence_of(rows, entry.row, name), True)
             picked[entry.id] = entry
     ordered = [entry for entry in entries if entry.id not in picked]
     for place, id_ in enumerate(sorted(picked)):

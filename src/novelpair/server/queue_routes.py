@@ -10,7 +10,7 @@ from fastapi.responses import Response
 from pydantic import BaseModel, Field
 
 from novelpair.io.images import UnreadableImage, read_file, thumbnail
-from novelpair.io.table_copies import COPY_SUFFIXES
+from novelpair.reviewing.final_table import Download
 from novelpair.reviewing.questions import Question
 from novelpair.reviewing.queue import CellId, Conflict, Progress, Queue
 
@@ -37,6 +37,8 @@ class Answering(BaseModel):
     field: str
     values: Annotated[list[str] | None, Field(max_length=_MOST_VALUES, description="null takes the answer back.")]
     previous: list[str] | None = Field(None, description="The answer that this one replaces.")
+    person: str = Field("", max_length=100, description="Who answers. An undo names the one who gave the answer.")
+    undo: bool = Field(False, description="Whether this puts back what the person's own answer replaced.")
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ class Turn:
     question: Question | None
     """None when every open cell is skipped, or held by someone else."""
     progress: Progress
-    has_downloads: bool
+    download: Download | None
+    """Given when there is no question."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,11 @@ def queue_routes(queue: Queue) -> APIRouter:
     def next_question(asking: Asking) -> Turn:
         """A cell to settle. Its photo is kept from other people for three minutes."""
         wanted = queue.find(asking.find) if asking.find else asking.wanted
-        return Turn(queue.ask(asking.person, asking.skipped, wanted), queue.progress(), queue.origin is not None)
+        try:
+            question = queue.ask(asking.person, asking.skipped, wanted)
+        except Conflict as error:
+            raise HTTPException(409, str(error)) from None
+        return Turn(question, queue.progress(), None if question else queue.download())
 
     @router.post("/hold")
     def hold(holding: Holding) -> bool:
@@ -74,21 +81,18 @@ def queue_routes(queue: Queue) -> APIRouter:
     @router.get("/downloads/{which}", response_class=Response)
     def download(which: Literal["table", "changes"]) -> Response:
         """The table to import, with the model's sure cells and people's answers, or the list of what changed."""
-        suffix = queue.origin.table.suffix.lower() if queue.origin else ""
         with TemporaryDirectory() as folder:
-            files = {
-                "table": Path(folder, f"import{suffix if suffix in COPY_SUFFIXES else '.xlsx'}"),
-                "changes": Path(folder, "changes.csv"),
-            }
-            queue.write_final(files["table"], files["changes"])
-            headers = {"Content-Disposition": f'attachment; filename="{files[which].name}"'}
-            return Response(files[which].read_bytes(), headers=headers, media_type="application/octet-stream")
+            table, changes = queue.write_final(Path(folder))
+            file = table if which == "table" else changes
+            headers = {"Content-Disposition": f'attachment; filename="{file.name}"'}
+            return Response(file.read_bytes(), headers=headers, media_type="application/octet-stream")
 
     @router.post("/answer")
     def answer(answering: Answering) -> Saved:
         """Replies once the answer is on disk. If someone else has changed the cell, the status is 409."""
         try:
-            return Saved(queue.answer(answering.photo, answering.field, answering.values, answering.previous))
+            cell = answering.photo, answering.field
+            return Saved(queue.answer(*cell, answering.values, answering.previous, answering.person, answering.undo))
         except Conflict as error:
             raise HTTPException(409, str(error)) from None
 

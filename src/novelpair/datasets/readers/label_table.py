@@ -12,6 +12,7 @@ from novelpair.datasets.readers.products import agreed_labels
 from novelpair.datasets.readers.rows import TableSource, read_rows
 from novelpair.datasets.row import Row, Rows
 from novelpair.errors import NovelpairError, some
+from novelpair.io.grids import Grid
 from novelpair.io.items import Item
 
 _LEAST_ROW_STEP = 1000
@@ -27,6 +28,8 @@ class TableFile:
     """The split that its name gives to rows without their own."""
     photo_folders: Sequence[Path] = ()
     """Where else its paths may start."""
+    grid: Grid | None = None
+    """What to read in place of the file's content."""
 
 
 def row_step(numbers: Iterable[int]) -> int:
@@ -36,7 +39,10 @@ def row_step(numbers: Iterable[int]) -> int:
 
 def read_labels(files: Sequence[TableFile], reading: Reading, folder: Path | None = None) -> Dataset:
     """`folder` holds the tables, if there are several."""
-    tables = [read_rows(file.path, reading, file.photo_folders) for file in files]
+    tables = [read_rows(file.path, reading, file.photo_folders, file.grid) for file in files]
+    if reading.amend:
+        for rows in tables:
+            reading.amend(rows)
     first = tables[0]
     for rows in tables[1:]:
         if rows.table.roles.keys() - {"split"} != first.table.roles.keys() - {"split"}:
@@ -114,7 +120,7 @@ class _Adder:
                 if len(row.paths) > 1 or len(siblings) > 1:
                     columns[PRODUCT_COLUMN] = columns.get(PRODUCT_COLUMN) or f"{self._prefix}row {siblings[0].number}"
                 for path in self._usable_paths(row):
-                    own = {renamed[name]: cell for name, cell in labels.items()}
+                    own = {renamed.get(name, name): cell for name, cell in labels.items()}
                     self._assembly.add(self._offset + row.number, path, own, split or None, columns)
         for number in unlabelled:
             self._skip(number, "empty_cell", "every label is empty (fill one in)")

@@ -1,9 +1,10 @@
 """What the user said about how to read a table, and the columns to look for in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from novelpair.datasets.readers.headers import Role, named, plain_header
+from novelpair.datasets.row import Rows
 from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike
 from novelpair.labels.schema import Schema
@@ -41,6 +42,8 @@ class Reading:
     schema: Schema | None = None
     needs_labels: bool = True
     """False for a table to tag or to fill, and for one of corrections."""
+    amend: Callable[[Rows], None] | None = None
+    """Changes a table's labels before they become a data set."""
 
     @property
     def names_columns(self) -> bool:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from novelpair.datasets.dataset import Problem
-from novelpair.datasets.identity import is_id_header
+from novelpair.datasets.identity import is_id_header, is_placeholder_photo
 from novelpair.datasets.readers.headers import plain_header
 from novelpair.datasets.row import Row, Rows
 from novelpair.errors import some
@@ -15,21 +15,30 @@ from novelpair.labels.schema import Schema, meaning
 from novelpair.labels.vocabulary import fold
 
 _PHOTO_HEADER = re.compile(r"image|img|photo|picture|media|position|^alt|^view$|^angle$")
-_PLACEHOLDER_NAME = re.compile(
-    r"\b(no ?(image|img|photo|pic|picture|selection)s?|coming ?soon|not ?available)(\b|available)|placeholder"
-)
+_CODE = re.compile(r"\d{5,}|(?=.*\d)(?=.*[A-Za-z])[\w-]+")
 _MANY_ROWS = 6
 _LEAST_AGREEMENT = 0.9
 
 
 def id_column(rows: Rows) -> int | None:
-    """The first column with an id's header whose values are all different. Rows of further photos may lack one."""
+    """The column with an id's header that tells most rows apart, or else a first column of codes.
+
+    A few ids may occur twice, and rows of further photos may lack one.
+    """
+    shares = {}
     for column, name in enumerate(rows.table.header):
-        if is_id_header(name) and column not in rows.columns.values():
-            ids = [row.cells[column] for row in rows.rows if row.cells[column]]
-            if len(set(ids)) == len(ids) > len(rows.rows) / 4:
-                return column
-    return None
+        if column in rows.columns.values() or (column and not is_id_header(name)):
+            continue
+        ids = [row.cells[column] for row in rows.rows if row.cells[column]]
+        holds_codes = column not in rows.table.roles.values() and all(map(_CODE.fullmatch, ids))
+        if (
+            len(ids) > len(rows.rows) / 4
+            and len(set(ids)) > len(ids) / 2
+            and name
+            and (is_id_header(name) or holds_codes)
+        ):
+            shares[column] = is_id_header(name), len(set(ids)) / len(ids)
+    return max(shares, key=shares.__getitem__, default=None)
 
 
 def join_further_photos(rows: Rows) -> None:
@@ -72,7 +81,7 @@ def drop_placeholder_photos(rows: Rows) -> None:
         for shared in by_content.values():
             paths = {path for path, _ in shared}
             sharing = [row for _, row in shared]
-            is_named_so = any(_is_named_as_placeholder(path, sharing) for path in paths)
+            is_named_so = any(is_placeholder_photo(path, [row.text for row in sharing]) for path in paths)
             is_exception = len(sharing) < with_photo * (1 if rows.text_columns else 0.5)
             if len(sharing) >= _MANY_ROWS and (is_named_so or (is_exception and _are_unrelated(rows.schema, sharing))):
                 for row in sharing:
@@ -82,13 +91,6 @@ def drop_placeholder_photos(rows: Rows) -> None:
                     f"{len(sharing):,} unrelated rows share {min(paths)}, so it counts as no photo: rows {numbers}."
                 )
                 rows.problems.append(Problem("placeholder_photo", message, serious=True))
-
-
-def _is_named_as_placeholder(path: str, rows: Sequence[Row]) -> bool:
-    """By whole words, which chino-image.jpg lacks, and not by the product's own, as in a "Coming Soon" shirt."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", os.path.basename(path)).lower()
-    found = _PLACEHOLDER_NAME.search(name)
-    return found is not None and not all(found[0] in fold(row.text) for row in rows)
 
 
 def _are_unrelated(schema: Schema, rows: Sequence[Row]) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from novelpair.datasets.answers import ANSWERED, current_answers
 from novelpair.datasets.dataset import SPLIT_WORDS, Problem
 from novelpair.datasets.fill_origins import origin_of
 from novelpair.datasets.readers.headers import Role, Table, read_table
@@ -15,7 +14,7 @@ from novelpair.datasets.readers.options import Reading, as_list
 from novelpair.datasets.readers.photo_cells import photos_of_cells
 from novelpair.datasets.readers.products import drop_placeholder_photos, id_column, join_further_photos
 from novelpair.datasets.readers.shops import apply_shop_conventions
-from novelpair.datasets.row import Row, Rows
+from novelpair.datasets.row import ANSWERED, Row, Rows
 from novelpair.errors import NovelpairError, some
 from novelpair.io.cells import Embedded, Nested, tidy
 from novelpair.io.files import PathLike, existing_path
@@ -34,9 +33,11 @@ _FRAME = Path("The DataFrame")
 _MOST_UNNAMED_COLUMNS = 50
 
 
-def read_rows(source: TableSource, reading: Reading, photo_folders: Sequence[Path] = ()) -> Rows:
-    """`photo_folders` are further places where the table's paths may start."""
-    path, grids = _open(source, reading)
+def read_rows(
+    source: TableSource, reading: Reading, photo_folders: Sequence[Path] = (), grid: Grid | None = None
+) -> Rows:
+    """`photo_folders` are further places where the table's paths may start. `grid` stands in for its content."""
+    path, grids = (Path(source), [grid]) if grid else _open(source, reading)
     origin = origin_of(path)
     if origin and not reading.path_column and reading.schema:
         reading = replace(reading, schema=replace(reading.schema, path=origin.path_column))
@@ -77,7 +78,7 @@ def _open(source: TableSource, reading: Reading) -> tuple[Path, Iterable[Grid]]:
     path = existing_path(source)
     if path.is_dir():
         raise NovelpairError(f"{path} is a folder. Give a table.")
-    return path, current_answers(path) or readings(path, reading.encoding, reading.sheet_name)
+    return path, readings(path, reading.encoding, reading.sheet_name)
 
 
 def _rows_without_cells(path: Path, table: Table, reading: Reading) -> Rows:

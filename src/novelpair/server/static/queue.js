@@ -4,6 +4,7 @@ const fold = text => text.normalize("NFC").toLowerCase().split(/\s+/).filter(Boo
 const RETRY_MILLISECONDS = 1000;
 const HOLD_MILLISECONDS = 2000;
 const SETTLE_MILLISECONDS = 400;
+const DIGIT_MILLISECONDS = 700;
 const NOT_APPLICABLE = "(does not apply)";
 const EMPTIED = "(empty)";
 const MOST_MATCHES = 6;
@@ -27,6 +28,9 @@ let cursor = 0;
 let busy = false;
 let settling = null;  // A timer that runs while a question is too new to have been seen.
 let shownPhoto = null;
+let digitTimer = null;  // It runs while a digit may still turn out to start a value.
+const ticks = new Map();  // The choices of each set that was ticked and not yet accepted.
+const cellKey = ({ photo, field }) => JSON.stringify([photo, field]);
 
 function say(message, failed = false) {
   byId("status").textContent = message;
@@ -69,6 +73,7 @@ async function act(step) {
   if (busy) return;
   busy = true;
   clearTimeout(settling);
+  forgetDigit();
   showActions();
   try {
     await step();
@@ -84,7 +89,7 @@ async function act(step) {
   }, SETTLE_MILLISECONDS);
 }
 
-const isReady = () => !busy && !settling;
+const isReady = () => !busy && !settling && !digitTimer;
 
 // It is no step of its own, which would swallow a click on the last screen.
 async function watchOthers() {
@@ -112,6 +117,7 @@ async function download(which) {
   const content = await call(`api/queue/downloads/${which}`, null, 3600);
   const name = content.headers.get("Content-Disposition").split('"')[1];
   element("a", { href: URL.createObjectURL(content), download: name }).click();
+  await ask();
   say(`Downloaded ${name}.`);
 }
 
@@ -139,7 +145,18 @@ async function sendUnsent() {
   }
   session.unsent = null;
   saveSession();
-  await ask({ wanted: isUndo ? [change.photo, change.field] : null });
+  await (isUndo ? goBackTo([change.photo, change.field]) : ask());
+}
+
+// Someone else may have the product by now. The person is then told, and gets another.
+async function goBackTo(wanted) {
+  try {
+    await ask({ wanted });
+  } catch (error) {
+    if (error.status !== 409) throw error;
+    say(`${byId("status").textContent} ${error.message}`.trim(), true);
+    await ask();
+  }
 }
 
 function remember(step) {
@@ -148,7 +165,8 @@ function remember(step) {
 
 function answer(values) {
   stopTyping();  // Now, so that whatever is typed from here on is kept for the next question.
-  session.unsent = { change: { photo: question.photo, field: question.field, values, previous: question.answer } };
+  ticks.delete(cellKey(question));
+  session.unsent = { change: { photo: question.photo, field: question.field, values, previous: question.answer, person } };
   return sendUnsent();
 }
 
@@ -162,15 +180,15 @@ function skip() {
 }
 
 function undo() {
-  const { photo, field, values, previous, isSkip } = session.history.at(-1);
+  const { photo, field, values, previous, isSkip, person: giver } = session.history.at(-1);
   if (!isSkip) {
-    session.unsent = { change: { photo, field, values: previous, previous: values }, isUndo: true };
+    session.unsent = { change: { photo, field, values: previous, previous: values, person: giver, undo: true }, isUndo: true };
     return sendUnsent();
   }
   session.history.pop();
   session.skipped = session.skipped.filter(cell => cell[0] !== photo || cell[1] !== field);
   say("");
-  return ask({ wanted: [photo, field] });
+  return goBackTo([photo, field]);
 }
 
 // `which` may name a cell, or a row to find.
@@ -179,15 +197,15 @@ async function ask(which = {}) {
   returnTo = null;
   if (turn.question && turn.question.photo !== shownPhoto) await showPhotos(turn.question);
   question = turn.question;
+  if (question) question.choices = ticks.get(cellKey(question)) ?? question.choices;
   const { answered, cells } = turn.progress;
   byId("bar").value = cells ? answered / cells : 1;
   byId("count").textContent = `${answered.toLocaleString()} of ${cells.toLocaleString()} answered`;
   byId("login").hidden = true;
   byId("question").hidden = !question;
   byId("rest").hidden = Boolean(question);
-  byId("downloads").hidden = !turn.has_downloads;
   if (question) showQuestion();
-  else showRest(cells - answered);
+  else showRest(cells - answered, turn.download);
 }
 
 async function detour(which) {
@@ -216,7 +234,16 @@ async function showPhotos({ photo, photos, name }) {
   shownPhoto = photo;
 }
 
-function showRest(open) {
+function downloadText({ answered, filled, blank, not_applicable, lacking }) {
+  const [people, model, left, meant] = [answered, filled, blank, not_applicable].map(count => count.toLocaleString());
+  const lacks = lacking.length ? ` Your table has no column for ${lacking.join(", ")}, so the download has none.` : "";
+  return `Besides your table's own cells, the download holds ${people} from people and ${model} from the model. ` +
+    `Left blank: ${left}, and ${meant} where the field does not apply.${lacks}`;
+}
+
+function showRest(open, download) {
+  byId("holds").textContent = download.why_not ?? downloadText(download);
+  byId("downloads").hidden = Boolean(download.why_not);
   const hasSkipped = open > 0 && session.skipped.length > 0;
   byId("rest-title").textContent = open ? "Nothing for you just now" : "Every cell is answered";
   const waiting = hasSkipped ? "You skipped them, or other people have them." : "Other people have them. They come to you if they are left.";
@@ -228,6 +255,7 @@ function showQuestion() {
   const { field, given, multi_valued, cells, details, name, text, evidence, choices } = question;
   let prompt = multi_valued ? `${field}: choose all that apply` : `Which ${field}?`;
   if (given.length) prompt = `The table has ${field} “${given.join(", ")}”. Keep it, or change it?`;
+  if (question.answer) prompt = `${field} was answered: “${question.answer.join(", ")}”. Keep it, or change it?`;
   byId("prompt").textContent = prompt;
   byId("text").replaceChildren(...marked(text, evidence?.words ?? []));
   byId("why").textContent = evidence && evidenceText(evidence) ? `${choices[0].value}: ${evidenceText(evidence)}` : "";
@@ -253,6 +281,7 @@ function clearTyping() {
 // What was typed comes first, as a new value if need be. Then come the values that start with it, and that hold its words.
 function matching(text) {
   const wanted = fold(text);
+  if (wanted === "does not apply") return [{ value: NOT_APPLICABLE }];
   const rank = value => fold(value) === wanted ? 0 : fold(value).startsWith(wanted) ? 1 : 2;
   const found = question.values.filter(value => wanted.split(" ").every(word => fold(value).includes(word)));
   found.sort((first, second) => rank(first) - rank(second));
@@ -271,9 +300,9 @@ function offer() {
 
 function showChoices() {
   byId("choices").replaceChildren(...offered.map((choice, place) => {
-    const notes = [choice.isNew && "add as a new value", choice.given && "in the table"];
+    const notes = [choice.isNew && "add as a new value", choice.given && "in the table", question.answer?.includes(choice.value) && "answered"];
     if (typeof choice.confidence === "number") notes.push(percent(choice.confidence));
-    const key = isTyping() || place > 8 ? "" : element("kbd", {}, place + 1);
+    const key = isTyping() || hasNumbers() || place > 8 ? "" : element("kbd", {}, place + 1);
     const note = element("span", { className: "quiet" }, notes.filter(Boolean).join(", "));
     const button = element("button", { onclick: () => choose(choice), disabled: !isReady() }, key, element("span", { className: "value" }, choice.value), note);
     const showsSet = question.multi_valued && !isTyping();
@@ -287,24 +316,54 @@ function showActions() {
   document.body.ariaBusy = String(!isReady());
   for (const button of document.querySelectorAll("#question button, #actions button")) button.disabled = !isReady() || !question;
   byId("undo").disabled = !isReady() || !session.history.length || !byId("login").hidden;
-  byId("keep").hidden = !question?.given.length;
-  byId("empty").hidden = !question?.given.length;
+  const hasValue = Boolean(question?.answer ?? question?.given.length);
+  byId("keep").hidden = !hasValue;
+  byId("empty").hidden = !hasValue;
 }
 
 function choose(choice) {
   if (busy || !choice) return;
-  if (!question.multi_valued) {
+  if (!question.multi_valued || (isTyping() && choice.value === NOT_APPLICABLE)) {
     act(() => answer([choice.value]));
     return;
   }
   choice.chosen = isTyping() || !choice.chosen;
   if (!question.choices.includes(choice)) question.choices.push(choice);
   if (!question.values.includes(choice.value)) question.values.push(choice.value);
+  ticks.set(cellKey(question), question.choices);
   document.activeElement.blur();
   clearTyping();
 }
 
+// Where most values start with a digit, as sizes do, a digit is always typed.
+const hasNumbers = () => 2 * question.values.filter(value => /^\d/.test(value)).length > question.values.length;
+
+function forgetDigit() {
+  clearTimeout(digitTimer);
+  digitTimer = null;
+}
+
+// Elsewhere it is typed too, and chooses a suggestion only if nothing follows it: "3" does, and "3D Print" does not.
+function awaitMore() {
+  forgetDigit();
+  digitTimer = setTimeout(takeDigits, DIGIT_MILLISECONDS);
+}
+
+function takeDigits() {
+  const digits = [...byId("find").value];
+  forgetDigit();
+  showActions();
+  if (digits.join("") === "0" && !byId("keep").hidden) byId("keep").click();
+  if (!digits.every(digit => question.choices[digit - 1])) return;
+  stopTyping();
+  for (const digit of digits) choose(question.choices[digit - 1]);
+}
+
 function accept() {
+  if (digitTimer) {
+    takeDigits();
+    if (busy) return;
+  }
   if (!question.multi_valued || isTyping()) choose(offered[cursor]);
   else act(() => answer(question.choices.filter(choice => choice.chosen).map(choice => choice.value)));
 }
@@ -321,7 +380,7 @@ function stopTyping() {
 
 function escape() {
   if (isTyping() || !returnTo) stopTyping();
-  else act(() => ask({ wanted: returnTo }));
+  else act(() => goBackTo(returnTo));
 }
 
 // Letters are for typing, so no command has one.
@@ -338,10 +397,8 @@ function commandFor({ key, target, ctrlKey, metaKey, altKey }) {
   if (key === "ArrowRight" && !isTyping()) return press("skip");
   if (target === byId("find")) return null;
   if (key === "/") return () => byId("find").focus();
-  if (key === "0") return press("keep");
   if (key === "-") return press("absent");
   if (key === "Delete") return press("empty");
-  if (/^[1-9]$/.test(key)) return () => choose(offered[key - 1]);
   return null;
 }
 
@@ -349,18 +406,26 @@ addEventListener("keydown", event => {
   if (!byId("login").hidden || event.isComposing || event.target === byId("row")) return;
   const command = commandFor(event);
   if (command) {
+    if (command !== accept) forgetDigit();
     event.preventDefault();
     if (!event.repeat && !busy && (isReady() || isTyping() || command === escape)) command();
   } else if (question && /^\S$/u.test(event.key) && !event.ctrlKey && !event.metaKey) {
+    const isShortcut = event.target !== byId("find") && !isTyping() && isReady() && !hasNumbers();
+    const isFurtherTick = digitTimer && question.multi_valued;
+    if (/^\d$/.test(event.key) && (isShortcut || isFurtherTick)) awaitMore();
+    else forgetDigit();
     byId("find").focus();
+  } else if (event.key === " " || event.key === "Backspace") {
+    forgetDigit();
   }
+  showActions();
 });
 
 const start = () => act(() => session.unsent ? sendUnsent() : ask());
 
 byId("find").oninput = offer;
 byId("accept").onclick = accept;
-byId("keep").onclick = () => act(() => answer(question.given));
+byId("keep").onclick = () => act(() => answer(question.answer ?? question.given));
 byId("absent").onclick = () => act(() => answer([NOT_APPLICABLE]));
 byId("empty").onclick = () => act(() => answer([EMPTIED]));
 byId("get-table").onclick = () => act(() => download("table"));
