@@ -116,6 +116,8 @@ class AnswersToLearn:
         self._used: set[Record] = set()
 
     def amend(self, rows: Rows) -> None:
+        if not self.paths:
+            return
         labels: dict[int, dict[str, str]] = {row.number: {} for row in rows.rows}
         for path in self.paths:
             answered = match_answers(self._opened(path, rows.schema), rows)

@@ -16,7 +16,7 @@ from novelpair.datasets.readers.rows import read_rows
 from novelpair.datasets.row import Row, Rows
 from novelpair.datasets.warnings import Warnings
 from novelpair.errors import NovelpairError, some, suggestion
-from novelpair.io.files import PathLike
+from novelpair.io.files import PathLike, relative_path
 from novelpair.io.images import digest
 from novelpair.progress import log
 
@@ -102,7 +102,8 @@ def queue_entries(answered: Answered, doubts: dict[int, dict[str, Doubt]]) -> li
             }
             details = {name: cell for name, cell in shown.items() if cell and name not in _SUSPECT_COLUMNS}
             own = answered.identities[row.number]
-            id_ = digest(json.dumps([own.id, own.photo, own.text, str(own.twin)]).encode()).hex()[:16]
+            photo = own.photo and relative_path(own.photo, str(answered.answers.path.parent))
+            id_ = digest(json.dumps([own.id, photo, own.text, str(own.twin)]).encode()).hex()[:16]
             entries.append(Entry(id_, row, [], row.paths + further[row.number], details, doubts[row.number]))
     entries = _joined(answered, entries)
     return entries if _lists_suspects(rows) else _with_checks(rows, least_sure_first(entries))
