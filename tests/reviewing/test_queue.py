@@ -29,7 +29,7 @@ HEADER += [f"{name}_{note}" for name in ("colour", "tone", "marks") for note in 
 ROWS = [
     ["images/000.png", "A", "bar", "", "bright", "straight", "review", "red", "0.6", "filled", "bright", "1", "given"],
     ["images/010.png", "B", "disc", "", "", "", "review", "red", "0,3", "skipped", "", "", "review", "round", "20%"],
-    ["images/020.png", "C", "ring", "", "dim", "round", "review", "red", "0.4", "filled", "bright", "1", "given"],
+    ["images/020.png", "C", "ring", "", "dim", "round", "review", "red", "0.4", "given", "", "", "given"],
     ["images/030.png", "D", "bar", "red", "", "", "given"],
 ]  # fmt: skip
 
