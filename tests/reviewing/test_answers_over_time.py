@@ -195,6 +195,13 @@ def test_what_is_typed_into_the_filled_table_is_an_answer(shop):
     assert shop.colours() == ["Sand", "Mauve", "Ochre", "Teal"]
 
 
+def test_a_blank_word_of_the_fill_is_no_typed_answer(shop):
+    shop.exports([["1", "Acme belt", "ask Jo"]], blank_word="ask Jo", min_precision=0.999999)
+    with shop.queue() as queue:
+        assert queue.ask("ann", wanted=(queue.find("1")[0], "colour")).given == []
+    assert records(shop.answers) == []
+
+
 def test_a_copy_has_its_download_and_a_replaced_export_says_why_not(shop):
     shop.exports([["1", "Acme belt", ""]])
     shop.answer({0: "Teal"})

@@ -14,6 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from novelpair.datasets.answers import Answers
+from novelpair.datasets.fill_origins import origin_of, origin_of_copy
 from novelpair.datasets.identity import is_id_header
 from novelpair.datasets.readers.list_cells import listed_values
 from novelpair.datasets.readers.options import Reading
@@ -60,6 +61,8 @@ def open_queue(model: Model, table: PathLike, answers: PathLike, **reading: Any)
     path = Path(answers).expanduser().resolve()
     check_not_among(path, [os.path.expanduser(table)])
     check_suffix(answers, (".csv", ".tsv", ".xlsx"))
+    if (origin := origin_of(table) or origin_of_copy(table)) and origin.options.get("blank_word"):
+        reading.setdefault("blank_word", origin.options["blank_word"])  # Or such a cell would look typed since.
     rows, doubts = read_queue(table, Reading(**reading, schema=model.schema))
     lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
     try:

@@ -56,7 +56,7 @@ class QueueCells:
         return records[-1].history.get(name, []) if records else []
 
     def record(self, entry: Entry, name: str, value: str, people: list[str]) -> None:
-        changes = []
+        changes: list[tuple[Row, Change]] = []
         for row in entry.rows_with(name):
             changes += self._changes(row, name, value, people)
         doubt = self._first_doubts[entry.id].get(name)
@@ -112,7 +112,7 @@ class QueueCells:
 
     def _take_typed_cells(self) -> None:
         """What people typed into the served table is an answer too, so that `fill` and `train` get it."""
-        changes = []
+        changes: list[tuple[Row, Change]] = []
         for row in self._rows.rows:
             for name, cell in self.final.typed(row).items():
                 if not self._has_seen(row, name, cell):
