@@ -59,7 +59,7 @@ class Answered:
         header = self.rows.table.header
         identity = self.identities[row.number]
         cells = {} if self.id_column is None else {header[self.id_column]: identity.id}
-        if identity.photo:
+        if identity.own_photo:
             cells["path"] = relative_path(row.paths[0], os.path.realpath(self.answers.path.parent))
         cells |= {header[column]: row_text([row.cells[column]]) for column in self.rows.text_columns}
         return [cells | {TWIN: str(identity.twin)} if identity.twin else cells]

@@ -81,10 +81,15 @@ class Identity:
     def title(self) -> str:
         return self.lines[0] if self.lines else ""
 
+    @cached_property
+    def own_photo(self) -> str:
+        """A placeholder names a row only for want of a title."""
+        return "" if self.title and is_placeholder_photo(self.photo, [self.text]) else self.photo
+
     @property
     def keys(self) -> list[tuple[str, str]]:
         """What it can be looked up by, the surest first."""
-        named = ("id", self.id), ("photo", self.photo), ("title", self.title)
+        named = ("id", self.id), ("photo", self.own_photo), ("title", self.title)
         return [(kind, key) for kind, key in named if key]
 
 
@@ -102,8 +107,6 @@ def identities(rows: Rows, id_column: int | None) -> list[Identity]:
     sharing = defaultdict(list)
     for place, row in enumerate(rows.rows):
         photo = os.path.realpath(row.paths[0]) if row.paths else ""
-        if row.text and is_placeholder_photo(photo, [row.text]):
-            photo = ""
         identity = Identity("" if id_column is None else str(row.cells[id_column]), photo, row.text)
         found.append(replace(identity, marks=partial(_marks, rows, row, identity)))
         sharing[tuple(found[-1].keys[:1])].append(place)
@@ -146,7 +149,7 @@ class RowIndex:
             self.add(row)
 
     def add(self, row: Identity) -> None:
-        for key in row.keys:
+        for key in {*row.keys, ("photo", row.photo)}:  # It may be sought by a model that reads no text.
             self._places[key].append(len(self._rows))
         self._line_counts.update(set(row.lines))
         self._rows.append(row)
@@ -166,17 +169,17 @@ class RowIndex:
         row = self._rows[place]
         if wanted.id and row.id:
             return wanted.id == row.id
-        return kind != "title" or not (wanted.photo and row.photo)
+        return kind != "title" or not (wanted.own_photo and row.own_photo)
 
     def _is_same_product(self, wanted: Identity, place: int) -> bool:
         """Ids are used again, and two tables may each count from 1. So something else must agree, if it can."""
         row = self._rows[place]
-        photo = os.path.basename(row.photo)
-        has_its_photo = photo == os.path.basename(wanted.photo)
+        photo = os.path.basename(row.own_photo)
+        has_its_photo = photo == os.path.basename(wanted.own_photo)
         if not (wanted.title and row.title):
-            return has_its_photo or not (wanted.photo and row.photo)
+            return has_its_photo or not (wanted.own_photo and row.own_photo)
         # A photo that is named after the id passes to the next product with it.
-        if has_its_photo and len(self._places.get(("photo", row.photo), ())) == 1 and row.id not in photo:
+        if photo and has_its_photo and len(self._places.get(("photo", row.photo), ())) == 1 and row.id not in photo:
             return True
         has_its_line = any(self._line_counts[line] == 1 for line in row.lines[1:] if line in wanted.lines)
         return has_its_line or _are_alike(wanted.title, row.title)
