@@ -1,7 +1,7 @@
 """Sets some cells of a pandas or polars DataFrame, or of the Arrow table in a Parquet file."""
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +32,7 @@ class _Column:
 
 def edited_frame(original: Grid, edits: Edits) -> Any:
     """Of the same library. Columns without a change are not touched."""
+    edit: Callable[[Any, _Column], Any]
     if isinstance(original.frame, pyarrow.Table):
         frame, edit = original.frame, _edited_table
     elif hasattr(original.frame, "iloc"):
