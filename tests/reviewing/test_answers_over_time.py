@@ -150,6 +150,16 @@ def test_what_is_typed_into_the_answers_is_taken(shop):
     assert shop.colours() == ["Sand", "Mauve"]
 
 
+@pytest.mark.parametrize("saved", ["1001", "1001.0", "1,001"])
+def test_answers_as_a_spreadsheet_saves_them(shop, saved):
+    shop.exports([["01001", "Acme belt", ""]])
+    write_csv(shop.answers, [["Checked in May"], ["sku", "colour", "answered_fields"], [saved, "Teal", "colour"]])
+    shop.model.fill(shop.table, shop.filled, answers=shop.answers)
+    assert records(shop.filled)[0]["colour"] == "Teal"
+    with pytest.raises(NovelpairError, match="rows above its header"):
+        shop.answer({})
+
+
 def test_a_value_that_a_table_without_a_log_does_not_list_is_named(shop, notes):
     shop.exports([["1", "Acme belt", ""]])
     write_csv(shop.answers, [["sku", "type", "colour", "answered_fields"], ["1", "Belts", "Teal", "type"]])

@@ -137,5 +137,5 @@ class AnswersToLearn:
 
     def _opened(self, path: Path, schema: Schema | None) -> Answers:
         if path not in self._answers:
-            self._answers[path] = Answers(path, schema)
+            self._answers[path] = Answers(path, schema, read_only=True)
         return self._answers[path]

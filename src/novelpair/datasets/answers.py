@@ -88,7 +88,8 @@ class Answers:
         revision: Counts the times that the table was read.
     """
 
-    def __init__(self, path: Path, schema: Schema | None = None) -> None:
+    def __init__(self, path: Path, schema: Schema | None = None, read_only: bool = False) -> None:
+        self._read_only = read_only
         self.path = path
         self.revision = 0
         self._schema = schema or Schema(fields=())
@@ -242,7 +243,7 @@ class Answers:
             ) from None
         if table.overlong:
             raise NovelpairError(f"{self.path}, row {some(table.overlong)}: more cells than the header. Remove them.")
-        if table.grid.header_row > 1 or table.grid.other_sheets:
+        if not self._read_only and (table.grid.header_row > 1 or table.grid.other_sheets):
             raise NovelpairError(
                 f"{self.path} has rows above its header, or other sheets, which the next answer would remove. "
                 "Move them to another file."

@@ -25,6 +25,7 @@ _PLACEHOLDER_NAME = re.compile(
     r"\b(no ?(image|img|photo|pic|picture|selection)s?|coming ?soon|not ?available)(\b|available)|placeholder"
 )
 _PUNCTUATION = re.compile(r"""[\s.,;:!?'"‘’“”()\[\]|/®™。、–—-]+""")
+_WHOLE_NUMBER = re.compile(r"(\d{1,3}(?:[,.\s]\d{3})+|\d+)(?:[.,]00?)?")
 _LEAST_LIKENESS = 0.9  # Of two titles' letters: a typing error passes, and another noun does not.
 
 
@@ -82,6 +83,12 @@ class Identity:
         return self.lines[0] if self.lines else ""
 
     @cached_property
+    def plain_id(self) -> str:
+        """A spreadsheet may save 01001 as 1001, 1001.0 or 1,001."""
+        number = _WHOLE_NUMBER.fullmatch(self.id)
+        return (re.sub(r"\D", "", number[1]).lstrip("0") or "0") if number else self.id
+
+    @cached_property
     def own_photo(self) -> str:
         """A placeholder names a row only for want of a title."""
         return "" if self.title and is_placeholder_photo(self.photo, [self.text]) else self.photo
@@ -89,7 +96,7 @@ class Identity:
     @property
     def keys(self) -> list[tuple[str, str]]:
         """What it can be looked up by, the surest first."""
-        named = ("id", self.id), ("photo", self.own_photo), ("title", self.title)
+        named = ("id", self.plain_id), ("photo", self.own_photo), ("title", self.title)
         return [(kind, key) for kind, key in named if key]
 
 
@@ -168,7 +175,7 @@ class RowIndex:
         """A title does not overrule a photo, and neither overrules an id."""
         row = self._rows[place]
         if wanted.id and row.id:
-            return wanted.id == row.id
+            return wanted.plain_id == row.plain_id
         return kind != "title" or not (wanted.own_photo and row.own_photo)
 
     def _is_same_product(self, wanted: Identity, place: int) -> bool:

@@ -88,8 +88,9 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
     Warnings(str(rows.path)).show(*rows.problems)
     check_note_columns(rows)
     written = _fields_to_write(rows, options.no_notes)
-    answered = match_answers(Answers(answers_path(options.answers), schema), rows) if options.answers else None
-    if answered:
+    answered = None
+    if options.answers:
+        answered = match_answers(Answers(answers_path(options.answers), schema, read_only=True), rows)
         for note in answered.notes:
             log.warning("%s", note)
         if answered.answers.values and not answered.records:
