@@ -81,6 +81,7 @@ class Dataset:
             share one. For the first, that is 0.
         text_was_named: Whether the user chose the text columns. Only `auto` reads them otherwise.
         listed_values: The values that each listed field may take.
+        product_rows: [N] the number of the row whose product each photo shows. By default, that of its own.
     """
 
     source: str
@@ -96,6 +97,7 @@ class Dataset:
     tables: Mapping[str, int] = field(default_factory=dict)
     text_was_named: bool = False
     listed_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    product_rows: NDArray[np.int64] | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -133,6 +135,7 @@ class Dataset:
             splits=None if self.splits is None else self.splits[which],
             columns={name: values[which] for name, values in self.columns.items()},
             features=None if self.features is None else self.features[which],
+            product_rows=None if self.product_rows is None else self.product_rows[which],
         )
 
     def part(self, *splits: str) -> "Dataset":
@@ -165,6 +168,19 @@ class Dataset:
         """
         own = self.labels[:0] if self.splits is None else self.labels[self.splits == split]
         return distinct_pairs(own, self.listed_pairs.get(split, own))
+
+
+def product_numbers(data: Dataset) -> np.ndarray:
+    """[N]: a number that the photos of one product share. They count from 0, in the order of the rows."""
+    _, firsts, numbers = np.unique(
+        data.rows if data.product_rows is None else data.product_rows, return_index=True, return_inverse=True
+    )
+    return np.argsort(np.argsort(firsts))[numbers]
+
+
+def one_row_each(data: Dataset) -> Dataset:
+    """Each product's first row. Whatever counts products counts these."""
+    return data.take(np.unique(product_numbers(data), return_index=True)[1])
 
 
 def labels_by_field(data: Dataset) -> dict[Field, np.ndarray]:

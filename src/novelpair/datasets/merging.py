@@ -21,6 +21,7 @@ from novelpair.labels.schema import EMPTIED, Field, cell_values, spelling
 @dataclass
 class _Entry:
     number: int
+    product_row: int
     path: str
     split: str
     labels: dict[str, str]
@@ -109,6 +110,7 @@ def _entries(part: Dataset, first: Dataset, offset: int, id_header: str) -> list
         raise NovelpairError(
             f"{part.source} has none of the label columns of {first.source} ({', '.join(first.codes)}). Rename them."
         )
+    product_rows = part.rows if part.product_rows is None else part.product_rows
     entries = []
     for row, split in enumerate(split_names(part)):
         given = {name: column[row] for name, column in cells.items() if column[row]}
@@ -120,7 +122,8 @@ def _entries(part: Dataset, first: Dataset, offset: int, id_header: str) -> list
         vector = None if part.features is None else part.features[row]
         photo = path and os.path.realpath(path) if vector is None else vector.tobytes().hex()
         identity = Identity(columns.get(id_header, ""), photo, part.texts[row])
-        entries.append(_Entry(offset + int(part.rows[row]), path, split, given, columns, vector, identity))
+        number, product_row = offset + int(part.rows[row]), offset + int(product_rows[row])
+        entries.append(_Entry(number, product_row, path, split, given, columns, vector, identity))
     return entries
 
 
@@ -142,7 +145,8 @@ def _assemble(entries: list[_Entry], parts: Sequence[Dataset]) -> Dataset:
         labels = {name: cell for name, cell in entry.labels.items() if cell != EMPTIED}
         path = entry.path if entry.vector is None else str(entry.number)
         if path or entry.identity.text:
-            assembly.add(entry.number, path, labels, (entry.split or "train") if has_splits else None, entry.columns)
+            split = (entry.split or "train") if has_splits else None
+            assembly.add(entry.number, path, labels, split, entry.columns, entry.product_row)
         else:
             reason = "no photo was found, and no earlier table has its id (correct the path)"
             assembly.skip("missing_file", reason, f"row {entry.number}")

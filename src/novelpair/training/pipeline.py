@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
-from novelpair.datasets.dataset import Dataset, labels_by_field, recoded
+from novelpair.datasets.dataset import Dataset, labels_by_field, one_row_each, recoded
 from novelpair.errors import NovelpairError
 from novelpair.inference.new_share import share_weights
 from novelpair.inference.parts import Inputs, Lineage, Parts
@@ -104,7 +104,7 @@ def finish(request: Request, images: EmbeddedDataset, folds: Folds, trial: Trial
     photo = trial.photo
     head, method = final_head(request, photo, folds) if photo else (None, None)
     parts = _fit_parts(trial.shared, train, bool(trial.shared.combiners))
-    rules = find_rules(train) if request.kind.many_fields else parts.rules
+    rules = find_rules(one_row_each(train)) if request.kind.many_fields else parts.rules
     parts = replace(parts, inputs=replace(parts.inputs, photo=head), rules=rules)
 
     summary = Summary(

@@ -22,6 +22,7 @@ class Assembly:
         self.source = source
         self.schema = schema or Schema()
         self._numbers: list[int] = []
+        self._product_rows: list[int] = []
         self._paths: list[str] = []
         self._labels: list[Mapping[str, str]] = []
         self._splits: list[str | None] = []
@@ -36,9 +37,11 @@ class Assembly:
         labels: Mapping[str, str] | Pair,
         split: str | None = None,
         columns: Mapping[str, str] | None = None,
+        product_row: int | None = None,
     ) -> None:
-        """`labels` are by field, and `columns` are the cells that are not labels."""
+        """`labels` are by field, and `columns` are the other cells. A further photo names its product's row."""
         self._numbers.append(number)
+        self._product_rows.append(number if product_row is None else product_row)
         self._paths.append(path)
         self._labels.append({"attribute": labels[0], "object": labels[1]} if isinstance(labels, tuple) else labels)
         self._splits.append(split)
@@ -87,6 +90,7 @@ class Assembly:
             listed_pairs={split: distinct_pairs(schema.vocabulary.encode(own)) for split, own in listed.items()},
             columns={name: np.array([cells.get(name, "") for cells in self._columns], object) for name in names},
             problems=tuple(problems),
+            product_rows=np.array(self._product_rows),
         )
 
     def _refuse_shared_paths(self) -> None:

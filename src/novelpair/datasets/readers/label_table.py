@@ -121,7 +121,8 @@ class _Adder:
                     columns[PRODUCT_COLUMN] = columns.get(PRODUCT_COLUMN) or f"{self._prefix}row {siblings[0].number}"
                 for path in self._usable_paths(row):
                     own = {renamed.get(name, name): cell for name, cell in labels.items()}
-                    self._assembly.add(self._offset + row.number, path, own, split or None, columns)
+                    number, product_row = self._offset + row.number, self._offset + product.number
+                    self._assembly.add(number, path, own, split or None, columns, product_row)
         for number in unlabelled:
             self._skip(number, "empty_cell", "every label is empty (fill one in)")
         guesses = [row.number for row in rows.rows if row.guessed]
