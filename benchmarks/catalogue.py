@@ -9,10 +9,10 @@ from measuring import with_vectors
 from plain_heads import CATALOGUE, plain_heads
 
 import novelpair
-from novelpair.datasets.dataset import labels_by_field
-from novelpair.inference.fields import best_sets, micro_f1
+from novelpair.data.dataset import labels_by_field
 from novelpair.labels.schema import cell_values, has_label
 from novelpair.labels.vocabulary import BLANK, is_among, is_complete
+from novelpair.pairs.fields import best_sets, micro_f1
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")

@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 from planted_copies import KINDS, plant, recolour
 
-from novelpair.datasets.collection import collect
-from novelpair.datasets.duplicates import duplicates
+from novelpair.audit.duplicates import duplicates
+from novelpair.data.collection import collect
 from novelpair.io.images import decode, digest, read_file
 
 parser = argparse.ArgumentParser(description=__doc__)

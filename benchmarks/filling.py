@@ -10,8 +10,8 @@ from exports import FIELDS, read_export, train, without, write_export
 from measuring import usage
 
 import novelpair
-from novelpair.datasets.answer_log import Change
-from novelpair.datasets.answers import Answers
+from novelpair.data.answers.log import Change
+from novelpair.data.answers.store import Answers
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("shop", type=Path, help="a folder with titled.csv")

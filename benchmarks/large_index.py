@@ -18,7 +18,7 @@ from measuring import scratch
 
 import novelpair
 from novelpair.backbones.embedded_dataset import embed_dataset
-from novelpair.engine import Engine
+from novelpair.filling.engine import Engine
 from novelpair.search.database import create_database
 from novelpair.search.index import Index
 from novelpair.search.indexing import Indexer

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from novelpair.datasets.dataset import labels_by_field
+from novelpair.data.dataset import labels_by_field
 from novelpair.methods.blocks.layers import Dropout
 
 CATALOGUE = {"hidden": 512, "dropouts": (0.4, 0.5), "rate": 2e-3, "epochs": 30}

@@ -10,11 +10,11 @@ import numpy as np
 from measuring import with_vectors
 
 import novelpair
-from novelpair.datasets.dataset import labels_by_field
-from novelpair.datasets.row import Row
+from novelpair.data.dataset import labels_by_field
+from novelpair.data.row import Row
 from novelpair.labels.schema import cell_values, has_label
 from novelpair.labels.vocabulary import BLANK
-from novelpair.reviewing.queue_table import Doubt, Entry, least_sure_first
+from novelpair.queue.table import Doubt, Entry, least_sure_first
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", help="a table with train rows")

@@ -10,7 +10,7 @@ import onnxruntime  # noqa: F401
 import torch._dynamo  # noqa: F401
 
 import novelpair.experiments.benchmarking
-import novelpair.experiments.plots
+import novelpair.experiments.output.plots
 import novelpair.workflows.train  # noqa: F401
 from novelpair.cli.main import run
 from novelpair.training import snapshots

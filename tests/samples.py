@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import novelpair
-from novelpair.engine import Engine
+from novelpair.filling.engine import Engine
 
 ROOT = Path(__file__).parent.parent
 DEMO = Path(novelpair.__file__).parent / "demo"

@@ -12,7 +12,7 @@ from surface import shown_in_the_guides, surface
 import novelpair
 from novelpair.backbones.choosing import choose_backbone
 from novelpair.backbones.runner import embed_pictures
-from novelpair.datasets.answers import Answers
+from novelpair.data.answers.store import Answers
 from novelpair.experiments import benchmarking, tuning
 from novelpair.io.images import read_file
 from novelpair.io.records import claim_folder, read_record, write_record

@@ -16,8 +16,8 @@ from installing import install
 from samples import DEMO, ROOT, arrays, contents, records, serving, write_csv
 
 import novelpair
-from novelpair.io.table_writing import write_table
 from novelpair.methods import registry
+from novelpair.tables.writing import write_table
 from novelpair.training import folds
 
 SHOPIFY_COLOUR = "Color (product.metafields.shopify.color-pattern)"

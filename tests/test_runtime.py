@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 from novelpair.errors import FULL_INSTALLATION_ONLY, needs_full_installation
-from novelpair.io.table_writing import write_table
+from novelpair.tables.writing import write_table
 
 ROOT = Path(__file__).parents[1]
 ADVICE = "pip uninstall novelpair-runtime"

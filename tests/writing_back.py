@@ -1,10 +1,10 @@
 """Fills a table without a model."""
 
-from novelpair.datasets.fill_table import Outcome, edits_for
-from novelpair.datasets.readers.options import Reading
-from novelpair.datasets.readers.rows import read_rows
-from novelpair.io.table_copies import write_copy
+from novelpair.data.readers.options import Reading
+from novelpair.data.readers.rows import read_rows
+from novelpair.filling.writing.edits import Outcome, edits_for
 from novelpair.labels.schema import Schema
+from novelpair.tables.copies import write_copy
 
 
 def fill_blanks(path, out, value="new", notes=False, **options):

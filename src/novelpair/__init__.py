@@ -15,13 +15,13 @@ __version__ = "0.1.0"
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from novelpair.datasets.audit import check as check
-    from novelpair.datasets.dataset import Dataset as Dataset
-    from novelpair.datasets.duplicates import duplicates as duplicates
-    from novelpair.datasets.reading import from_arrays as from_arrays
-    from novelpair.datasets.reading import read_dataset as read_dataset
-    from novelpair.datasets.splitting import split_dataset as split_dataset
-    from novelpair.datasets.writing import write_dataset as write_dataset
+    from novelpair.audit.checking import check as check
+    from novelpair.audit.duplicates import duplicates as duplicates
+    from novelpair.data.dataset import Dataset as Dataset
+    from novelpair.data.reading import from_arrays as from_arrays
+    from novelpair.data.reading import read_dataset as read_dataset
+    from novelpair.data.splitting import split_dataset as split_dataset
+    from novelpair.data.writing import write_dataset as write_dataset
     from novelpair.errors import NovelpairError as NovelpairError
     from novelpair.evaluation.matrix import evaluate_scores as evaluate_scores
     from novelpair.experiments.benchmarking import benchmark as benchmark
@@ -44,12 +44,12 @@ if TYPE_CHECKING:
     from novelpair.workflows.train import train as train
 
 _EXPORTS = {
-    "datasets.audit": ["check"],
-    "datasets.dataset": ["Dataset"],
-    "datasets.duplicates": ["duplicates"],
-    "datasets.reading": ["from_arrays", "read_dataset"],
-    "datasets.splitting": ["split_dataset"],
-    "datasets.writing": ["write_dataset"],
+    "audit.checking": ["check"],
+    "data.dataset": ["Dataset"],
+    "audit.duplicates": ["duplicates"],
+    "data.reading": ["from_arrays", "read_dataset"],
+    "data.splitting": ["split_dataset"],
+    "data.writing": ["write_dataset"],
     "errors": ["NovelpairError"],
     "evaluation.matrix": ["evaluate_scores"],
     "experiments.benchmarking": ["benchmark"],

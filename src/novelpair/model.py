@@ -9,37 +9,37 @@ import numpy as np
 
 from novelpair.backbones.hub import full_name
 from novelpair.backbones.runner import backbone_graph
-from novelpair.datasets.collection import Images, collect
-from novelpair.datasets.readers.options import Reading
-from novelpair.datasets.readers.rows import TableSource
-from novelpair.datasets.reading import as_vectors
-from novelpair.engine import Engine
+from novelpair.data.collection import Images, collect
+from novelpair.data.readers.options import Reading
+from novelpair.data.readers.rows import TableSource
+from novelpair.data.reading import as_vectors
 from novelpair.errors import needs_full_installation
-from novelpair.filling.results import Filled
-from novelpair.filling.tables import FillOptions, fill_table
-from novelpair.inference import parts
-from novelpair.inference.auto_network import AutoNetwork
-from novelpair.inference.combinations import Listed, read_combinations
-from novelpair.inference.combiner import Combiner
-from novelpair.inference.deciding import MinPrecision
-from novelpair.inference.known import Known, KnownFields
-from novelpair.inference.new_share import NewShare
-from novelpair.inference.predictor import ROWS_AT_ONCE
-from novelpair.inference.results import Matches, Prediction, Predictions
-from novelpair.inference.summary import Epoch, Summary
-from novelpair.inference.tagging import Tagger
-from novelpair.inference.trained_head import TrainedHead
+from novelpair.filling import fitted as parts
+from novelpair.filling.combinations import Listed, read_combinations
+from novelpair.filling.combiner import Combiner
+from novelpair.filling.deciding import MinPrecision
+from novelpair.filling.engine import Engine
+from novelpair.filling.predictor import ROWS_AT_ONCE
+from novelpair.filling.summary import Epoch, Summary
+from novelpair.filling.tagging.known import Known, KnownFields
+from novelpair.filling.tagging.predictions import Matches, Prediction, Predictions
+from novelpair.filling.tagging.tagger import Tagger
+from novelpair.filling.writing.results import Filled
+from novelpair.filling.writing.tables import FillOptions, fill_table
 from novelpair.io.files import PathLike, check_suffix
 from novelpair.io.items import EmbeddedImage, Item, Skipped
-from novelpair.io.nested_tables import is_frame
 from novelpair.labels.schema import Field, Schema
 from novelpair.labels.vocabulary import Pair
 from novelpair.methods.registry import BUILT_IN
+from novelpair.pairs.auto_network import AutoNetwork
+from novelpair.pairs.new_share import NewShare
+from novelpair.pairs.trained_head import TrainedHead
 from novelpair.search.index import Index, Like, check_paging
 from novelpair.search.opening import prepare_index
 from novelpair.search.queries import Where
 from novelpair.search.synonyms import Synonyms
 from novelpair.storage import model_folder
+from novelpair.tables.nested_tables import is_frame
 
 Inputs = Images | Iterable[Item] | np.ndarray
 

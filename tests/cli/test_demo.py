@@ -5,7 +5,7 @@ import csv
 from samples import DEMO
 
 import novelpair
-from novelpair.reviewing.queue import open_queue
+from novelpair.queue.session import open_queue
 
 
 def rows_by_id(file):

@@ -81,7 +81,7 @@ def test_predict_and_embed_equal_local_though_workers_are_killed(
 ):
     import psutil
 
-    from novelpair.datasets.collection import collect
+    from novelpair.data.collection import collect
 
     def items():
         for number, item in enumerate(collect([photos] * 2)):

@@ -11,8 +11,8 @@ from novelpair.evaluation import paired
 from novelpair.evaluation.paired import FIGURES, PairOutcomes, outcomes_of, paired_difference, weighted_figure
 from novelpair.evaluation.protocols import Columns, Ranked
 from novelpair.evaluation.results import flatten
-from novelpair.inference.ranking import Tile
 from novelpair.labels.vocabulary import every_pair
+from novelpair.pairs.ranking import Tile
 
 NAMES = list(product("cab", "zxy"))  # Not sorted, as a model's columns are not when it lacks a label.
 SEEN = np.arange(9) % 2 == 0

@@ -6,7 +6,7 @@ from samples import arrays
 
 import novelpair
 from novelpair.experiments import benchmarking, summarising
-from novelpair.experiments.latex import usual_name
+from novelpair.experiments.output.latex import usual_name
 from novelpair.experiments.results import Cell, Column, Finished
 from novelpair.experiments.tables import Figure, Interval, Line, Table
 from novelpair.io.records import read_record, write_record

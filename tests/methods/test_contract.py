@@ -8,12 +8,12 @@ from samples import DEMO, contents
 import novelpair
 from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.backbones.encoders.text import text_vectors
-from novelpair.inference import scoring
-from novelpair.inference.onnx_network import OnnxNetwork
 from novelpair.io.images import read_file
 from novelpair.methods.blocks import prompts
 from novelpair.methods.recipes import named_recipes, settings_for
 from novelpair.methods.registry import BUILT_IN, method_named
+from novelpair.pairs import scoring
+from novelpair.pairs.onnx_network import OnnxNetwork
 from novelpair.training.export import write_single_graph
 from novelpair.training.torch_network import TorchNetwork, scorer_for
 

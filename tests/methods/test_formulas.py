@@ -10,12 +10,12 @@ import torch.nn.functional as F
 from samples import catalogue
 
 from novelpair.backbones.embedded_dataset import embed_dataset
-from novelpair.inference.auto_network import AutoNetwork
 from novelpair.methods import canet, compcos, ivr
 from novelpair.methods.blocks import gaussian, layers
 from novelpair.methods.blocks.hsic import conditional_hsic, conditional_hsic_with_labels
 from novelpair.methods.examples import Batch, Partners
 from novelpair.methods.registry import method_named
+from novelpair.pairs.auto_network import AutoNetwork
 from novelpair.training.loop import examples_for, optimizer_for
 from novelpair.training.photo_heads import task_of
 

@@ -10,11 +10,11 @@ from titled import COLUMNS, HEADER, export
 
 import novelpair
 from novelpair import NovelpairError
-from novelpair.datasets.answer_log import Change, Check
-from novelpair.datasets.answers import Answers
-from novelpair.filling.checking import spot_checks
+from novelpair.data.answers.log import Change, Check
+from novelpair.data.answers.store import Answers
+from novelpair.filling.writing.checking import spot_checks
 from novelpair.labels.schema import cell_values
-from novelpair.reviewing.queue import Conflict, open_queue
+from novelpair.queue.session import Conflict, open_queue
 
 pytest_plugins = ["titled", "shop_fixtures"]
 

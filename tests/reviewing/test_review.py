@@ -6,7 +6,7 @@ import pytest
 from samples import arrays, with_labels
 
 import novelpair
-from novelpair.datasets.fingerprint import fingerprint
+from novelpair.data.fingerprint import fingerprint
 from novelpair.report.suspects import write_suspects
 from novelpair.reviewing.rating import questions, score_answers
 

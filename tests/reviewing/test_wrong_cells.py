@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import novelpair
-from novelpair.datasets.dataset import labels_by_field
-from novelpair.inference.probabilities import log_softmax
+from novelpair.data.dataset import labels_by_field
+from novelpair.pairs.probabilities import log_softmax
 from novelpair.reviewing.wrong_cells import judge_cells
 
 

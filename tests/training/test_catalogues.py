@@ -9,16 +9,16 @@ from samples import QUICK, arrays, catalogue, contents, with_labels
 import novelpair
 from novelpair import NovelpairError
 from novelpair.backbones.embedded_dataset import embed_dataset
-from novelpair.datasets.dataset import labels_by_field, recoded
-from novelpair.inference.auto_network import AutoNetwork
-from novelpair.inference.scoring import Scorer
-from novelpair.inference.tagging import batch_of
+from novelpair.data.dataset import labels_by_field, recoded
+from novelpair.filling.learning.pipeline import without_test
+from novelpair.filling.tagging.tagger import batch_of
 from novelpair.io.items import EmbeddedImage, Item
 from novelpair.labels.schema import cell_values
 from novelpair.labels.vocabulary import BLANK, is_among, is_complete
 from novelpair.methods.auto import Auto, AutoSettings
+from novelpair.pairs.auto_network import AutoNetwork
+from novelpair.pairs.scoring import Scorer
 from novelpair.training.folds import plan_folds
-from novelpair.training.pipeline import without_test
 from novelpair.training.request import Request
 from novelpair.training.torch_network import scorer_for
 

@@ -12,9 +12,9 @@ from samples import catalogue, records, rows_of, touch_images, with_labels, writ
 
 import novelpair
 from novelpair import NovelpairError
-from novelpair.datasets.merging import merge_datasets
+from novelpair.data.merging import merge_datasets
 from novelpair.labels.schema import cell_values
-from novelpair.reviewing.queue import open_queue
+from novelpair.queue.session import open_queue
 from novelpair.workflows import train as train_module
 
 pytest_plugins = ["shop_fixtures"]

@@ -9,14 +9,15 @@ from samples import QUICK, arrays, contents
 import novelpair
 from novelpair import NovelpairError
 from novelpair.backbones.embedded_dataset import embed_dataset
-from novelpair.inference import scoring
-from novelpair.inference.probabilities import Calibration, Candidates, KnownSides, Scaling, posterior
-from novelpair.inference.ranking import RULED_OUT
+from novelpair.filling.learning import forecast as estimates
+from novelpair.filling.learning.pipeline import learn
 from novelpair.methods.base import Stage
 from novelpair.methods.registry import method_named
 from novelpair.methods.settings import Metric
-from novelpair.training import estimates, loop, photo_heads, scaling, snapshots
-from novelpair.training.pipeline import learn
+from novelpair.pairs import scoring
+from novelpair.pairs.probabilities import Calibration, Candidates, KnownSides, Scaling, posterior
+from novelpair.pairs.ranking import RULED_OUT
+from novelpair.training import loop, photo_heads, scaling, snapshots
 from novelpair.training.request import Request
 from novelpair.training.torch_network import scorer_for
 

@@ -10,7 +10,7 @@ import pytest
 from samples import HOSTILE, arrays
 
 import novelpair
-from novelpair.datasets.fingerprint import fingerprint
+from novelpair.data.fingerprint import fingerprint
 from novelpair.evaluation.paired import FIGURES
 from novelpair.evaluation.results import flatten
 from novelpair.workflows import score_export

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from novelpair.audit.file_problems import without_unreadable
 from novelpair.backbones.cache import Vector
 from novelpair.backbones.embedder import Embedder
-from novelpair.datasets.dataset import Dataset, split_names
-from novelpair.datasets.file_problems import without_unreadable
-from novelpair.datasets.splitting import split_dataset
+from novelpair.data.dataset import Dataset, split_names
+from novelpair.data.splitting import split_dataset
 from novelpair.errors import NovelpairError
 from novelpair.io.images import digest
 from novelpair.io.items import Item

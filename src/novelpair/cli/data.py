@@ -13,7 +13,7 @@ from novelpair.cli.reading import read_data
 from novelpair.errors import NovelpairError
 
 if TYPE_CHECKING:
-    from novelpair.datasets.dataset import Dataset
+    from novelpair.data.dataset import Dataset
 
 
 def check(
@@ -24,9 +24,9 @@ def check(
     json: options.Json = False,
 ) -> None:
     """Count a data set, and list its problems."""
-    from novelpair.datasets.findings import finding_records, write_findings
-    from novelpair.datasets.outputs import check_output
-    from novelpair.io.table_writing import WRITABLE_SUFFIXES
+    from novelpair.audit.findings import finding_records, write_findings
+    from novelpair.data.outputs import check_output
+    from novelpair.tables.writing import WRITABLE_SUFFIXES
 
     dataset = read_data(context, data)
     if out:
@@ -62,7 +62,7 @@ def check(
 
 def _field_counts(data: "Dataset") -> dict[str, dict[str, int]]:
     """For each field: its distinct values, its labelled and blank cells, and the labelled ones in each split."""
-    from novelpair.datasets.dataset import SPLITS, labels_by_field
+    from novelpair.data.dataset import SPLITS, labels_by_field
     from novelpair.labels.schema import has_label, used_values
 
     fields = {}
@@ -112,10 +112,10 @@ def split(
     json: options.Json = False,
 ) -> None:
     """Make a split in which some pairs are never trained on."""
-    from novelpair.datasets.audit import split_counts
-    from novelpair.datasets.outputs import check_output
-    from novelpair.datasets.warnings import Warnings
-    from novelpair.io.table_writing import WRITABLE_SUFFIXES
+    from novelpair.audit.checking import split_counts
+    from novelpair.data.outputs import check_output
+    from novelpair.data.warnings import Warnings
+    from novelpair.tables.writing import WRITABLE_SUFFIXES
 
     dataset = read_data(context, data)
     check_output(out, WRITABLE_SUFFIXES, dataset)

@@ -23,7 +23,7 @@ def demo(
     json: options.Json = False,
 ) -> None:
     """Fill a bundled export that has titles, photos and blanks, and write the table to import."""
-    from novelpair.reviewing.queue import open_queue
+    from novelpair.queue.session import open_queue
 
     train = novelpair.train  # novelpair-runtime refuses here, before anything is written.
     folder, _ = mark_folder(out, "demo.json", "novelpair-demo", 1)

@@ -21,9 +21,9 @@ def duplicates(
     json: options.Json = False,
 ) -> None:
     """Find copies of a photo: identical, resized, saved again or slightly cropped."""
-    from novelpair.datasets.duplicates import duplicates as find_duplicates
+    from novelpair.audit.duplicates import duplicates as find_duplicates
     from novelpair.io.files import check_suffix
-    from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
+    from novelpair.tables.writing import WRITABLE_SUFFIXES, write_table
 
     items = given_images(context, images, None, no_text=True)
     if out:

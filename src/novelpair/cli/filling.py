@@ -13,7 +13,7 @@ from novelpair.errors import NovelpairError, some
 from novelpair.progress import log
 
 if TYPE_CHECKING:
-    from novelpair.filling.results import Filled
+    from novelpair.filling.writing.results import Filled
 
 
 def fill(
@@ -39,9 +39,9 @@ def fill(
     json: options.Json = False,
 ) -> None:
     """Copy a table, with its blank label cells filled where the model is sure."""
-    from novelpair.inference.known import parse_cells
+    from novelpair.filling.tagging.known import parse_cells
     from novelpair.io.files import check_suffix
-    from novelpair.io.table_copies import COPY_SUFFIXES
+    from novelpair.tables.copies import COPY_SUFFIXES
 
     check_suffix(out, COPY_SUFFIXES)
     result = novelpair.load(model, backbone=backbone, device=device, executor=executor).fill(

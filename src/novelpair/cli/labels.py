@@ -35,7 +35,7 @@ def review(
     json: options.Json = False,
 ) -> None:
     """List labels that are probably wrong, or have people rate them."""
-    from novelpair.datasets.outputs import check_output
+    from novelpair.data.outputs import check_output
     from novelpair.report.html import PAGE_SUFFIXES
     from novelpair.report.sheets import write_rating_sheet
     from novelpair.report.suspects import SUFFIXES, write_suspects

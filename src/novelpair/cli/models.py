@@ -133,7 +133,7 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Say which of two models is better, how surely, and on which pairs."""
-    from novelpair.datasets.outputs import check_output
+    from novelpair.data.outputs import check_output
     from novelpair.report.html import PAGE_SUFFIXES
     from novelpair.workflows.compare import shared_schema
 

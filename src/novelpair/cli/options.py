@@ -51,7 +51,7 @@ Forbidden = Annotated[Path | None, Option(help="A table of combinations of some 
 
 
 def parse_precisions(entries: Sequence[str] | None) -> dict[str, float] | None:
-    from novelpair.inference import deciding  # It imports NumPy, which --help must not wait for.
+    from novelpair.filling import deciding  # It imports NumPy, which --help must not wait for.
 
     return deciding.parse_precisions(entries)
 

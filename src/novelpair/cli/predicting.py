@@ -18,7 +18,7 @@ from novelpair.errors import NovelpairError
 from novelpair.progress import log
 
 if TYPE_CHECKING:
-    from novelpair.inference.results import Prediction
+    from novelpair.filling.tagging.predictions import Prediction
     from novelpair.io.items import Skipped
 
 
@@ -66,7 +66,7 @@ def predict(
 def _usable(
     results: Iterable["Prediction | Skipped"], skipped: list["Skipped"], statuses: Counter[str | None], strict: bool
 ) -> Iterator["Prediction"]:
-    from novelpair.datasets.warnings import warn_skipped
+    from novelpair.data.warnings import warn_skipped
     from novelpair.io.items import Skipped
 
     for result in results:

@@ -13,7 +13,7 @@ from novelpair.cli import options
 from novelpair.io.files import check_not_among
 
 if TYPE_CHECKING:
-    from novelpair.datasets.dataset import Dataset
+    from novelpair.data.dataset import Dataset
     from novelpair.io.items import Item
     from novelpair.labels.schema import Schema
 
@@ -94,8 +94,8 @@ def read_data(context: Context, path: Path | list[Path], **remembered: Any) -> "
 
 
 def given_images(context: Context, images: list[Path], schema: "Schema | None", **more: Any) -> Iterator["Item"]:
-    from novelpair.datasets.collection import collect
-    from novelpair.datasets.readers.options import Reading
+    from novelpair.data.collection import collect
+    from novelpair.data.readers.options import Reading
 
     return collect(images, Reading(**context.obj | more, schema=schema))
 

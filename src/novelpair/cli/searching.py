@@ -30,7 +30,7 @@ def index(
     json: options.Json = False,
 ) -> None:
     """Make or extend a stored index, for search and serve."""
-    from novelpair.datasets.warnings import warn_skipped
+    from novelpair.data.warnings import warn_skipped
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
     items = given_images(context, images, loaded.schema)
@@ -69,8 +69,8 @@ def search(
     json: options.Json = False,
 ) -> None:
     """Rank images for a phrase, for values of any fields, or for their likeness to a photo."""
-    from novelpair.datasets.warnings import warn_skipped
-    from novelpair.inference.known import parse_cells
+    from novelpair.data.warnings import warn_skipped
+    from novelpair.filling.tagging.known import parse_cells
     from novelpair.report.sheets import write_contact_sheet
 
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)

@@ -32,7 +32,7 @@ def serve(
     device: options.Device = "auto",
 ) -> None:
     """Serve a web page and an HTTP API, and perhaps a review queue."""
-    from novelpair.reviewing.queue import open_queue
+    from novelpair.queue.session import open_queue
     from novelpair.server.running import serve
 
     if bool(queue) != bool(answers):

@@ -10,7 +10,7 @@ from novelpair.cli.output import say
 from novelpair.io.files import check_suffix, replacing
 
 if TYPE_CHECKING:
-    from novelpair.inference.results import FieldGuess, Prediction, Tag
+    from novelpair.filling.tagging.predictions import FieldGuess, Prediction, Tag
     from novelpair.io.items import Skipped
     from novelpair.model import Model
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def write_predictions(
     out: Path, predictions: Iterator["Prediction"], skipped: list["Skipped"], model: "Model", abstaining: bool
 ) -> None:
-    from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
+    from novelpair.tables.writing import WRITABLE_SUFFIXES, write_table
 
     check_suffix(out, [*WRITABLE_SUFFIXES, ".json"])
     if out.suffix.lower() == ".json":

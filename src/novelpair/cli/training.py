@@ -13,7 +13,7 @@ from novelpair.cli.output import say, say_json, say_table
 from novelpair.cli.reading import data_words, read_data
 
 if TYPE_CHECKING:
-    from novelpair.inference.summary import Change
+    from novelpair.filling.summary import Change
     from novelpair.model import Model
 
 
@@ -47,15 +47,15 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a model, and say what to expect of it."""
-    from novelpair.datasets.outputs import check_output
+    from novelpair.data.outputs import check_output
     from novelpair.storage.model_folder import claim
     from novelpair.workflows.train import remembered_reading
 
     earlier = novelpair.load(previous, device=device, executor=executor) if previous else None
     dataset = read_data(context, data, **remembered_reading(earlier) if earlier else {})
     if history:
-        from novelpair.experiments.history import PICTURE_SUFFIXES, write_history
-        from novelpair.io.table_writing import WRITABLE_SUFFIXES
+        from novelpair.experiments.output.history import PICTURE_SUFFIXES, write_history
+        from novelpair.tables.writing import WRITABLE_SUFFIXES
 
         check_output(history, WRITABLE_SUFFIXES + PICTURE_SUFFIXES, dataset)
     claim(out)  # Better refused now than after the wait.

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from novelpair.evaluation.results import ErrorAnalysis, Reliability
-from novelpair.inference.ranking import Indices
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Codes, distinct_pairs, positions
+from novelpair.pairs.ranking import Indices
 
 
 def analyse_errors(pairs: Codes, seen: NDArray[np.bool_], truth: Indices, predicted: Indices) -> ErrorAnalysis | None:

@@ -9,8 +9,8 @@ from novelpair.backbones.encoders.text import word_vectors
 from novelpair.errors import NovelpairError
 from novelpair.evaluation.sweep import Floats, Sweep
 from novelpair.evaluation.targets import Targets
-from novelpair.inference.ranking import Best, Tiles
 from novelpair.labels.vocabulary import Codes, Vocabulary
+from novelpair.pairs.ranking import Best, Tiles
 
 _THRESHOLDS = 50
 

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from novelpair.errors import NovelpairError
 from novelpair.evaluation.protocols import Columns, Ranked
 from novelpair.evaluation.results import Evaluation
-from novelpair.inference.ranking import RULED_OUT, TILE_VALUES, Indices, Tile
 from novelpair.labels.vocabulary import Mask, Pair, Vocabulary
+from novelpair.pairs.ranking import RULED_OUT, TILE_VALUES, Indices, Tile
 
 
 def evaluate_scores(

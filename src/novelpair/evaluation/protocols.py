@@ -10,8 +10,8 @@ from novelpair.errors import check_choice
 from novelpair.evaluation.diagnostics import analyse_errors
 from novelpair.evaluation.results import Calibrated, CausalProtocol, Evaluation, flatten
 from novelpair.evaluation.sweep import Floats, Sweep, finite, harmonic
-from novelpair.inference.ranking import NO_COLUMN, Best, Indices, Tiles, check_top_k
 from novelpair.labels.vocabulary import Codes, Mask
+from novelpair.pairs.ranking import NO_COLUMN, Best, Indices, Tiles, check_top_k
 
 WORLDS = ("closed", "open")
 NEED_A_MODEL = ("retrieval", "reliability", "pida", "row_accuracy")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from novelpair.inference.ranking import NO_COLUMN, Best, Indices
+from novelpair.pairs.ranking import NO_COLUMN, Best, Indices
 
 Floats = NDArray[np.float64]
 _MARGIN = 1e-4

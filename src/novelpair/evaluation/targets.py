@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from novelpair.datasets.dataset import SPLITS, Dataset
+from novelpair.data.dataset import SPLITS, Dataset
 from novelpair.evaluation.protocols import Columns, Ranked
-from novelpair.inference.probabilities import Candidates
-from novelpair.inference.ranking import RULED_OUT, Indices, Tile, Tiles
-from novelpair.inference.scoring import Scorer
 from novelpair.labels.vocabulary import Codes, Vocabulary, distinct_pairs, every_pair, is_among, positions, translate
+from novelpair.pairs.probabilities import Candidates
+from novelpair.pairs.ranking import RULED_OUT, Indices, Tile, Tiles
+from novelpair.pairs.scoring import Scorer
 
 
 class Targets:

@@ -6,17 +6,17 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from novelpair.audit.label_problems import label_problems
 from novelpair.backbones.spec import Backbone, spec_of
 from novelpair.compute.devices import reserves_gpu
 from novelpair.compute.executors import run_tasks
-from novelpair.datasets.dataset import Dataset
-from novelpair.datasets.label_problems import label_problems
-from novelpair.datasets.reading import research_data
-from novelpair.datasets.warnings import Warnings
+from novelpair.data.dataset import Dataset
+from novelpair.data.reading import research_data
+from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError
 from novelpair.experiments.chosen_settings import write_chosen_settings
+from novelpair.experiments.output.plots import write_plots
 from novelpair.experiments.plans import DEFAULTS, Plan, Row, make_plan
-from novelpair.experiments.plots import write_plots
 from novelpair.experiments.published import recognise
 from novelpair.experiments.results import Cell, Finished
 from novelpair.experiments.run_files import Record, find_run, model_folder_of, save_run

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from novelpair.experiments.results import Cell, Finished
-from novelpair.io.table_writing import write_table
+from novelpair.tables.writing import write_table
 
 
 def write_chosen_settings(cells: list[Cell], file: Path) -> None:

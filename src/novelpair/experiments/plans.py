@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, PositiveInt, ValidationError
 
-from novelpair.datasets.dataset import SPLIT_WORDS
+from novelpair.data.dataset import SPLIT_WORDS
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.feasibility import Feasibility, asked_for
 from novelpair.evaluation.results import figure_names

@@ -5,7 +5,7 @@ import tomllib
 from importlib import resources
 from typing import Any
 
-from novelpair.datasets.dataset import Dataset
+from novelpair.data.dataset import Dataset
 
 
 @functools.cache

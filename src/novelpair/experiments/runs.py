@@ -12,17 +12,17 @@ from novelpair import __version__
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.backbones.spec import FeatureSpec
 from novelpair.compute.devices import device_for_methods
-from novelpair.datasets.dataset import Dataset
-from novelpair.datasets.fingerprint import fingerprint
-from novelpair.engine import Engine
+from novelpair.data.dataset import Dataset
+from novelpair.data.fingerprint import fingerprint
 from novelpair.errors import NovelpairError
 from novelpair.evaluation.feasibility import Feasibility
+from novelpair.filling.engine import Engine
+from novelpair.filling.learning.pipeline import learn, usable_rows
 from novelpair.methods.registry import method_named
 from novelpair.model import Model
 from novelpair.storage.model_folder import StoredModel
 from novelpair.training.folds import redrawn
 from novelpair.training.photo_heads import fit_folds, task_of
-from novelpair.training.pipeline import learn, usable_rows
 from novelpair.training.request import Request
 from novelpair.training.selection import choose_scoring
 from novelpair.workflows.evaluate import count_trained, evaluation_of, held_out_of, with_threshold

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from novelpair.experiments.latex import escaped, heading, usual_name
+from novelpair.experiments.output.latex import escaped, heading, usual_name
 from novelpair.experiments.plans import DEFAULTS
 from novelpair.experiments.results import OPEN
 from novelpair.io.files import write_whole
-from novelpair.io.table_writing import write_table
+from novelpair.tables.writing import write_table
 
 _LOWER_IS_BETTER = ("reliability.error", "pida.", "errors.unseen_as_")
 _NONE_IS_BETTER = ("calibrated.bias", "errors.attribute_right", "errors.object_right", "errors.neither_right")

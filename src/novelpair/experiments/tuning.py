@@ -10,18 +10,19 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from novelpair.audit.label_problems import label_problems
 from novelpair.backbones.choosing import in_int8
 from novelpair.backbones.preprocessing import feature_spec, papers_resize
 from novelpair.backbones.spec import Backbone, spec_of
 from novelpair.compute.devices import reserves_gpu
 from novelpair.compute.executors import run_tasks
-from novelpair.datasets.dataset import Dataset, part_or_all, without_text
-from novelpair.datasets.label_problems import label_problems
-from novelpair.datasets.reading import as_dataset
-from novelpair.datasets.warnings import Warnings
+from novelpair.data.dataset import Dataset, part_or_all, without_text
+from novelpair.data.reading import as_dataset
+from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError, import_extra
 from novelpair.experiments.proposals import Trial, propose, succeeded
 from novelpair.experiments.runs import Run, Shared, validation_figure
+from novelpair.filling.learning.pipeline import without_test
 from novelpair.io.files import PathLike
 from novelpair.io.records import claim_folder, read_record, write_record
 from novelpair.methods.base import Method
@@ -30,7 +31,6 @@ from novelpair.methods.registry import code_digest, method_named
 from novelpair.progress import log
 from novelpair.training.feature_choice import FeatureChoice
 from novelpair.training.folds import held_out_split, is_judgeable
-from novelpair.training.pipeline import without_test
 from novelpair.workflows.train import check_seed
 
 _MARKER = "study.json"

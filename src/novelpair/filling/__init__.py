@@ -1,1 +1,1 @@
-"""`fill`: from a table with blanks to the same table with its sure cells and people's answers in it."""
+"""From a product's evidence to a decision on each of its cells."""

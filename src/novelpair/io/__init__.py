@@ -1,1 +1,1 @@
-"""Files: images, table formats, atomic writes and versioned records. Nothing here knows about labels."""
+"""Files: images, downloads, atomic writes and versioned records. Nothing here knows about labels."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from novelpair.errors import NovelpairError, some
 from novelpair.io.images import SUFFIXES, UnreadableImage, decode, read_file
 from novelpair.io.items import Item
-from novelpair.io.table_reading import SUFFIXES as TABLE_SUFFIXES
+from novelpair.tables.reading import SUFFIXES as TABLE_SUFFIXES
 
 _CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
 _DOCUMENT_SUFFIXES = {".aae", ".html", ".md", ".toml", ".xml", ".xmp", ".yaml", ".yml"}

@@ -2,7 +2,7 @@
 
 A cosine network and a Gaussian classifier treat a pair as the sum of its labels, which carries over to unseen pairs.
 A head for each field learns how common each value is, and learns from rows with blanks. A backbone with a text tower
-adds the similarity to a prompt. This file fits the parts, and `inference/auto_network.py` scores them.
+adds the similarity to a prompt. This file fits the parts, and `pairs/auto_network.py` scores them.
 """
 
 from itertools import product
@@ -14,8 +14,6 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 
 from novelpair.errors import NovelpairError
-from novelpair.inference.auto_network import AutoNetwork
-from novelpair.inference.fields import association
 from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT
 from novelpair.methods.base import Encoded, Method, Stage, Task
 from novelpair.methods.blocks.field_heads import FieldHeads
@@ -24,6 +22,8 @@ from novelpair.methods.blocks.layers import Dropout, projector
 from novelpair.methods.blocks.prompts import CentredSimilarity, prompt_size
 from novelpair.methods.examples import Batch, Examples
 from novelpair.methods.settings import DescentSettings, LogRange, OneOf, Share
+from novelpair.pairs.auto_network import AutoNetwork
+from novelpair.pairs.fields import association
 
 # From the choice that leans most on how common the labels are, to the one that leans most on composing them.
 _HEADS_CHOICES = (2.5, True), (5.0, True), (5.0, False), (2.5, False), (1.25, False), (0.5, False), (0.0, False)

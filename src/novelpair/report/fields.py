@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from novelpair.evaluation.results import Evaluation
-from novelpair.inference.summary import FieldEstimate
+from novelpair.filling.held_out import HeldOut
+from novelpair.filling.summary import FieldEstimate
 from novelpair.labels.schema import Field, cell_values, has_label, spelling
 from novelpair.report import charts
-from novelpair.training.held_out import HeldOut
 
 _CONFUSIONS = 3
 _EXAMPLES = 5

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from novelpair.audit.checking import check
 from novelpair.backbones.spec import spec_of
-from novelpair.datasets.audit import check
-from novelpair.datasets.dataset import Dataset
-from novelpair.datasets.outputs import check_output
-from novelpair.datasets.readers.rows import TableSource
-from novelpair.datasets.reading import as_dataset
+from novelpair.data.dataset import Dataset
+from novelpair.data.outputs import check_output
+from novelpair.data.readers.rows import TableSource
+from novelpair.data.reading import as_dataset
+from novelpair.filling.held_out import HeldOut
 from novelpair.io.files import PathLike
 from novelpair.labels.vocabulary import is_among, is_complete
 from novelpair.model import Model
 from novelpair.report import charts
 from novelpair.report.fields import field_account
 from novelpair.report.html import PAGE_SUFFIXES, write_page
-from novelpair.training.held_out import HeldOut
 from novelpair.workflows.evaluate import count_trained, evaluation_of, held_out_of, images_to_evaluate
 
 _MOST_ATTRIBUTES = 20

@@ -4,9 +4,9 @@ import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from novelpair.datasets.dataset import Dataset
-from novelpair.datasets.fingerprint import fingerprint
-from novelpair.inference.results import Matches
+from novelpair.data.dataset import Dataset
+from novelpair.data.fingerprint import fingerprint
+from novelpair.filling.tagging.predictions import Matches
 from novelpair.io.files import PathLike
 from novelpair.report.html import write_page
 

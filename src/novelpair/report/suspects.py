@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from novelpair.datasets.dataset import Dataset
-from novelpair.datasets.identity import is_id_header
-from novelpair.datasets.readers.headers import plain_header
+from novelpair.data.dataset import Dataset
+from novelpair.data.identity import is_id_header
+from novelpair.data.readers.headers import plain_header
 from novelpair.io.files import PathLike
-from novelpair.io.table_writing import WRITABLE_SUFFIXES, write_table
 from novelpair.report.html import PAGE_SUFFIXES, write_page
 from novelpair.reviewing.suspects import Review, Suspect
+from novelpair.tables.writing import WRITABLE_SUFFIXES, write_table
 
 SUFFIXES = *PAGE_SUFFIXES, *WRITABLE_SUFFIXES
 _COLUMNS = {

@@ -1,1 +1,1 @@
-"""Label quality: likely mistakes, and rating by people."""
+"""`review`: cells that are probably wrong, and the sheet on which people rate labels."""

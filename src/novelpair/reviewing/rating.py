@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from novelpair.datasets.dataset import Dataset
-from novelpair.datasets.fingerprint import fingerprint
+from novelpair.data.dataset import Dataset
+from novelpair.data.fingerprint import fingerprint
 from novelpair.errors import NovelpairError, some
 from novelpair.io.files import PathLike
 from novelpair.io.images import UnreadableImage, digest, read_file, thumbnail
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, distinct_pairs, fold, is_complete, positions
 from novelpair.progress import log
-from novelpair.reviewing.answers import Answer, PhotoAnswer, PhotoAnswers, RowAnswers, read_raters
+from novelpair.reviewing.rating_answers import Answer, PhotoAnswer, PhotoAnswers, RowAnswers, read_raters
 
 _MOST_QUESTIONS = 500
 _LEAST_CHOICES = 3

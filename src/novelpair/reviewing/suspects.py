@@ -10,24 +10,24 @@ import numpy as np
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.backbones.spec import spec_of
 from novelpair.compute.devices import device_for_methods
-from novelpair.datasets.dataset import Dataset, labels_by_field, recoded
-from novelpair.datasets.readers.rows import TableSource
-from novelpair.datasets.reading import as_dataset
-from novelpair.datasets.warnings import Warnings
+from novelpair.data.dataset import Dataset, labels_by_field, recoded
+from novelpair.data.readers.rows import TableSource
+from novelpair.data.reading import as_dataset
+from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError
-from novelpair.inference.fields import is_right
-from novelpair.inference.ranking import check_top_k
+from novelpair.filling.held_out import HeldOut
+from novelpair.filling.learning.pipeline import cross_validate, without_test
 from novelpair.io.files import PathLike
 from novelpair.labels.schema import Field, cell_values, has_label, with_fields
 from novelpair.methods.auto import Auto
 from novelpair.methods.recipes import settings_for
 from novelpair.model import Model, load
+from novelpair.pairs.fields import is_right
+from novelpair.pairs.ranking import check_top_k
 from novelpair.progress import log
 from novelpair.reviewing.wrong_cells import judge_cells
 from novelpair.training.feature_choice import FeatureChoice
 from novelpair.training.folds import Folds, random_folds
-from novelpair.training.held_out import HeldOut
-from novelpair.training.pipeline import cross_validate, without_test
 from novelpair.training.request import Request
 from novelpair.workflows.evaluate import count_trained, held_out_of
 from novelpair.workflows.train import backbone_for, check_seed

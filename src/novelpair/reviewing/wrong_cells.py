@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from novelpair.datasets.dataset import Dataset, labels_by_field
-from novelpair.inference.fields import association, best_sets, set_confidences
-from novelpair.inference.probabilities import log_softmax
+from novelpair.data.dataset import Dataset, labels_by_field
 from novelpair.labels.schema import Field, has_label
+from novelpair.pairs.fields import association, best_sets, set_confidences
+from novelpair.pairs.probabilities import log_softmax
 
 _USUAL_SHARES = np.array([0.95, 0.025, 0.025])
 """Of the cells: right, any value, and another row's value."""

@@ -10,14 +10,13 @@ from PIL import Image
 
 from novelpair.backbones.spec import FeatureSpec
 from novelpair.errors import NovelpairError, UnknownWord
-from novelpair.inference.predictor import Predictor
-from novelpair.inference.ranking import check_top_k
-from novelpair.inference.results import Match, Matches, Term
-from novelpair.inference.trained_head import TrainedHead
+from novelpair.filling.predictor import Predictor
+from novelpair.filling.tagging.predictions import Match, Matches, Term
 from novelpair.io.files import PathLike, existing_path
 from novelpair.io.items import Item, Skipped
 from novelpair.labels.vocabulary import is_among
-from novelpair.labels.words import words_of
+from novelpair.pairs.ranking import check_top_k
+from novelpair.pairs.trained_head import TrainedHead
 from novelpair.search.database import Database
 from novelpair.search.indexing import Embed
 from novelpair.search.lexicon import Lexicon
@@ -26,6 +25,7 @@ from novelpair.search.photo_store import PhotoStore
 from novelpair.search.queries import QueryParser, Where
 from novelpair.search.score_store import ScoreStore
 from novelpair.search.synonyms import Synonyms, read_synonyms
+from novelpair.text.words import words_of
 
 Like = PathLike | Image.Image | Item | np.ndarray | int
 SYNONYMS_FILE = "synonyms.csv"

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from novelpair.errors import NovelpairError, some
 from novelpair.labels.schema import Field
 from novelpair.labels.vocabulary import fold
-from novelpair.labels.words import stem, stems_of, words_of
 from novelpair.search.synonyms import usual_synonyms
+from novelpair.text.words import stem, stems_of, words_of
 
 
 class Value(NamedTuple):

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from novelpair.inference.trained_head import TrainedHead
+from novelpair.pairs.trained_head import TrainedHead
 
 SKETCH_WORDS = 8
 SKETCH_BITS = 64 * SKETCH_WORDS

@@ -10,10 +10,10 @@ from itertools import product
 
 import numpy as np
 
-from novelpair.inference.probabilities import Candidates
-from novelpair.inference.running_softmax import LEAST_EXPONENT
-from novelpair.inference.scoring import Scorer
 from novelpair.labels.schema import Field, Schema
+from novelpair.pairs.probabilities import Candidates
+from novelpair.pairs.running_softmax import LEAST_EXPONENT
+from novelpair.pairs.scoring import Scorer
 from novelpair.search.likeness import cosines_by_differing_bits, differing_bits
 from novelpair.search.score_store import ScoreStore
 

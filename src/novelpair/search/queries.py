@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from novelpair.errors import NovelpairError, some, suggestion
 from novelpair.labels.schema import Field, Schema
-from novelpair.labels.words import words_of
 from novelpair.search.lexicon import Lexicon, Value
+from novelpair.text.words import words_of
 
 Where = Mapping[str, str | Sequence[str]]
 

@@ -14,10 +14,10 @@ from functools import cached_property
 import numpy as np
 
 from novelpair.errors import NovelpairError
-from novelpair.inference.batch import RowBatch
-from novelpair.inference.predictor import Predicted, Predictor
-from novelpair.inference.scoring import Scorer
+from novelpair.filling.batch import RowBatch
+from novelpair.filling.predictor import Predicted, Predictor
 from novelpair.labels.schema import Field
+from novelpair.pairs.scoring import Scorer
 from novelpair.progress import log, progress
 from novelpair.search.likeness import SKETCH_BITS, SKETCH_WORDS, Likeness
 from novelpair.search.photo_store import Change, PhotoStore

@@ -17,11 +17,10 @@ from threadpoolctl import threadpool_limits
 from novelpair import __version__
 from novelpair.compute.devices import cores
 from novelpair.errors import NovelpairError, UnknownWord
-from novelpair.inference.deciding import parse_precisions
-from novelpair.inference.known import parse_cells
-from novelpair.inference.results import Prediction, Predictions
+from novelpair.filling.deciding import parse_precisions
+from novelpair.filling.tagging.known import parse_cells
+from novelpair.filling.tagging.predictions import Prediction, Predictions
 from novelpair.io.items import NO_PHOTO, Item, Skipped
-from novelpair.io.texts import row_text
 from novelpair.labels.schema import Field
 from novelpair.model import Model
 from novelpair.search.index import Index
@@ -30,6 +29,7 @@ from novelpair.server.guard import Guard
 from novelpair.server.page_files import PageFiles
 from novelpair.server.parameters import MOST_RESULTS, UnknownParameters, unknown_parameters
 from novelpair.server.search_routes import search_routes
+from novelpair.text.markup import row_text
 
 MAX_FILES = 32
 _MOST_THREADS = 4

@@ -10,9 +10,9 @@ from fastapi.responses import Response
 from pydantic import BaseModel, Field
 
 from novelpair.io.images import UnreadableImage, read_file, thumbnail
-from novelpair.reviewing.final_table import Download
-from novelpair.reviewing.questions import Question
-from novelpair.reviewing.queue import CellId, Conflict, Progress, Queue
+from novelpair.queue.final_table import Download
+from novelpair.queue.questions import Question
+from novelpair.queue.session import CellId, Conflict, Progress, Queue
 
 _PHOTO_SIDE = 900
 _MOST_VALUES = 200

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from novelpair.datasets.warnings import warn_skipped
+from novelpair.data.warnings import warn_skipped
 from novelpair.errors import NovelpairError, import_extra
 from novelpair.io.items import Item
 from novelpair.model import Model
 from novelpair.progress import log
-from novelpair.reviewing.queue import Queue
+from novelpair.queue.session import Queue
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp

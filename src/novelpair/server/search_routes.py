@@ -9,8 +9,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query, UploadFile
 from fastapi.responses import Response
 
-from novelpair.inference.known import parse_cells
-from novelpair.inference.results import Term
+from novelpair.filling.tagging.known import parse_cells
+from novelpair.filling.tagging.predictions import Term
 from novelpair.io.files import encodable
 from novelpair.io.images import UnreadableImage, digest, read_file, thumbnail
 from novelpair.io.items import Item

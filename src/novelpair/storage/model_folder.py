@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from novelpair.backbones.spec import Backbone, FeatureSpec
 from novelpair.errors import NovelpairError
-from novelpair.inference.parts import Lineage, Parts
+from novelpair.filling.fitted import Lineage, Parts
 from novelpair.io.files import PathLike, existing_path, write_whole
 from novelpair.io.records import claim_folder, read_record, write_record
 from novelpair.storage.migrations import upgrade

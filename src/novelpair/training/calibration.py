@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from novelpair.evaluation.sweep import Sweep
-from novelpair.inference.fields import best_sets, is_right
-from novelpair.inference.guessing import guess
-from novelpair.inference.new_share import BALANCED_SHARE, Gaps, share_weights
-from novelpair.inference.probabilities import Calibration, Scaling
-from novelpair.inference.ranking import NO_COLUMN, Best
-from novelpair.inference.scoring import Scorer
-from novelpair.inference.trained_head import Prior, TrainedHead, shifted_bias
 from novelpair.labels.schema import Labels, has_label, pair_labels
 from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT, is_complete
+from novelpair.pairs.fields import best_sets, is_right
+from novelpair.pairs.guessing import guess
+from novelpair.pairs.new_share import BALANCED_SHARE, Gaps, share_weights
+from novelpair.pairs.probabilities import Calibration, Scaling
+from novelpair.pairs.ranking import NO_COLUMN, Best
+from novelpair.pairs.scoring import Scorer
+from novelpair.pairs.trained_head import Prior, TrainedHead, shifted_bias
 from novelpair.training.folds import Folds
 from novelpair.training.scaling import fit_scaling, fit_set_scaling, score_summary
 

@@ -15,11 +15,11 @@ from novelpair.backbones.encoders.conversion import to_onnx
 from novelpair.backbones.runner import backbone_graph
 from novelpair.backbones.spec import Backbone
 from novelpair.errors import NotConvertible
-from novelpair.inference.onnx_network import OnnxNetwork, image_input, pack_network, pair_input
-from novelpair.inference.scoring import PAIRS_AT_ONCE, Scorer
-from novelpair.inference.trained_head import TrainedHead
 from novelpair.io.files import PathLike, write_whole
 from novelpair.methods.base import Encoded, Method
+from novelpair.pairs.onnx_network import OnnxNetwork, image_input, pack_network, pair_input
+from novelpair.pairs.scoring import PAIRS_AT_ONCE, Scorer
+from novelpair.pairs.trained_head import TrainedHead
 from novelpair.training.torch_network import scorer_for
 
 MOST_PAIR_BYTES = 2**30

@@ -7,7 +7,7 @@ from novelpair.backbones.embedded_dataset import EmbeddedDataset, embed_dataset
 from novelpair.backbones.embedder import Embedder
 from novelpair.backbones.hub import full_name
 from novelpair.backbones.spec import Backbone, FeatureSpec
-from novelpair.datasets.dataset import Dataset, part_or_all
+from novelpair.data.dataset import Dataset, part_or_all
 from novelpair.errors import NovelpairError, some
 from novelpair.labels.schema import has_label
 from novelpair.methods.base import Method

@@ -13,13 +13,13 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
-from novelpair.datasets.dataset import Dataset, group_columns, split_names
-from novelpair.datasets.splitting import TooFewPairs, spare_pairs
-from novelpair.inference.familiarity import near_copies
-from novelpair.inference.new_share import BALANCED_SHARE, FEW_NEW_PHOTOS, NewShare
-from novelpair.inference.summary import ShareSource
+from novelpair.data.dataset import Dataset, group_columns, split_names
+from novelpair.data.splitting import TooFewPairs, spare_pairs
+from novelpair.filling.summary import ShareSource
 from novelpair.labels.schema import has_label
 from novelpair.labels.vocabulary import distinct_pairs, is_among, is_complete, positions
+from novelpair.pairs.familiarity import near_copies
+from novelpair.pairs.new_share import BALANCED_SHARE, FEW_NEW_PHOTOS, NewShare
 from novelpair.training.request import Request
 
 _HELD_OUT_PAIRS = 0.25

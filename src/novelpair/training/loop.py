@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
-from novelpair.datasets.dataset import Dataset, labels_for
+from novelpair.data.dataset import Dataset, labels_for
 from novelpair.errors import NovelpairError
-from novelpair.inference.summary import Epoch
+from novelpair.filling.summary import Epoch
 from novelpair.labels.schema import Schema
 from novelpair.labels.vocabulary import positions, translate
 from novelpair.methods.base import Method, Stage, Task

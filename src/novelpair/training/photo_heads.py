@@ -9,14 +9,14 @@ import torch
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.backbones.spec import FeatureSpec
-from novelpair.datasets.dataset import Dataset, labels_by_field, labels_for, recoded
-from novelpair.inference.familiarity import fit_familiarity
-from novelpair.inference.fields import association
-from novelpair.inference.trained_head import TrainedHead
+from novelpair.data.dataset import Dataset, labels_by_field, labels_for, recoded
 from novelpair.labels.schema import Schema, has_label, pair_labels, used_values, with_fields
 from novelpair.labels.vocabulary import BLANK, OBJECT, Vocabulary, distinct_pairs, translate
 from novelpair.methods.base import Method, Task
 from novelpair.methods.named_labels import with_named_labels
+from novelpair.pairs.familiarity import fit_familiarity
+from novelpair.pairs.fields import association
+from novelpair.pairs.trained_head import TrainedHead
 from novelpair.progress import log
 from novelpair.training.calibration import ScoredFold, calibrate
 from novelpair.training.folds import Folds, has_paired_rows, photo_groups

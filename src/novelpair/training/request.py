@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from novelpair.backbones.spec import FeatureSpec
-from novelpair.inference.new_share import NewShare
 from novelpair.methods.base import Method
 from novelpair.methods.settings import Settings
+from novelpair.pairs.new_share import NewShare
 
 
 @dataclass(frozen=True)

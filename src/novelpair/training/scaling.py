@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from novelpair.inference.fields import best_sets, set_confidences
-from novelpair.inference.probabilities import Calibration, Candidates, Scaling
-from novelpair.inference.ranking import Best
-from novelpair.inference.running_softmax import LEAST_EXPONENT
-from novelpair.inference.scoring import Scorer
 from novelpair.labels.vocabulary import Mask
+from novelpair.pairs.fields import best_sets, set_confidences
+from novelpair.pairs.probabilities import Calibration, Candidates, Scaling
+from novelpair.pairs.ranking import Best
+from novelpair.pairs.running_softmax import LEAST_EXPONENT
+from novelpair.pairs.scoring import Scorer
 
 _EXACT_SCORES = 24
 _SAMPLED_SCORES = 512

@@ -8,9 +8,9 @@ import numpy as np
 from novelpair.errors import NovelpairError
 from novelpair.evaluation.paired import outcomes_of, paired_difference
 from novelpair.evaluation.protocols import Ranked
-from novelpair.inference.scoring import Scorer
 from novelpair.methods.base import Method
 from novelpair.methods.settings import Settings
+from novelpair.pairs.scoring import Scorer
 from novelpair.training.torch_network import network_of, scorer_for
 from novelpair.training.validation import Validation
 

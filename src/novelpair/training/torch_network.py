@@ -8,12 +8,12 @@ from torch import Tensor
 
 from novelpair.backbones.spec import FeatureSpec
 from novelpair.errors import NovelpairError
-from novelpair.inference.auto_network import AutoNetwork
-from novelpair.inference.scoring import IMAGES_AT_ONCE, ImageCodes, Network, Scorer
-from novelpair.inference.trained_head import TrainedHead
 from novelpair.labels.vocabulary import Codes
 from novelpair.methods.base import Encoded, Method, Task
 from novelpair.methods.registry import method_named, method_names
+from novelpair.pairs.auto_network import AutoNetwork
+from novelpair.pairs.scoring import IMAGES_AT_ONCE, ImageCodes, Network, Scorer
+from novelpair.pairs.trained_head import TrainedHead
 
 
 class TorchNetwork:

@@ -7,15 +7,15 @@ from typing import Literal
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
-from novelpair.datasets.dataset import Dataset, split_names
-from novelpair.engine import Engine
-from novelpair.inference.summary import Change, FieldChange
+from novelpair.data.dataset import Dataset, split_names
+from novelpair.filling.engine import Engine
+from novelpair.filling.learning.pipeline import without_test
+from novelpair.filling.summary import Change, FieldChange
 from novelpair.labels.schema import blanked, has_label
 from novelpair.labels.vocabulary import Mask
 from novelpair.model import Model
 from novelpair.progress import log
 from novelpair.training.folds import photo_groups
-from novelpair.training.pipeline import without_test
 from novelpair.training.request import Request
 from novelpair.workflows.evaluate import embedded_for, held_out_of
 

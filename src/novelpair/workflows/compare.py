@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from novelpair.datasets.alignment import with_pair_of
-from novelpair.datasets.dataset import Dataset, skipped_rows
-from novelpair.datasets.fingerprint import fingerprint
-from novelpair.datasets.readers.headers import plain_header
-from novelpair.datasets.readers.rows import TableSource
-from novelpair.datasets.reading import as_dataset, read_dataset
-from novelpair.datasets.warnings import Warnings
+from novelpair.data.alignment import with_pair_of
+from novelpair.data.dataset import Dataset, skipped_rows
+from novelpair.data.fingerprint import fingerprint
+from novelpair.data.readers.headers import plain_header
+from novelpair.data.readers.rows import TableSource
+from novelpair.data.reading import as_dataset, read_dataset
+from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.comparison import Comparison, Mistake, PairComparison, PairErrors, Side
 from novelpair.evaluation.paired import FIGURES, Difference, PairOutcomes, paired_difference
 from novelpair.evaluation.protocols import WORLDS
 from novelpair.evaluation.results import Evaluation
+from novelpair.filling.held_out import HeldOut
 from novelpair.labels.schema import Schema, has_label
 from novelpair.labels.vocabulary import Mask, is_complete
 from novelpair.model import Model
 from novelpair.progress import log
-from novelpair.training.held_out import HeldOut
 from novelpair.workflows.evaluate import count_trained, embedded_for, evaluation_of, held_out_of
 
 _FEW_UNSEEN_PAIRS = 10

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from novelpair.audit.file_problems import without_unreadable
 from novelpair.backbones.embedder import Embedder
-from novelpair.datasets.dataset import Dataset, skipped_rows
-from novelpair.datasets.file_problems import without_unreadable
-from novelpair.datasets.reading import as_dataset
-from novelpair.datasets.warnings import Warnings
+from novelpair.data.dataset import Dataset, skipped_rows
+from novelpair.data.reading import as_dataset
+from novelpair.data.warnings import Warnings
 from novelpair.io.files import PathLike
 from novelpair.io.items import Item
 from novelpair.methods.registry import method_named

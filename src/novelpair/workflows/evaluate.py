@@ -7,27 +7,27 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, embed_dataset, short_digests
-from novelpair.datasets.dataset import Dataset, skipped_rows, without_text
-from novelpair.datasets.fingerprint import fingerprint
-from novelpair.datasets.readers.rows import TableSource
-from novelpair.datasets.reading import as_dataset
-from novelpair.datasets.warnings import Warnings
+from novelpair.data.dataset import Dataset, skipped_rows, without_text
+from novelpair.data.fingerprint import fingerprint
+from novelpair.data.readers.rows import TableSource
+from novelpair.data.reading import as_dataset
+from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.diagnostics import pida, reliability, retrieval_quality
 from novelpair.evaluation.feasibility import Feasibility, asked_for, best_threshold, of_columns
-from novelpair.evaluation.field_accuracy import field_accuracies
 from novelpair.evaluation.paired import PairOutcomes, outcomes_of
 from novelpair.evaluation.protocols import NEED_A_MODEL, WORLDS, Ranked
 from novelpair.evaluation.results import Evaluation, Pida, Retrieval, figure_names
 from novelpair.evaluation.targets import Targets
-from novelpair.inference.probabilities import Calibration, Posterior, RunningPosterior
-from novelpair.inference.ranking import TILE_VALUES, Indices, Tile, check_top_k
-from novelpair.inference.rules import Combinations
-from novelpair.inference.scoring import Scorer
+from novelpair.filling.field_accuracy import field_accuracies
+from novelpair.filling.held_out import HeldOut
+from novelpair.filling.rules import Combinations
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Mask, is_among, is_complete
 from novelpair.model import Model
+from novelpair.pairs.probabilities import Calibration, Posterior, RunningPosterior
+from novelpair.pairs.ranking import TILE_VALUES, Indices, Tile, check_top_k
+from novelpair.pairs.scoring import Scorer
 from novelpair.progress import log
-from novelpair.training.held_out import HeldOut
 from novelpair.training.torch_network import TorchNetwork
 
 _RETRIEVED = 5

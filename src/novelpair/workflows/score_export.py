@@ -5,17 +5,17 @@ from typing import IO
 
 import numpy as np
 
-from novelpair.datasets.dataset import Dataset
-from novelpair.datasets.outputs import check_output
-from novelpair.datasets.reading import as_dataset
+from novelpair.data.dataset import Dataset
+from novelpair.data.outputs import check_output
+from novelpair.data.reading import as_dataset
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.evaluation.protocols import WORLDS
 from novelpair.evaluation.targets import Targets
-from novelpair.inference.ranking import TILE_VALUES
-from novelpair.inference.scoring import Scorer
 from novelpair.io.files import PathLike, replacing
 from novelpair.labels.vocabulary import Vocabulary, is_complete
 from novelpair.model import Model
+from novelpair.pairs.ranking import TILE_VALUES
+from novelpair.pairs.scoring import Scorer
 from novelpair.workflows.evaluate import held_out_of, images_to_evaluate, paired_rows
 
 

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from novelpair.audit.file_problems import duplicate_problems
+from novelpair.audit.label_problems import label_problems
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.backbones.spec import Backbone, spec_of
 from novelpair.compute.devices import device_for_methods
-from novelpair.datasets.dataset import Dataset, blank_pair_problems, part_or_all, without_text
-from novelpair.datasets.file_problems import duplicate_problems
-from novelpair.datasets.label_problems import label_problems
-from novelpair.datasets.listed_values import with_permitted_values
-from novelpair.datasets.readers.rows import TableSource
-from novelpair.datasets.reading import read_dataset, read_values
-from novelpair.datasets.warnings import FATAL, Warnings
-from novelpair.engine import Engine
+from novelpair.data.dataset import Dataset, blank_pair_problems, part_or_all, without_text
+from novelpair.data.listed_values import with_permitted_values
+from novelpair.data.readers.rows import TableSource
+from novelpair.data.reading import read_dataset, read_values
+from novelpair.data.warnings import FATAL, Warnings
 from novelpair.errors import NovelpairError, check_choice
-from novelpair.inference.new_share import NewShare, parse_new_share
+from novelpair.filling.engine import Engine
+from novelpair.filling.learning.pipeline import check_columns, learn
+from novelpair.filling.learning.without_photos import train_without_photos, with_digests_only
 from novelpair.io.files import PathLike
 from novelpair.labels.schema import has_label
 from novelpair.labels.vocabulary import is_complete
@@ -27,11 +28,10 @@ from novelpair.methods.base import Method
 from novelpair.methods.recipes import recipe_for, settings_for
 from novelpair.methods.registry import method_named
 from novelpair.model import Model, load
+from novelpair.pairs.new_share import NewShare, parse_new_share
 from novelpair.storage.model_folder import StoredModel
 from novelpair.training.feature_choice import FeatureChoice
-from novelpair.training.pipeline import check_columns, learn
 from novelpair.training.request import Request
-from novelpair.training.without_photos import train_without_photos, with_digests_only
 from novelpair.workflows.before_after import train_and_compare
 
 Data = Dataset | TableSource | Sequence[Dataset | TableSource]

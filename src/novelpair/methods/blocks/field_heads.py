@@ -5,12 +5,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from novelpair.inference.familiarity import varied_rows
 from novelpair.labels.vocabulary import BLANK
 from novelpair.methods.base import Task
 from novelpair.methods.blocks.kernel import KernelRidge
 from novelpair.methods.blocks.layers import Dropout, projector
 from novelpair.methods.examples import Batch, Examples
+from novelpair.pairs.familiarity import varied_rows
 
 _MOST_KERNEL_OUTPUTS = 2000  # Each needs a coefficient for every reference.
 

@@ -17,10 +17,10 @@ from novelpair.backbones.encoders.text import as_words, joint_size, text_vectors
 from novelpair.backbones.hub import weights_folder
 from novelpair.backbones.spec import FeatureSpec
 from novelpair.errors import NovelpairError
-from novelpair.inference.auto_network import MOST_PROMPTS
 from novelpair.io.images import digest
 from novelpair.methods.base import Task
 from novelpair.methods.blocks.fitted import FittedModule
+from novelpair.pairs.auto_network import MOST_PROMPTS
 from novelpair.progress import progress
 
 USUAL_PROMPT = "a photo of {pair}."

@@ -1,0 +1,1 @@
+"""`check` and `duplicates`: what is wrong with a data set."""

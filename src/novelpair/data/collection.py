@@ -1,0 +1,77 @@
+"""Unlabelled images as users name them: files, folders, tables with a path column, or PIL images."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from novelpair.data.readers.options import Reading
+from novelpair.data.readers.rows import TableSource, read_rows
+from novelpair.data.warnings import Warnings
+from novelpair.errors import NovelpairError
+from novelpair.io.files import PathLike, existing_path
+from novelpair.io.index_folder import is_index
+from novelpair.io.items import NO_PHOTO, Item
+from novelpair.io.locating import has_table_suffix, walk_photos
+from novelpair.tables.nested_tables import is_frame
+
+# The table reader refuses these with their format and the remedy.
+_REFUSED_SUFFIXES = ".7z", ".gz", ".rar", ".tar", ".tgz", ".xml", ".zip"
+
+Images = PathLike | Image.Image | Iterable[PathLike | Image.Image]
+
+
+def collect(images: Images | Iterable[Item], reading: Reading | None = None) -> Iterator[Item]:
+    """The photos in input order. A table gives each its row's text and labels, and an item to a row without any."""
+    reading = replace(reading or Reading(no_text=True), needs_labels=False)
+    is_one = isinstance(images, str | os.PathLike | Image.Image) or is_frame(images)
+    sources: list[Any] = [images] if is_one else list(images)  # type: ignore[arg-type]
+    for number, source in enumerate(sources):
+        if isinstance(source, Item):
+            yield source
+        elif isinstance(source, Image.Image):
+            yield Item(str(getattr(source, "filename", "") or f"image {number}"), source)
+        elif is_frame(source):
+            yield from _listed(source, reading)
+        elif not isinstance(source, str | os.PathLike):
+            raise NovelpairError(f"Image {number} is a {type(source).__name__}. Give a path or a PIL image.")
+        elif is_index(path := Path(source).expanduser()):
+            yield Item(str(path), fault="a stored index, which only search, serve and index take", is_index=True)
+        elif path.is_dir():
+            yield from _in_folder(path)
+        elif has_table_suffix(path.name) or path.suffix.lower() in _REFUSED_SUFFIXES:
+            yield from _listed(path, reading)
+        else:
+            # Among several files a missing one is skipped; alone, it is a wrong path.
+            yield Item(str(existing_path(path) if len(sources) == 1 else path))
+
+
+def _in_folder(folder: Path) -> Iterator[Item]:
+    # An index may lie among the photos. Its files are none of them.
+    files = (item for item in walk_photos(str(folder)) if not (item.fault and is_index(Path(item.path).parent)))
+    until_first_photo = []
+    for item in files:
+        until_first_photo.append(item)
+        if not item.fault:
+            yield from until_first_photo
+            yield from files
+            return
+    raise NovelpairError(f"{folder} holds no images.")
+
+
+def _listed(source: TableSource, reading: Reading) -> Iterator[Item]:
+    rows = read_rows(source, reading)
+    Warnings(str(rows.path)).show(*rows.problems)
+    own_object = (reading.schema or rows.schema).object or ""
+    for number in rows.table.overlong:
+        yield Item(f"{rows.path}, row {number}", fault="more cells than the header")
+    for row in rows.rows:
+        product = row.product or row
+        # A named column of objects may have another header than the model's.
+        cells = {own_object if name == rows.schema.object else name: cell for name, cell in product.labels.items()}
+        for photo in row.photos or [Item(f"{rows.path}, row {row.number}", fault=NO_PHOTO)]:
+            fault = photo.fault and f"{photo.fault} (row {row.number})" if row.photos else photo.fault
+            yield replace(photo, fault=fault, text=product.text, cells=cells)

@@ -1,0 +1,45 @@
+"""What a command says of the rows and images that it leaves out, and where it stops."""
+
+from collections.abc import Iterable
+
+from novelpair.data.dataset import Problem
+from novelpair.errors import NovelpairError
+from novelpair.io.items import Skipped
+from novelpair.progress import log
+
+FATAL = "no_training_images", "too_few_labels"
+_SHOWN_THOUGH_NOT_SERIOUS = (
+    "doubtful_labels",
+    "list_labels",
+    "merged_spellings",
+    "passed_over",
+    "reading",
+    "several_tables",
+)
+
+
+class Warnings:
+    """Shows each serious problem once, and stops at those that make training impossible."""
+
+    def __init__(self, source: str, strict: bool = False) -> None:
+        self._source = source
+        self._strict = strict
+        self._shown: set[Problem] = set()
+
+    def show(self, *problems: Problem) -> None:
+        for problem in problems:
+            if problem.kind in FATAL or (self._strict and problem.skipped):
+                raise NovelpairError(f"{self._source}: {problem.message}")
+            if problem not in self._shown and problem.kind == "row_numbers":
+                self._shown.add(problem)
+                log.info(problem.message)
+            if problem not in self._shown and (problem.serious or problem.kind in _SHOWN_THOUGH_NOT_SERIOUS):
+                self._shown.add(problem)
+                log.warning("%s: %s", self._source, problem.message)
+
+
+def warn_skipped(skipped: Iterable[Skipped], strict: bool = False) -> None:
+    for entry in skipped:
+        if strict:
+            raise NovelpairError(f"{entry.path}: {entry.reason}. Without --strict it would be skipped.")
+        log.warning("Skipped %s: %s", entry.path, entry.reason)

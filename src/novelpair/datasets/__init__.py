@@ -1,1 +1,0 @@
-"""Labelled images: reading them from a table, folders or a benchmark, splitting them and auditing them."""

@@ -1,0 +1,1 @@
+"""`predict`: the decisions for some products, as tags and guesses."""

@@ -1,1 +1,0 @@
-"""From vectors to tags with a trained model. It needs only NumPy and ONNX Runtime."""

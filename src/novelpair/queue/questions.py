@@ -1,0 +1,137 @@
+"""What a person is shown for one cell: the row, and a few values to choose from."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from novelpair.filling.tagging.predictions import Evidence
+from novelpair.filling.tagging.tagger import batch_of
+from novelpair.io.files import encodable
+from novelpair.io.items import Item
+from novelpair.labels.schema import Field, values_in
+from novelpair.labels.vocabulary import fold
+from novelpair.model import Model
+from novelpair.queue.table import Entry, shown_cell
+
+_OFFERED = 5
+
+
+@dataclass(frozen=True)
+class Choice:
+    value: str
+    confidence: float | None
+    chosen: bool
+    """Whether Enter takes it."""
+    given: bool = False
+    """Whether the table has it."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    field: str
+    value: str
+    """What the table to import would hold now."""
+    source: str
+    """given, guessed, answered, or open for one that is still to be asked. Empty for any other blank."""
+
+
+@dataclass(frozen=True)
+class Question:
+    photo: str
+    """The product's id, which outlasts a restart."""
+    photos: int
+    name: str
+    text: str
+    field: str
+    multi_valued: bool
+    given: list[str]
+    """What the table has in this cell."""
+    answer: list[str] | None
+    """What a person has said of it already."""
+    choices: list[Choice]
+    evidence: Evidence | None
+    """For the first choice."""
+    values: list[str]
+    """All that the field has: the model's, and those that people added."""
+    cells: list[Cell]
+    details: dict[str, str]
+
+
+def question_for(
+    model: Model, entry: Entry, field: Field, said: Mapping[str, str], spellings: Mapping[str, str]
+) -> Question:
+    def spelt(cell: str) -> list[str]:
+        return [spellings.get(fold(value), value) for value in values_in(field, cell, model.schema.separator)]
+
+    row = entry.row
+    trusted = {name: cell for name, cell in row.labels.items() if name not in entry.doubts} | dict(said)
+    trusted.pop(field.name, None)
+    predictor = model.engine.predictor()
+    images = list(model.engine.embed(map(Item, entry.photos)))
+    batch = batch_of(predictor, [images], [row.text], [trusted])
+    predicted = predictor.predict(batch) if len(batch.owners) or (row.text and model.schema.text) else None
+    shares = predicted.fields[field.name].probabilities[0] if predicted else np.empty(0)
+    probabilities = {field.values[index]: float(shares[index]) for index in np.argsort(-shares, kind="stable")}
+
+    given = spelt(shown_cell(entry, field.name))
+    answer = spelt(said.get(field.name, ""))
+    doubt = entry.doubts.get(field.name)
+    if answer or (given and not doubt):
+        choices = _choices_around(answer or given, None, given, probabilities)
+    elif doubt and (given or not probabilities):
+        choices = _choices_around(spelt(doubt.suggestion), doubt.confidence, given, probabilities)
+    else:
+        choices = _choices_for_blank(field, probabilities)
+    first = field.find(choices[0].value) if choices else None
+    return Question(
+        photo=entry.id,
+        photos=len(entry.photos),
+        name=encodable(os.path.basename(entry.photos[0])) if entry.photos else f"row {row.number}",
+        text=row.text,
+        field=field.name,
+        multi_valued=field.multi_valued,
+        given=given,
+        answer=answer or None,
+        choices=choices,
+        evidence=predictor.evidence(predicted, 0, field.name, first) if predicted and first is not None else None,
+        values=list(spellings.values()),
+        cells=[_cell(entry, other.name, said) for other in model.fields],
+        details=entry.details,
+    )
+
+
+def _choices_for_blank(field: Field, probabilities: Mapping[str, float]) -> list[Choice]:
+    """The likeliest is chosen. In a set, so is every value that is more likely than not."""
+    choices = []
+    for rank, (value, probability) in enumerate(probabilities.items()):
+        is_chosen = rank == 0 or (field.multi_valued and probability > 0.5)
+        if is_chosen or rank < _OFFERED:
+            choices.append(Choice(value, probability, is_chosen))
+    return choices
+
+
+def _choices_around(
+    suggested: Sequence[str], confidence: float | None, given: Sequence[str], probabilities: Mapping[str, float]
+) -> list[Choice]:
+    """A table's own suggestion, then the given values, then the model's likeliest.
+
+    Those last have no confidence: the model was probably trained on the suspect label, and would vouch for it.
+    """
+    named = list(dict.fromkeys([*suggested, *given]))
+    values = list(dict.fromkeys([*named, *probabilities]))[: max(_OFFERED, len(named))]
+    return [
+        Choice(value, confidence if [value] == suggested else None, value in suggested, value in given)
+        for value in values
+    ]
+
+
+def _cell(entry: Entry, name: str, said: Mapping[str, str]) -> Cell:
+    if name in said:
+        return Cell(name, said[name], "answered")
+    if name in entry.doubts:
+        return Cell(name, shown_cell(entry, name), "open")
+    if name in entry.row.labels:
+        return Cell(name, entry.row.labels[name], "given")
+    return Cell(name, entry.row.guessed.get(name, ""), "guessed" if name in entry.row.guessed else "")

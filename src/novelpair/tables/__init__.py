@@ -1,0 +1,1 @@
+"""Reading and editing each format of table. Nothing here knows what a label is."""

@@ -1,0 +1,1 @@
+"""Excel and OpenDocument workbooks. An xlsx file is read and edited as XML."""

@@ -1,0 +1,1 @@
+"""A row's titles and descriptions: their tokens, their terms, and the names that stand in them."""
