@@ -10,7 +10,7 @@ from exports import FIELDS, read_export, train, without, write_export
 from measuring import usage
 
 import novelpair
-from novelpair.data.answers.log import Change
+from novelpair.data.answers.log import LogEntry
 from novelpair.data.answers.store import Answers
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -72,7 +72,7 @@ def answer_seconds(stored):
     start = time.process_time()
     for number in range(500):
         answers.refresh()
-        answers.record([Change(row={"sku": f"new {number}"}, field="colour", value="Blue")])
+        answers.record([LogEntry(row={"sku": f"new {number}"}, field="colour", value="Blue")])
     return (time.process_time() - start) / 500
 
 

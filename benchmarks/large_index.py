@@ -143,7 +143,7 @@ if arguments.without_kernel:
     weights = {name: array for name, array in model.head.weights.items() if not name.startswith("heads.kernel.")}
     stored = model.engine.stored
     inputs = replace(model.inputs, photo=replace(model.head, weights=weights))
-    model = novelpair.Model(Engine(replace(stored, parts=replace(stored.parts, inputs=inputs))))
+    model = novelpair.Model(Engine(replace(stored, parts=replace(stored.fitted, inputs=inputs))))
 
 with scratch() as folder:
     model.save(folder / "model")

@@ -56,7 +56,7 @@ class Model:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._parts = engine.stored.parts
+        self._fitted = engine.stored.fitted
         self._lineage = engine.stored.lineage
 
     def __repr__(self) -> str:
@@ -65,17 +65,17 @@ class Model:
     @property
     def inputs(self) -> parts.Inputs:
         """The parts that read a row: `photo`, `words`, `name_vectors` and `cells`. One that it lacks is None."""
-        return self._parts.inputs
+        return self._fitted.inputs
 
     @property
     def head(self) -> TrainedHead | None:
         """The method that reads photos, with its `settings` and `weights`. None if no photo taught."""
-        return self._parts.inputs.photo
+        return self._fitted.inputs.photo
 
     @property
     def calibration(self) -> dict[str, Combiner]:
         """For each field, how the inputs' scores become confidences. Empty where the head gives them itself."""
-        return self._parts.combiners
+        return self._fitted.combiners
 
     @property
     def reads_photos(self) -> bool:
@@ -105,12 +105,12 @@ class Model:
     @property
     def schema(self) -> Schema:
         """The headers of the table that it was trained on, for `read_dataset`."""
-        return self._parts.schema
+        return self._fitted.schema
 
     @property
     def seen_pairs(self) -> list[Pair]:
         """The (attribute, object) pairs that training had."""
-        return self.schema.vocabulary.decode(self._parts.seen)
+        return self.schema.vocabulary.decode(self._fitted.seen)
 
     @property
     def summary(self) -> Summary:
@@ -371,7 +371,7 @@ def load(
         >>> novelpair.load("model").predict("photo.jpg")
     """
     stored = model_folder.load(folder, backbone and full_name(backbone))
-    engine = Engine(replace(stored, parts=stored.parts.with_new_share(new_share)), device, executor)
-    if stored.lineage.method not in BUILT_IN and stored.parts.inputs.photo and not stored.network:
+    engine = Engine(replace(stored, parts=stored.fitted.with_new_share(new_share)), device, executor)
+    if stored.lineage.method not in BUILT_IN and stored.fitted.inputs.photo and not stored.network:
         engine.torch_method()  # A missing plugin should show now.
     return Model(engine)

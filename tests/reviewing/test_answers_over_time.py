@@ -10,7 +10,7 @@ from titled import COLUMNS, HEADER, export
 
 import novelpair
 from novelpair import NovelpairError
-from novelpair.data.answers.log import Change, Check
+from novelpair.data.answers.log import LogEntry, Check
 from novelpair.data.answers.store import Answers
 from novelpair.filling.writing.checking import spot_checks
 from novelpair.labels.schema import cell_values
@@ -242,12 +242,12 @@ def test_a_withdrawn_cell_is_asked_and_the_download_is_what_fill_writes(shop):
 
 @pytest.mark.parametrize(("wrong", "fails"), [(2, False), (3, False), (6, True)])
 def test_the_bar_moves_only_on_real_evidence(shop, wrong, fails):
-    parts = shop.model.engine.stored.parts
+    parts = shop.model.engine.stored.fitted
     check = Check(value="Red", confidence=0.95, model=parts.fingerprint())
     values = ["Teal"] * wrong + ["Red"] * (15 - wrong)
     answers = Answers(shop.answers)
     answers.record(
-        [Change(row={"sku": str(n)}, field="colour", value=own, check=check) for n, own in enumerate(values)]
+        [LogEntry(row={"sku": str(n)}, field="colour", value=own, check=check) for n, own in enumerate(values)]
     )
     result = spot_checks(answers, parts, {"colour": 0.9})["colour"]
     assert (result.tightened, result.bar > 0.9) == (fails, fails)

@@ -15,7 +15,7 @@ pytest_plugins = ["shop_fixtures"]
 
 def with_head(model, head):
     return with_stored(
-        model, parts=replace(model.engine.stored.parts, inputs=replace(model.inputs, photo=head), combiners={})
+        model, parts=replace(model.engine.stored.fitted, inputs=replace(model.inputs, photo=head), combiners={})
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from novelpair.data.dataset import Problem
-from novelpair.data.readers.headers import Table, columns_named
+from novelpair.data.readers.headers import HeadedTable, columns_named
 from novelpair.io.files import PathLike
 from novelpair.io.items import Item
 from novelpair.labels.schema import Schema
@@ -49,7 +49,7 @@ class Rows:
     """The one result of reading a table. The schema's fields have no values."""
 
     path: Path
-    table: Table
+    table: HeadedTable
     schema: Schema
     columns: dict[str, int]
     """Where each field is, if the table has it."""

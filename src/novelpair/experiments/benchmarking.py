@@ -16,7 +16,7 @@ from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError
 from novelpair.experiments.chosen_settings import write_chosen_settings
 from novelpair.experiments.output.plots import write_plots
-from novelpair.experiments.plans import DEFAULTS, Plan, Row, make_plan
+from novelpair.experiments.plans import DEFAULTS, Plan, PlanRow, make_plan
 from novelpair.experiments.published import recognise
 from novelpair.experiments.results import Cell, Finished
 from novelpair.experiments.run_files import Record, find_run, model_folder_of, save_run
@@ -199,7 +199,7 @@ def _run_all(
     return cells
 
 
-def _backbone(plan: Plan, row: Row, data: Dataset, choice: FeatureChoice) -> Backbone | None:
+def _backbone(plan: Plan, row: PlanRow, data: Dataset, choice: FeatureChoice) -> Backbone | None:
     """The row's choice of features comes first, then the plan's, the recipe's and the method's."""
     kind = method_named(row.method)
     own = replace(choice, backbone=row.backbone or choice.backbone, features=row.features or choice.features)

@@ -32,7 +32,7 @@ class SplitPlan(BaseModel, extra="forbid"):
     draws: PositiveInt = 1
 
 
-class Row(BaseModel, extra="forbid"):
+class PlanRow(BaseModel, extra="forbid"):
     """One line of the table. What it leaves out comes from the plan."""
 
     method: str
@@ -49,7 +49,7 @@ class Plan(BaseModel, extra="forbid"):
     data: list[str] = []
     splits: list[SplitPlan] = []
     """None means each data set's own split."""
-    rows: list[Row] = []
+    rows: list[PlanRow] = []
     seeds: PositiveInt = 3
     recipe: str | None = None
     """For every row that it suits. The other rows run with their defaults."""
@@ -86,7 +86,7 @@ class Plan(BaseModel, extra="forbid"):
         how = {"world": world, **self.model_dump(include=names, exclude_defaults=True)}
         return how if self.split == "test" else how | {"evaluated_split": self.split}
 
-    def recipe_of(self, row: Row) -> str | None:
+    def recipe_of(self, row: PlanRow) -> str | None:
         """A name or a file. None means the method's defaults."""
         if row.recipe:
             return None if row.recipe == DEFAULTS else row.recipe
@@ -94,7 +94,7 @@ class Plan(BaseModel, extra="forbid"):
             return self.recipe
         return None
 
-    def settings_of(self, row: Row) -> Settings:
+    def settings_of(self, row: PlanRow) -> Settings:
         kind = method_named(row.method)
         shared = {name: value for name, value in self.settings.items() if name in kind.settings_type.model_fields}
         return settings_for(kind, self.recipe_of(row), shared | row.settings)
@@ -176,7 +176,7 @@ def _check_figures(plan: Plan) -> None:
         check_choice("figure", name, plan.figures)
 
 
-def _check_names(plan: Plan, given: Mapping[str, Any], every_row: list[Row]) -> None:
+def _check_names(plan: Plan, given: Mapping[str, Any], every_row: list[PlanRow]) -> None:
     """A setting or recipe may concern a row that was not picked. Such a row's method need not be registered."""
     if not plan.rows:
         raise NovelpairError("Say what to compare, with --methods causal,ivr or with --config.")

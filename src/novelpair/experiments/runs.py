@@ -98,7 +98,7 @@ def tested(shared: Shared, run: Run) -> tuple[dict[str, dict[str, Any]], StoredM
         return str(error)
 
     assert trained.method is not None
-    stored = StoredModel(trained.parts, trained.lineage, None)
+    stored = StoredModel(trained.fitted, trained.lineage, None)
     model = Model(Engine(stored, method=trained.method))
     kept = copy.deepcopy(stored) if shared.keep_models else None  # Other checkpoints overwrite the weights.
     images = run.images(shared)

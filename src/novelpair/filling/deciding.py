@@ -65,7 +65,7 @@ def decide(predictor: Predictor, predicted: Predicted, bars: Mapping[str, float]
 
 def _overrules_text(predictor: Predictor, predicted: Predicted, field: Field) -> Mask:
     """The rows whose text names only other values, in a field whose held-out rows gave no ground to doubt a name."""
-    combiner = predictor.parts.combiners.get(field.name)
+    combiner = predictor.fitted.combiners.get(field.name)
     named = predicted.scores.get(field.name, {}).get("named")
     if named is None or not (combiner and combiner.names_hold):
         return np.zeros(len(predicted.batch), bool)

@@ -51,15 +51,15 @@ class Engine:
         self._opening = threading.Lock()
 
     def head(self) -> TrainedHead:
-        if self.stored.parts.inputs.photo is None:
+        if self.stored.fitted.inputs.photo is None:
             raise NovelpairError("No labelled photo taught this model, and this needs some. Train with photos.")
-        return self.stored.parts.inputs.photo
+        return self.stored.fitted.inputs.photo
 
     def predictor(self, new_share: NewShare = "auto", given: Sequence[Combinations] = ()) -> Predictor:
         with self._opening:
-            if self._network is None and self.stored.parts.inputs.photo:
+            if self._network is None and self.stored.fitted.inputs.photo:
                 self._network = self._choose_network()
-        return Predictor(self.stored.parts.with_new_share(new_share), self._network, given)
+        return Predictor(self.stored.fitted.with_new_share(new_share), self._network, given)
 
     def searcher(self) -> Searcher:
         spec = spec_of(self.stored.backbone)
@@ -74,7 +74,7 @@ class Engine:
             return (EmbeddedImage(Item(str(row)), vector=vector) for row, vector in enumerate(items))
         if embedder := self.embedder():
             return embedder.stream(items)
-        if self.stored.parts.inputs.photo:
+        if self.stored.fitted.inputs.photo:
             raise NovelpairError(
                 "This model was trained on ready-made vectors, so it cannot read images. Train it with --backbone."
             )

@@ -39,7 +39,7 @@ def field_outcomes(predictor: Predictor, batches: Iterable[Predicted]) -> FieldO
         for name, decision in usual.items():
             labels[name].append(decision.labels)
             sureness[name].append(decision.confidences * decision.eligible)
-        if predictor.parts.scores_pairs_jointly and predicted.photos:
+        if predictor.fitted.scores_pairs_jointly and predicted.photos:
             pairs.append(predicted.photos.guessed.pairs)
         else:
             pairs.append(pair_labels(predictor.schema, {name: usual[name].labels for name in usual}))

@@ -50,7 +50,7 @@ class Lineage:
 
 
 @dataclass(frozen=True, eq=False)
-class Parts:
+class FittedModel:
     """All that decides a prediction."""
 
     schema: Schema
@@ -67,7 +67,7 @@ class Parts:
         head = self.inputs.photo
         return bool(head and not self.schema.text and head.schema.vocabulary == self.schema.vocabulary)
 
-    def with_new_share(self, new_share: NewShare) -> "Parts":
+    def with_new_share(self, new_share: NewShare) -> "FittedModel":
         head = self.inputs.photo
         share = parse_new_share(new_share)
         return replace(self, inputs=replace(self.inputs, photo=head and head.with_new_share(share)))

@@ -34,7 +34,7 @@ class HeldOut:
 
     @cached_property
     def is_seen(self) -> Mask:
-        return is_among(self.pairs, self.predictor.parts.seen) & is_complete(self.pairs)
+        return is_among(self.pairs, self.predictor.fitted.seen) & is_complete(self.pairs)
 
     @property
     def is_new(self) -> Mask:
@@ -58,7 +58,7 @@ class HeldOut:
     def pair_scores(self) -> tuple[Scorer, Calibration]:
         """Of the rows against any pairs."""
         photo = self.predictor.photo
-        if photo and not self.predictor.parts.combiners:
+        if photo and not self.predictor.fitted.combiners:
             return Scorer.of(photo.network, self.images.vectors), photo.head.calibration
         return self.outcomes.scorer, self.outcomes.calibration
 

@@ -11,7 +11,7 @@ from novelpair.errors import NovelpairError
 from novelpair.evidence.names import Names
 from novelpair.evidence.photos import Photo, SeenPhotos
 from novelpair.filling.batch import FieldResult, RowBatch, Scores
-from novelpair.filling.fitted import Parts
+from novelpair.filling.fitted import FittedModel
 from novelpair.filling.rules import Combinations
 from novelpair.filling.tagging.predictions import Evidence
 from novelpair.labels.schema import Field, Labels, as_mask, encode_cells, has_label
@@ -61,7 +61,7 @@ class Predictor:
     """
 
     def __init__(
-        self, parts: Parts, network: Network | None, given: Sequence[Combinations] = (), novel_share: float = 0
+        self, parts: FittedModel, network: Network | None, given: Sequence[Combinations] = (), novel_share: float = 0
     ) -> None:
         self.parts = parts
         self.network = network

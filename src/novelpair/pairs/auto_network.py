@@ -43,30 +43,30 @@ class AutoNetwork:
             "network": "association",
             "heads": "association",
         }
-        self._parts = [part for part, marker in markers.items() if marker in weights]
+        self._fitted = [part for part, marker in markers.items() if marker in weights]
 
     def encode_images(self, vectors: Array) -> tuple[Array, ...]:
         """A code for each part. "network" is the heads' logits without their kernel regression."""
         weights = self._weights
         features = (vectors - weights["feature_mean"]) / weights["feature_scale"]
         codes = {"gaussian": features @ weights["gaussian.directions"].T}
-        if "cosine" in self._parts:
+        if "cosine" in self._fitted:
             codes["cosine"] = _unit(self._projector("image", features))
-        if "text" in self._parts:
+        if "text" in self._fitted:
             codes["text"] = _unit(vectors[:, -len(weights["text.centre"]) :]) - weights["text.centre"]
-        if "heads" in self._parts:
+        if "heads" in self._fitted:
             codes["heads"] = self._projector("heads.network", features)
             codes["network"] = _NETWORK_WEIGHT * codes["heads"]
         if "heads.kernel.references" in weights:
             codes["heads"] = codes["network"] + _KERNEL_WEIGHT * self._kernel_votes(features)
-        return tuple(codes[part] for part in self._parts)
+        return tuple(codes[part] for part in self._fitted)
 
     def encode_pairs(self, pairs: Array) -> Array:
         return pairs
 
     def score(self, images: tuple[Array, ...], pairs: Array) -> Array:
         weights = self._weights
-        codes = dict(zip(self._parts, images, strict=True))
+        codes = dict(zip(self._fitted, images, strict=True))
         attributes, objects = pairs[:, 0], pairs[:, 1]
         labels = sum(self._shape)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
-from novelpair.data.answers.log import Change, Check
+from novelpair.data.answers.log import LogEntry, Check
 from novelpair.data.answers.matching import match_answers
 from novelpair.data.answers.store import Answers
 from novelpair.data.row import Row, Rows
@@ -27,7 +27,7 @@ class QueueCells:
 
     def __init__(self, model: Model, rows: Rows, doubts: dict[int, dict[str, Doubt]], answers: Answers) -> None:
         self._model = model
-        self._fingerprint = model.engine.stored.parts.fingerprint()
+        self._fingerprint = model.engine.stored.fitted.fingerprint()
         self._rows = rows
         self.answers = answers
         self.final = FinalTable(rows, model.schema)
@@ -51,12 +51,12 @@ class QueueCells:
             self._is_judged = False
             self._count_open()
 
-    def history(self, entry: Entry, name: str) -> list[Change]:
+    def history(self, entry: Entry, name: str) -> list[LogEntry]:
         records = self.answered.records.get(entry.row.number, ())
         return records[-1].history.get(name, []) if records else []
 
     def record(self, entry: Entry, name: str, value: str, people: list[str]) -> None:
-        changes: list[tuple[Row, Change]] = []
+        changes: list[tuple[Row, LogEntry]] = []
         for row in entry.rows_with(name):
             changes += self._changes(row, name, value, people)
         doubt = self._first_doubts[entry.id].get(name)
@@ -112,7 +112,7 @@ class QueueCells:
 
     def _take_typed_cells(self) -> None:
         """What people typed into the served table is an answer too, so that `fill` and `train` get it."""
-        changes: list[tuple[Row, Change]] = []
+        changes: list[tuple[Row, LogEntry]] = []
         for row in self._rows.rows:
             for name, cell in self.final.typed(row).items():
                 if not self._has_seen(row, name, cell):
@@ -132,10 +132,10 @@ class QueueCells:
         seen = [answer, *(shown for change in changes for shown in change.shown[:1])]
         return meant(cell) in map(meant, seen)
 
-    def _changes(self, row: Row, name: str, value: str, people: list[str]) -> Iterable[tuple[Row, Change]]:
+    def _changes(self, row: Row, name: str, value: str, people: list[str]) -> Iterable[tuple[Row, LogEntry]]:
         id_column = self.answered.id_column
         for cells in self.answered.names_of(row):
-            change = Change(
+            change = LogEntry(
                 row=cells,
                 id_header="" if id_column is None else self._rows.table.header[id_column],
                 field=name,
@@ -146,7 +146,7 @@ class QueueCells:
             )
             yield row, change
 
-    def _record(self, changes: Sequence[tuple[Row, Change]]) -> None:
+    def _record(self, changes: Sequence[tuple[Row, LogEntry]]) -> None:
         records = self.answers.record([change for _, change in changes])
         for (row, _), record in zip(changes, records, strict=True):
             self.answered.records.setdefault(row.number, [record])

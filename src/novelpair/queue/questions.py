@@ -29,7 +29,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Cell:
+class ShownCell:
     field: str
     value: str
     """What the table to import would hold now."""
@@ -55,7 +55,7 @@ class Question:
     """For the first choice."""
     values: list[str]
     """All that the field has: the model's, and those that people added."""
-    cells: list[Cell]
+    cells: list[ShownCell]
     details: dict[str, str]
 
 
@@ -127,11 +127,11 @@ def _choices_around(
     ]
 
 
-def _cell(entry: Entry, name: str, said: Mapping[str, str]) -> Cell:
+def _cell(entry: Entry, name: str, said: Mapping[str, str]) -> ShownCell:
     if name in said:
-        return Cell(name, said[name], "answered")
+        return ShownCell(name, said[name], "answered")
     if name in entry.doubts:
-        return Cell(name, shown_cell(entry, name), "open")
+        return ShownCell(name, shown_cell(entry, name), "open")
     if name in entry.row.labels:
-        return Cell(name, entry.row.labels[name], "given")
-    return Cell(name, entry.row.guessed.get(name, ""), "guessed" if name in entry.row.guessed else "")
+        return ShownCell(name, entry.row.labels[name], "given")
+    return ShownCell(name, entry.row.guessed.get(name, ""), "guessed" if name in entry.row.guessed else "")

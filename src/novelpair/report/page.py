@@ -82,7 +82,7 @@ def _mistakes_on_new_pairs(rows: HeldOut) -> dict[str, float] | None:
     wrong = ~right.all(axis=1)
     if not wrong.any():
         return None
-    as_seen = is_among(tags, rows.predictor.parts.seen)
+    as_seen = is_among(tags, rows.predictor.fitted.seen)
     attribute_right, object_right = 100 * right[wrong].mean(axis=0)
     return {
         "attribute_right": attribute_right,
@@ -96,7 +96,7 @@ def _mistakes_on_new_pairs(rows: HeldOut) -> dict[str, float] | None:
 def _map(model: Model, rows: HeldOut) -> dict[str, Any]:
     """Objects down and attributes across. A large vocabulary shows its commonest labels, and a picture of the whole."""
     counts, tested, right = np.zeros((3, len(model.objects), len(model.attributes)), dtype=int)
-    counts[tuple(rows.predictor.parts.seen.T[::-1])] = model.engine.stored.lineage.counts
+    counts[tuple(rows.predictor.fitted.seen.T[::-1])] = model.engine.stored.lineage.counts
     judged = is_complete(rows.pairs) & model.schema.vocabulary.holds(rows.pairs)
     places = tuple(rows.pairs[judged].T[::-1])
     np.add.at(tested, places, 1)

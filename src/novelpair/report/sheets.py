@@ -11,7 +11,7 @@ from novelpair.io.files import PathLike
 from novelpair.report.html import write_page
 
 if TYPE_CHECKING:
-    from novelpair.reviewing.rating import Question
+    from novelpair.reviewing.rating import RatingQuestion
 
 
 def write_contact_sheet(found: Matches, out: PathLike, like: Path | None = None, offset: int = 0) -> None:
@@ -21,7 +21,7 @@ def write_contact_sheet(found: Matches, out: PathLike, like: Path | None = None,
     write_page("contact.html", out, found=found, like=like and str(like), offset=offset, title=" ".join(asked))
 
 
-def write_rating_sheet(data: Dataset, questions: list["Question"], out: PathLike) -> None:
+def write_rating_sheet(data: Dataset, questions: list["RatingQuestion"], out: PathLike) -> None:
     """The page holds neither the labels nor the file names, which could give them away."""
     # The browser keeps the answers under this name, so a sheet of other data or questions starts empty.
     asked = [(question.item, question.photo, question.object, question.choices) for question in questions]

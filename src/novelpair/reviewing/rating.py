@@ -28,7 +28,7 @@ _SANITY_COLOURS = "black", "blue", "red", "yellow"
 
 
 @dataclass(frozen=True)
-class Question:
+class RatingQuestion:
     item: int
     """A row's number. Sanity items, which are plain discs with one clear answer, count down from −1."""
     picture: bytes
@@ -73,7 +73,7 @@ class Agreement:
     """The files and answers that were not counted, with the reasons."""
 
 
-def questions(data: Dataset, seed: int) -> list[Question]:
+def questions(data: Dataset, seed: int) -> list[RatingQuestion]:
     """One image of each pair, for up to 500 pairs. The choices are its object's attributes, and others if few."""
     data = data.take(is_complete(data.labels))
     if not (data.schema.attribute and len(data)):
@@ -81,7 +81,7 @@ def questions(data: Dataset, seed: int) -> list[Question]:
     random = np.random.default_rng(abs(seed))
     pairs = distinct_pairs(data.labels)
     pair_of = positions(data.labels, pairs)
-    asked: dict[int, Question] = {}
+    asked: dict[int, RatingQuestion] = {}
     for row in random.permutation(len(data)):
         if len(asked) == _MOST_QUESTIONS:
             break
@@ -97,7 +97,7 @@ def questions(data: Dataset, seed: int) -> list[Question]:
         if len(attributes) < _LEAST_CHOICES:
             attributes = np.union1d(attributes, random.permutation(np.unique(pairs[:, ATTRIBUTE]))[:_LEAST_CHOICES])
         choices = [data.vocabulary.attributes[index] for index in attributes]
-        asked[pair_of[row]] = Question(
+        asked[pair_of[row]] = RatingQuestion(
             int(data.rows[row]), picture, data.vocabulary.objects[object_], choices, _photo_key(content)
         )
     if not asked:
@@ -113,12 +113,12 @@ def _sanity_colour(item: int) -> str:
     return _SANITY_COLOURS[item % len(_SANITY_COLOURS)]
 
 
-def _sanity_question(item: int) -> Question:
+def _sanity_question(item: int) -> RatingQuestion:
     image = Image.new("RGB", (160, 160), "white")
     ImageDraw.Draw(image).circle((80, 80), 60, _sanity_colour(item))
     buffer = io.BytesIO()
     image.save(buffer, "JPEG")
-    return Question(item, buffer.getvalue(), "disc", list(_SANITY_COLOURS))
+    return RatingQuestion(item, buffer.getvalue(), "disc", list(_SANITY_COLOURS))
 
 
 def score_answers(data: Dataset, files: Sequence[PathLike]) -> Agreement:

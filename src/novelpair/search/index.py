@@ -20,7 +20,7 @@ from novelpair.pairs.trained_head import TrainedHead
 from novelpair.search.database import Database
 from novelpair.search.indexing import Embed
 from novelpair.search.lexicon import Lexicon
-from novelpair.search.matching import Condition, Matcher, Request, kept_conditions
+from novelpair.search.matching import Condition, Matcher, SearchRequest, kept_conditions
 from novelpair.search.photo_store import PhotoStore
 from novelpair.search.queries import QueryParser, Where
 from novelpair.search.score_store import ScoreStore
@@ -149,7 +149,7 @@ class Index:
 
     def _understand(
         self, phrase: str | None, attribute: str | None, object_: str | None, where: Where | None, like: Like | None
-    ) -> tuple[Request, list[Term]]:
+    ) -> tuple[SearchRequest, list[Term]]:
         query = self._parser.parse(phrase, attribute, object_, where)
         if not query.wanted and not query.other_words and like is None:
             raise NovelpairError("Say what to search for, with --query, --like, --where, --attribute or --object.")
@@ -160,7 +160,7 @@ class Index:
             text = self._phrase_vector(phrase or "", query.other_words[0])
             terms.append(Term(" ".join(query.other_words), None, []))
         if like is None:
-            return Request(conditions, text=text), terms
+            return SearchRequest(conditions, text=text), terms
 
         vector, about = self._example(like)
         if conditions:
@@ -170,7 +170,7 @@ class Index:
             kept = kept_conditions(fields, self._schema, log_probabilities)
             conditions += kept
             terms += [_term(None, condition) for condition in kept]
-        return Request(conditions, self.scores.likeness.looks(vector)[0], text), terms
+        return SearchRequest(conditions, self.scores.likeness.looks(vector)[0], text), terms
 
     def _phrase_vector(self, phrase: str, unknown_word: str) -> np.ndarray:
         vector = self._searcher.embed_phrase(phrase.lower())
@@ -204,7 +204,7 @@ class Index:
         if not (attribute and object_):
             return True
         return bool(
-            is_among(self._schema.vocabulary.encode([(attribute, object_)]), self._searcher.predictor.parts.seen)[0]
+            is_among(self._schema.vocabulary.encode([(attribute, object_)]), self._searcher.predictor.fitted.seen)[0]
         )
 
 

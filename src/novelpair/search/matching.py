@@ -43,7 +43,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Request:
+class SearchRequest:
     conditions: Sequence[Condition] = ()
     look: np.ndarray | None = None
     """Of the photo that the results should be like."""
@@ -88,7 +88,7 @@ class Photos:
 class Matcher:
     """Scores for one request, as logarithms. It must be made and used inside one transaction."""
 
-    def __init__(self, store: ScoreStore, request: Request) -> None:
+    def __init__(self, store: ScoreStore, request: SearchRequest) -> None:
         self._store = store
         self._request = request
         self._power = LIKENESS_POWER if request.conditions or request.text is not None else 1
@@ -96,7 +96,7 @@ class Matcher:
         schema = store.predictor.schema
         by_name = {condition.field.name: condition for condition in request.conditions}
         is_pair = (
-            schema.attribute in by_name and schema.object in by_name and store.predictor.parts.scores_pairs_jointly
+            schema.attribute in by_name and schema.object in by_name and store.predictor.fitted.scores_pairs_jointly
         )
         self._pair = [by_name[name] for name in (schema.attribute, schema.object) if name] if is_pair else []
         self._others = self._sum([condition for condition in request.conditions if condition not in self._pair])

@@ -30,7 +30,7 @@ class Photo(NamedTuple):
     """Its row's text and label cells, as JSON. None leaves what the index has."""
 
 
-class Change(NamedTuple):
+class PhotoChange(NamedTuple):
     id: int
     revision: int
     vector: np.ndarray | None
@@ -97,12 +97,12 @@ class PhotoStore:
             for path, digest, vector, identity, about in self._rows(query, start, start + _ROWS_AT_ONCE):
                 yield Photo(os.fsdecode(path), digest, np.frombuffer(vector, "<f4"), identity, about)
 
-    def changes(self, after_revision: int, most: int) -> list[Change]:
+    def changes(self, after_revision: int, most: int) -> list[PhotoChange]:
         """Oldest first."""
         query = "SELECT id, revision, vector, about FROM photos LEFT JOIN vectors USING (id) LEFT JOIN about USING (id)"
         rows = self._rows(f"{query} WHERE revision > ? ORDER BY 2 LIMIT ?", after_revision, most)
         return [
-            Change(id_, at, vector and np.frombuffer(vector, "<f4"), about or "") for id_, at, vector, about in rows
+            PhotoChange(id_, at, vector and np.frombuffer(vector, "<f4"), about or "") for id_, at, vector, about in rows
         ]
 
     def put(self, photo: Photo) -> str:

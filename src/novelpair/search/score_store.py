@@ -20,7 +20,7 @@ from novelpair.labels.schema import Field
 from novelpair.pairs.scoring import Scorer
 from novelpair.progress import log, progress
 from novelpair.search.likeness import SKETCH_BITS, SKETCH_WORDS, Likeness
-from novelpair.search.photo_store import Change, PhotoStore
+from novelpair.search.photo_store import PhotoChange, PhotoStore
 
 BLOCK = 4096
 _SCORING_VERSION = 1  # Any change to what is computed here needs a new number. Indexes are then scored again.
@@ -39,7 +39,7 @@ class ScoreStore:
         self._database = photos.database
         # A pair's log-probability is its logit less the normalizer. The method's own codes follow that.
         parts = self.network.encode_images(np.ones((1, head.feature_size), np.float32))
-        parts = parts if predictor.parts.scores_pairs_jointly else ()
+        parts = parts if predictor.fitted.scores_pairs_jointly else ()
         layout = [(f"part {place}", part.dtype, part.shape[1:]) for place, part in enumerate(parts)]
         self._code_type = np.dtype([("normalizer", "<f8"), *layout])
         self._sketches = np.empty((SKETCH_WORDS, 0), "<u8")
@@ -51,8 +51,8 @@ class ScoreStore:
         head = self.head
         facts = _SCORING_VERSION, BLOCK, SKETCH_BITS, head.fingerprint(), head.calibration.model_dump_json()
         total = hashlib.sha256(ascii((facts, head.schema.fields, self._code_type.descr)).encode())
-        if self.predictor.parts.combiners:
-            total.update(self.predictor.parts.fingerprint().encode())
+        if self.predictor.fitted.combiners:
+            total.update(self.predictor.fitted.fingerprint().encode())
         for array in self.likeness.mean, self.likeness.scale, *map(head.associations.get, sorted(head.associations)):
             total.update(np.ascontiguousarray(array).data)
         return total.hexdigest()[:16]
@@ -64,7 +64,7 @@ class ScoreStore:
             RowBatch(texts, vectors, np.arange(len(vectors)), self.predictor.encode(cells))
         )
         logs = {name: np.log(np.maximum(result.probabilities, 1e-30)) for name, result in predicted.fields.items()}
-        if not self.predictor.parts.combiners and not any(about):  # The head's floor makes unlike photos look alike.
+        if not self.predictor.fitted.combiners and not any(about):  # The head's floor makes unlike photos look alike.
             for field in self.head.schema.fields:
                 scores = predicted.scores[field.name]["photo"]
                 logs[field.name] = -np.logaddexp(0, -scores) if field.multi_valued else scores
@@ -130,7 +130,7 @@ class ScoreStore:
                 column[block, : len(numbers)] = numbers
         return column.ravel()[: self.photos.next_id()]
 
-    def _apply(self, changes: Sequence[Change]) -> None:
+    def _apply(self, changes: Sequence[PhotoChange]) -> None:
         ids = np.array([change.id for change in changes])
         present = np.array([change.vector is not None for change in changes])
         with self._database.transaction(write=True) as connection:

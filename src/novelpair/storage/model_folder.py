@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from novelpair.backbones.spec import Backbone, FeatureSpec
 from novelpair.errors import NovelpairError
-from novelpair.filling.fitted import Lineage, Parts
+from novelpair.filling.fitted import Lineage, FittedModel
 from novelpair.io.files import PathLike, existing_path, write_whole
 from novelpair.io.records import claim_folder, read_record, write_record
 from novelpair.storage.migrations import upgrade
@@ -29,7 +29,7 @@ _OWN_FILES = r"(tensors|network|backbone)-[0-9a-f]{16}\.(safetensors|onnx)"
 
 @dataclass(frozen=True)
 class StoredModel:
-    parts: Parts
+    parts: FittedModel
     lineage: Lineage
     backbone: Backbone | None
     """None for a model that was trained on ready-made vectors, or that reads only text."""
@@ -38,7 +38,7 @@ class StoredModel:
 
 
 class _Content(BaseModel, arbitrary_types_allowed=True):
-    parts: Parts
+    parts: FittedModel
     lineage: Lineage
 
 

@@ -102,7 +102,7 @@ def with_threshold(mask: Feasibility, model: Model, validation: EmbeddedDataset)
 
 
 def _feasibility_of_columns(mask: Feasibility, rows: HeldOut, targets: Targets) -> np.ndarray:
-    return of_columns(mask.table(rows.predictor.schema.vocabulary, rows.predictor.parts.seen), targets)
+    return of_columns(mask.table(rows.predictor.schema.vocabulary, rows.predictor.fitted.seen), targets)
 
 
 def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = False) -> EmbeddedDataset:
@@ -133,7 +133,7 @@ def held_out_of(model: Model, images: EmbeddedDataset, world: str = "open") -> H
     given = []
     if world == "closed" and schema.attribute and schema.object and math.prod(schema.vocabulary.shape) > _MANY_PAIRS:
         targets = Targets(
-            schema.vocabulary, model.engine.stored.parts.seen, images.data.take(is_complete(images.data.labels)), world
+            schema.vocabulary, model.engine.stored.fitted.seen, images.data.take(is_complete(images.data.labels)), world
         )
         given.append(Combinations((schema.attribute, schema.object), targets.candidates.pairs))
     return HeldOut(model.engine.predictor(given=given), images)
@@ -146,7 +146,7 @@ def paired_rows(rows: HeldOut, world: str) -> tuple[Targets, Scorer] | None:
     if not complete.any() or not (schema.attribute or schema.object):
         return None
     scorer, _ = rows.pair_scores
-    targets = Targets(schema.vocabulary, rows.predictor.parts.seen, rows.images.data.take(complete), world)
+    targets = Targets(schema.vocabulary, rows.predictor.fitted.seen, rows.images.data.take(complete), world)
     return targets, Scorer(scorer.network, tuple(code[complete] for code in scorer.images))
 
 

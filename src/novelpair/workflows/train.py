@@ -131,8 +131,8 @@ def train(
 
     def train_on(images: EmbeddedDataset) -> Model:
         trained = train_without_photos(request, images, embed) if skips_photos else learn(request, images)
-        reads_photos = trained.parts.inputs.photo or trained.parts.inputs.name_vectors
-        stored = StoredModel(trained.parts, trained.lineage, used if reads_photos else None)
+        reads_photos = trained.fitted.inputs.photo or trained.fitted.inputs.name_vectors
+        stored = StoredModel(trained.fitted, trained.lineage, used if reads_photos else None)
         return Model(Engine(stored, device, executor, trained.method))
 
     return train_and_compare(previous, data, images, train_on, request) if previous else train_on(images)

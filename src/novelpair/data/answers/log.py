@@ -20,7 +20,7 @@ class Check(BaseModel):
     model: str
 
 
-class Change(BaseModel):
+class LogEntry(BaseModel):
     """Version 1 lacks `given`, `id_header` and `people`, and early logs lack `shown` too."""
 
     version: int = _VERSION
@@ -44,7 +44,7 @@ def log_of(table: Path) -> Path:
     return table.with_name(f"{table.name}.log")
 
 
-def append_changes(log: Path, changes: Sequence[Change]) -> None:
+def append_changes(log: Path, changes: Sequence[LogEntry]) -> None:
     # Each starts a line, so that one which a crash cut short stays by itself.
     lines = "".join(f"\n{json.dumps(change.model_dump())}" for change in changes)
     try:
@@ -56,7 +56,7 @@ def append_changes(log: Path, changes: Sequence[Change]) -> None:
         raise NovelpairError(f"Could not write {log}: {error.strerror}.") from error
 
 
-def read_changes(log: Path) -> list[Change]:
+def read_changes(log: Path) -> list[LogEntry]:
     changes = []
     for number, line in enumerate(log.read_bytes().splitlines() if log.is_file() else (), 1):
         try:
@@ -68,7 +68,7 @@ def read_changes(log: Path) -> list[Change]:
                 f"{log}, line {number}: no answer that this release reads. Upgrade novelpair, or delete the line."
             )
         try:
-            changes.append(Change.model_validate(entry))
+            changes.append(LogEntry.model_validate(entry))
         except ValidationError as error:
             key = error.errors()[0]["loc"][0]
             raise NovelpairError(

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from novelpair.data.answers.log import Change, append_changes, log_of, read_changes
+from novelpair.data.answers.log import LogEntry, append_changes, log_of, read_changes
 from novelpair.data.identity import Identity, RowIndex, Twin, is_id_header
 from novelpair.data.readers.headers import Role, columns_named, named, plain_header, read_table
 from novelpair.data.row import ANSWERED
@@ -67,7 +67,7 @@ class Record:
     """One row of the answers: the cells that name a product, and what people said of it."""
 
     cells: Cells
-    history: dict[str, list[Change]] = field(default_factory=dict)
+    history: dict[str, list[LogEntry]] = field(default_factory=dict)
     """By field. An answer that was only typed into the table has none."""
 
     @property
@@ -112,7 +112,7 @@ class Answers:
         texts = [cell for name, cell in self.names_of(record).items() if self._is_text(name)]
         return Identity(cells.get(id_header, ""), photo or "", "\n".join(texts), Twin.parse(cells.get(TWIN, "")))
 
-    def record(self, changes: Sequence[Change]) -> list[Record]:
+    def record(self, changes: Sequence[LogEntry]) -> list[Record]:
         """They are on disk when this returns. Gives the record of each."""
         records = []
         for change in changes:
@@ -178,7 +178,7 @@ class Answers:
             self.values[name][cell] += 1
         return record
 
-    def _logged(self, change: Change) -> Record:
+    def _logged(self, change: LogEntry) -> Record:
         record = self._by_names.get(self._key(change.row)) or self._add(dict(change.row))
         record.history.setdefault(change.field, []).append(change)
         self._header |= dict.fromkeys([*change.row, change.field])
@@ -192,7 +192,7 @@ class Answers:
         record.cells[name] = answer
         record.cells[ANSWERED] = _BETWEEN_FIELDS.join([*others, name] if answer else others)
 
-    def _note_headers(self, change: Change) -> None:
+    def _note_headers(self, change: LogEntry) -> None:
         self._naming_headers |= dict.fromkeys(change.row)
         self._logged_ids.add(change.id_header)
 
@@ -221,7 +221,7 @@ class Answers:
                 is_typed = cell not in known and (cell or name in record.listed)
                 self._set(record, name, cell if is_typed else history[-1].value)
 
-    def _link_reworded(self, changes: Sequence[Change]) -> None:
+    def _link_reworded(self, changes: Sequence[LogEntry]) -> None:
         """The log and the table may word one product's title differently, if someone has edited it."""
         missing = [change for change in changes if self._key(change.row) not in self._by_names]
         if not missing:

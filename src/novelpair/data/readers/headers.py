@@ -58,7 +58,7 @@ def named(header: str) -> Role:
 
 
 @dataclass(frozen=True)
-class Table:
+class HeadedTable:
     header: list[str]
     roles: dict[str, int]
     """Column index by role."""
@@ -71,7 +71,7 @@ class Table:
     """Warnings, such as the encoding that was taken and the sheets that were passed over."""
 
 
-def read_table(path: Path, roles: Mapping[str, Role], grids: Iterable[Grid] | None = None) -> Table:
+def read_table(path: Path, roles: Mapping[str, Role], grids: Iterable[Grid] | None = None) -> HeadedTable:
     """Read the first of the file's `grids` that has the required columns.
 
     Of several rows that could be its header, the one with most of the roles is taken.
@@ -187,7 +187,7 @@ def _columns(path: Path, header: list[str], roles: Mapping[str, Role]) -> dict[s
     return columns
 
 
-def _body(path: Path, grid: Grid, header: list[str], roles: dict[str, int]) -> Table:
+def _body(path: Path, grid: Grid, header: list[str], roles: dict[str, int]) -> HeadedTable:
     width = len(header)
     labels = [index for role, index in roles.items() if role != "path" and not role.startswith("text ")]
     rows = []
@@ -221,7 +221,7 @@ def _body(path: Path, grid: Grid, header: list[str], roles: dict[str, int]) -> T
         notes.append(f"Row(s) {some(failed)}: an error value such as #N/A was read as a blank.")
     if unclosed and grid.delimiter:
         notes.append(f"Row(s) {some(unclosed)}: a label's quotation mark is never closed, so it was read as text.")
-    return Table(header, roles, rows, sorted([*overlong, *shifted]), grid, notes)
+    return HeadedTable(header, roles, rows, sorted([*overlong, *shifted]), grid, notes)
 
 
 def _rows_with_empty_extra_cells(grid: Grid, numbers: list[int]) -> set[int]:

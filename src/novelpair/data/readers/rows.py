@@ -8,7 +8,7 @@ from typing import Any
 
 from novelpair.data.dataset import SPLIT_WORDS, Problem
 from novelpair.data.fill_origins import origin_of
-from novelpair.data.readers.headers import Role, Table, read_table
+from novelpair.data.readers.headers import Role, HeadedTable, read_table
 from novelpair.data.readers.list_cells import listed_values
 from novelpair.data.readers.options import Reading, as_list
 from novelpair.data.readers.photo_cells import photos_of_cells
@@ -81,7 +81,7 @@ def _open(source: TableSource, reading: Reading) -> tuple[Path, Iterable[Grid]]:
     return path, readings(path, reading.encoding, reading.sheet_name)
 
 
-def _rows_without_cells(path: Path, table: Table, reading: Reading) -> Rows:
+def _rows_without_cells(path: Path, table: HeadedTable, reading: Reading) -> Rows:
     """A model's fields keep its names for them, whatever their headers are."""
     model = reading.schema or Schema()
     fields = {}
@@ -164,7 +164,7 @@ def _notes(rows: Rows, reading: Reading) -> Iterable[str]:
             yield f'Only text is read. "{name}" seems to hold photos: to read them, give --path-column "{name}".'
 
 
-def _with_unnamed_columns(table: Table) -> Table:
+def _with_unnamed_columns(table: HeadedTable) -> HeadedTable:
     """A note under an empty header, to the right of the others, has shifted no cell. So its row can be read."""
     grid = table.grid
     room = len(table.header) + _MOST_UNNAMED_COLUMNS

@@ -117,7 +117,7 @@ def _with_names_struck(predictor: Predictor, field: Field, cases: Cases, texts: 
         return " ".join(kept)
 
     batch = RowBatch(["\n".join(map(struck, lines)) for lines in texts], np.empty(0), np.empty(0))
-    words = predictor.parts.inputs.words
+    words = predictor.fitted.inputs.words
     scores = names.scores(batch)[field.name] | (words.scores(batch).get(field.name, {}) if words else {})
     for source, values in scores.items():
         cases.stack[:, :, SOURCES.index(source)] = values

@@ -7,7 +7,7 @@ import numpy as np
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
 from novelpair.data.dataset import Dataset, labels_by_field, one_row_each, recoded
 from novelpair.errors import NovelpairError
-from novelpair.filling.fitted import Inputs, Lineage, Parts
+from novelpair.filling.fitted import Inputs, Lineage, FittedModel
 from novelpair.filling.held_out import HeldOut
 from novelpair.filling.learning.cases import cases_by_field
 from novelpair.filling.learning.combining import fit_combiner
@@ -33,7 +33,7 @@ _MOST_HELD_OUT = 12_000
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    parts: Parts
+    parts: FittedModel
     lineage: Lineage
     method: Method | None
     checkpoints: dict[str, Weights]
@@ -49,7 +49,7 @@ class Trial:
     held_out: list[HeldOut]
     weights: list[np.ndarray]
     """Of the rows of the folds that measure, under which new pairs have the share that is expected."""
-    shared: Parts
+    shared: FittedModel
 
 
 def learn(request: Request, images: EmbeddedDataset) -> Trained:
@@ -64,7 +64,7 @@ def cross_validate(request: Request, images: EmbeddedDataset, folds: Folds, ever
     train = images.data.part("train")
     schema = _model_schema(train, photo)
     is_combined = request.kind.many_fields or bool(schema.text)
-    shared = Parts(
+    shared = FittedModel(
         schema, train.labels[:0], Inputs(name_vectors=fit_name_vectors(request, schema) if is_combined else None)
     )
     if not (photo or schema.text or shared.inputs.name_vectors):
@@ -146,7 +146,7 @@ def _model_schema(train: Dataset, photo: PhotoTrial | None) -> Schema:
     return with_fields(train.schema, fields)
 
 
-def _fit_parts(shared: Parts, train: Dataset, is_combined: bool) -> Parts:
+def _fit_parts(shared: FittedModel, train: Dataset, is_combined: bool) -> FittedModel:
     """All but the photo's head."""
     train = recoded(train, shared.schema)
     inputs = shared.inputs

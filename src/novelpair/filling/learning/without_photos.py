@@ -57,10 +57,10 @@ def train_without_photos(
     folds = replace(folds, splits=[replace(split, splits=splits)])
     images = replace(images, vectors=vectors)
     trained = finish(request, images, folds, cross_validate(request, images, folds))
-    head = trained.parts.inputs.photo
+    head = trained.fitted.inputs.photo
     assert head is not None
     groups = photo_groups(held, request.group)
     head = replace(
         head, familiarity=fit_familiarity(held.vectors, recoded(held.data, head.schema), groups, folds.share)
     )
-    return replace(trained, parts=replace(trained.parts, inputs=replace(trained.parts.inputs, photo=head)))
+    return replace(trained, parts=replace(trained.fitted, inputs=replace(trained.fitted.inputs, photo=head)))

@@ -8,7 +8,7 @@ import numpy as np
 from novelpair.data.answers.store import Answers
 from novelpair.data.row import Row
 from novelpair.filling.deciding import USUAL_BAR
-from novelpair.filling.fitted import Parts
+from novelpair.filling.fitted import FittedModel
 from novelpair.filling.summary import Expected
 from novelpair.filling.writing.edits import Outcomes
 from novelpair.filling.writing.results import NewKind, SpotCheck
@@ -27,7 +27,7 @@ _MOST_CLUSTERS = 6
 _MOST_WORDS = 4
 
 
-def spot_checks(answers: Answers, parts: Parts, bars: Mapping[str, float]) -> dict[str, SpotCheck]:
+def spot_checks(answers: Answers, parts: FittedModel, bars: Mapping[str, float]) -> dict[str, SpotCheck]:
     """Of this model's fills. A field fails if its whole interval is below its bar.
 
     The bar is then raised by as much as the errors exceed those that the model claimed.
@@ -55,7 +55,7 @@ def spot_checks(answers: Answers, parts: Parts, bars: Mapping[str, float]) -> di
     return checks
 
 
-def raised_novel_share(parts: Parts, novelty: Collection[float]) -> float | None:
+def raised_novel_share(parts: FittedModel, novelty: Collection[float]) -> float | None:
     """The share of new kinds in a table, by expectation-maximisation. None unless it is well above the model's."""
     combiner = parts.combiners.get(parts.schema.fields[0].name)
     if combiner is None or len(novelty) < _LEAST_BLANKS:
@@ -81,7 +81,7 @@ def less_sure_fields(outcomes: Outcomes, expected: Expected) -> list[str]:
     return names
 
 
-def new_kinds(parts: Parts, rows: Sequence[Row], outcomes: Outcomes, novelty: Mapping[int, float]) -> list[NewKind]:
+def new_kinds(parts: FittedModel, rows: Sequence[Row], outcomes: Outcomes, novelty: Mapping[int, float]) -> list[NewKind]:
     """Unsure rows of the first field: by a word that training never saw, or else by the value that they are like."""
     name = parts.schema.fields[0].name
     known_terms = set(parts.inputs.words.terms if parts.inputs.words else ())

@@ -83,7 +83,7 @@ def check_fill_outputs(table: TableSource, out: PathLike | None, options: FillOp
 def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options: FillOptions) -> Any:
     """A `Filled`, or without `out` the filled DataFrame."""
     check_fill_outputs(table, out, options)
-    schema = engine.stored.parts.schema
+    schema = engine.stored.fitted.schema
     rows = read_rows(table, Reading(**options.reading, schema=schema, needs_labels=False))
     Warnings(str(rows.path)).show(*rows.problems)
     check_note_columns(rows)
@@ -120,13 +120,13 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
         left_alone=sum(len(row.meant_blanks) == len(schema.fields) for row in rows.rows),
         checks=settled.checks,
         less_sure=less_sure_fields(outcomes, engine.stored.lineage.summary.expected),
-        new_kinds=new_kinds(engine.stored.parts, rows.rows, outcomes, filler.novelty),
+        new_kinds=new_kinds(engine.stored.fitted, rows.rows, outcomes, filler.novelty),
     )
 
 
 def settle(engine: Engine, rows: Rows, options: FillOptions, answered: Answered | None) -> Settled:
     """Decides every label cell. `rows` are left as they are."""
-    schema = engine.stored.parts.schema
+    schema = engine.stored.fitted.schema
     predictor = engine.predictor(options.new_share, read_combinations(schema, options.allowed, options.forbidden))
     bars = bars_by_field(options.min_precision, schema.fields)
     rows = replace(rows, rows=[replace(row, labels=dict(row.labels)) for row in rows.rows])
@@ -135,7 +135,7 @@ def settle(engine: Engine, rows: Rows, options: FillOptions, answered: Answered 
     outcomes: dict[int, dict[str, Outcome]] = {row.number: {} for row in rows.rows}
     checks = {}
     if answered:
-        checks = spot_checks(answered.answers, engine.stored.parts, bars)
+        checks = spot_checks(answered.answers, engine.stored.fitted, bars)
         bars |= {name: check.bar for name, check in checks.items()}
         _take_answers(rows, answered, outcomes)
     for row in rows.rows:
@@ -147,9 +147,9 @@ def settle(engine: Engine, rows: Rows, options: FillOptions, answered: Answered 
     filler = Filler(predictor, bars, groups)
     wanted = {number for number, cells in outcomes.items() if len(cells) < len(schema.fields)}
     filler.suggest(wanted, engine.embed)
-    if share := raised_novel_share(predictor.parts, filler.novelty.values()):
+    if share := raised_novel_share(predictor.fitted, filler.novelty.values()):
         log.info("About %.0f%% of these rows look like new kinds of product, so all are judged again.", 100 * share)
-        filler = Filler(Predictor(predictor.parts, predictor.network, predictor.rules.given, share), bars, groups)
+        filler = Filler(Predictor(predictor.fitted, predictor.network, predictor.rules.given, share), bars, groups)
         filler.suggest(wanted, engine.embed)
     faults = dict.fromkeys(rows.table.overlong, _OVERLONG) | filler.faults
     skipped = sorted({*wanted, *rows.table.overlong} - filler.outcomes.keys())

@@ -69,7 +69,7 @@ class _Editor:
         self._sheet = sheet
         self._package = sheet.package
         self._changes = changes
-        self._parts: dict[str, Element] = {}  # Those that changed.
+        self._fitted: dict[str, Element] = {}  # Those that changed.
         self._rows: dict[str, list[bytes]] = {}  # A changed sheet's rows are kept as text, apart from its tree.
         self._new_styles: dict[tuple[int, int], int] = {}
         self._formats = {
@@ -85,24 +85,24 @@ class _Editor:
             self._edit_sheet(part, self._changes if part == sheet.part else {}, stale.get(part, {}))
         workbook = self._package.parsed(self._package.part)
         if stale:
-            self._parts[self._package.part] = _recalculating(workbook)
+            self._fitted[self._package.part] = _recalculating(workbook)
             log.warning(
                 "%d formula cell(s) may depend on what was written, and have no result now. Before another program "
                 "imports the workbook, open it in a spreadsheet and save it.",
                 sum(len(columns) for rows in stale.values() for columns in rows.values()),
             )
         if adds_columns:
-            self._parts |= join_columns(sheet, self._parts[sheet.part], workbook, self._changes[sheet.header_row])
+            self._fitted |= join_columns(sheet, self._fitted[sheet.part], workbook, self._changes[sheet.header_row])
 
     def write(self, path: Path) -> None:
         source = self._package.archive
         with zipfile.ZipFile(path, "w") as target:
             for part in source.infolist():
                 entry = copy(part)  # Writing changes an entry, and the source may be read again.
-                if part.filename not in self._parts:
+                if part.filename not in self._fitted:
                     target.writestr(entry, source.read(part))
                     continue
-                xml = etree.tostring(self._parts[part.filename], encoding="UTF-8", standalone=True)
+                xml = etree.tostring(self._fitted[part.filename], encoding="UTF-8", standalone=True)
                 before, _, after = xml.partition(f"<!--{_ROWS_GO_HERE}-->".encode())
                 with target.open(entry, "w") as file:
                     file.writelines(chain([before], self._rows.get(part.filename, []), [after]))
@@ -118,7 +118,7 @@ class _Editor:
             texts.append(_row_text(row))
         for data in rows.root.iterfind("{*}sheetData"):
             data[:] = [etree.Comment(_ROWS_GO_HERE)]
-        self._parts[part] = rows.root
+        self._fitted[part] = rows.root
 
     def _set_cells(self, row: Element, number: int, values: dict[int, Any]) -> None:
         row.attrib.pop("spans", None)
@@ -140,10 +140,10 @@ class _Editor:
     def _style(self, style: int, format_id: int) -> int:
         """A cell that needs another number format keeps its font, fill and borders."""
         part = self._package.styles_part
-        if part not in self._parts:
-            self._parts[part] = self._package.parsed(part)
+        if part not in self._fitted:
+            self._fitted[part] = self._package.parsed(part)
         if (style, format_id) not in self._new_styles:
-            styles = self._parts[part].find("{*}cellXfs")
+            styles = self._fitted[part].find("{*}cellXfs")
             self._new_styles[style, format_id] = style_with_format(styles, style, format_id)
         return self._new_styles[style, format_id]
 

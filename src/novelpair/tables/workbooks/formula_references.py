@@ -38,7 +38,7 @@ _READS_NO_VALUE = "row", "rows", "column"
 
 
 @dataclass(frozen=True)
-class Origin:
+class FormulaPlace:
     """Where a formula stands."""
 
     sheet: str
@@ -77,10 +77,10 @@ class References:
                 name = unescaped(table.get("displayName") or table.get("name"))
                 self._tables[name.casefold()] = _table_of(sheet.name.casefold(), table)
 
-    def read_by(self, formula: str, origin: Origin) -> list[Reference]:
+    def read_by(self, formula: str, origin: FormulaPlace) -> list[Reference]:
         return self._in_tokens(_tokens(formula), origin)
 
-    def _in_tokens(self, tokens: Tokens, origin: Origin) -> list[Reference]:
+    def _in_tokens(self, tokens: Tokens, origin: FormulaPlace) -> list[Reference]:
         found: list[Reference] = []
         has_range = False  # The two ends of a range may be names or calls, as in A2:INDEX(C:C,9).
         place = 0
@@ -94,7 +94,7 @@ class References:
                 found += self._in_call(token["name"].lower(), arguments, origin)
         return _spanned(found) if has_range else found
 
-    def _in_call(self, function: str, arguments: list[Tokens], origin: Origin) -> list[Reference]:
+    def _in_call(self, function: str, arguments: list[Tokens], origin: FormulaPlace) -> list[Reference]:
         """Most functions read all the cells that their arguments name."""
         read = [self._in_tokens(argument, origin) for argument in arguments]
         numbers = [int(tokens[0][0]) if len(tokens) == 1 and tokens[0]["number"] else None for tokens in arguments]
@@ -113,7 +113,7 @@ class References:
             ]
         return [reference for references in read for reference in references]
 
-    def _is_range(self, tokens: Tokens, origin: Origin) -> bool:
+    def _is_range(self, tokens: Tokens, origin: FormulaPlace) -> bool:
         """Whether they are one reference, with nothing calculated."""
         if len(tokens) != 1:
             return False
@@ -121,12 +121,12 @@ class References:
         definition = _tokens(self._definition(origin.sheet, name))
         return name in self._tables or any(map(_is_literal, definition if len(definition) == 1 else tokens))
 
-    def _indirect(self, arguments: list[Tokens], origin: Origin) -> list[Reference]:
+    def _indirect(self, arguments: list[Tokens], origin: FormulaPlace) -> list[Reference]:
         if len(arguments) == 1 and len(arguments[0]) == 1 and arguments[0][0]["text"]:
             return self.read_by(arguments[0][0]["text"], replace(origin, moved=(0, 0)))
         return [(sheet, _WHOLE_SHEET) for sheet in self._sheets]
 
-    def _named_by(self, token: re.Match[str], origin: Origin) -> Iterator[Reference]:
+    def _named_by(self, token: re.Match[str], origin: FormulaPlace) -> Iterator[Reference]:
         for sheet in self._sheets_in(token["sheets"], origin):
             if token["area"]:
                 yield sheet, _moved(token["area"], origin.moved)
@@ -142,7 +142,7 @@ class References:
     def _definition(self, sheet: str, name: str) -> str:
         return self._names.get((sheet, name)) or self._names.get((None, name), "")
 
-    def _sheets_in(self, prefix: str | None, origin: Origin) -> list[str]:
+    def _sheets_in(self, prefix: str | None, origin: FormulaPlace) -> list[str]:
         """There are none for another workbook. [0] is this one."""
         prefix = prefix or ""
         if prefix.startswith("'"):
@@ -153,7 +153,7 @@ class References:
         places = [self._sheets.index(end) for end in ends if end in self._sheets]
         return self._sheets[min(places) : max(places) + 1] if len(places) == len(ends) else []
 
-    def _in_table(self, name: str, parts: str, origin: Origin) -> Iterator[Reference]:
+    def _in_table(self, name: str, parts: str, origin: FormulaPlace) -> Iterator[Reference]:
         """Without a name, it is the Table that the formula stands in."""
         for table_name, table in self._tables.items():
             left, top, right, bottom = table.area
@@ -238,7 +238,7 @@ def _table_of(sheet: str, table: Element) -> _Table:
     return _Table(sheet, area, columns, int(table.get("headerRowCount", 1)), int(table.get("totalsRowCount", 0)))
 
 
-def _part_of(table: _Table, parts: str, origin: Origin) -> Area:
+def _part_of(table: _Table, parts: str, origin: FormulaPlace) -> Area:
     """`parts` is what stands between the outer brackets: cost, @cost, or [#This Row],[cost]:[price]."""
     left, top, right, bottom = table.area
     data = top + table.header_rows, bottom - table.total_rows
