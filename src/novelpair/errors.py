@@ -12,7 +12,6 @@ FULL_INSTALLATION_ONLY = {
     "matplotlib",
     "onnx",
     "onnxscript",
-    "scipy",
     "sklearn",
     "timm",
     "torch",
