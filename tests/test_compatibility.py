@@ -95,7 +95,7 @@ def test_a_model_of_many_fields():
 def test_a_model_of_version_1_is_saved_in_todays_version_and_tags_as_it_did(method, data, tmp_path):
     old = novelpair.load(FIRST / "models" / method)
     old.save(tmp_path)
-    assert json.loads((tmp_path / "model.json").read_text())["version"] == 3
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 4
     predictions = novelpair.load(tmp_path).predict(data.features, min_precision=0.8)
     assert predictions == old.predict(data.features, min_precision=0.8, new_share="balanced")
     assert not any(prediction.unfamiliar for prediction in predictions)

@@ -14,32 +14,32 @@ from novelpair.data.readers.options import Reading
 from novelpair.data.readers.rows import TableSource
 from novelpair.data.reading import as_vectors
 from novelpair.errors import needs_full_installation
-from novelpair.filling import fitted as parts
+from novelpair.filling.bars import MinPrecision
 from novelpair.filling.combinations import Listed, read_combinations
-from novelpair.filling.combiner import Combiner
-from novelpair.filling.deciding import MinPrecision
 from novelpair.filling.engine import Engine
 from novelpair.filling.predictor import ROWS_AT_ONCE
-from novelpair.filling.summary import Epoch, Summary
+from novelpair.filling.summary import Summary
 from novelpair.filling.tagging.known import Known, KnownFields
-from novelpair.filling.tagging.predictions import Matches, Prediction, Predictions
+from novelpair.filling.tagging.predictions import Prediction, Predictions
 from novelpair.filling.tagging.tagger import Tagger
 from novelpair.filling.writing.results import Filled
 from novelpair.filling.writing.tables import FillOptions, fill_table
 from novelpair.io.files import PathLike, check_suffix
-from novelpair.io.items import EmbeddedImage, Item, Skipped
+from novelpair.io.items import EmbeddedImage, Item, Skipped, photos_by_product
 from novelpair.labels.schema import Field, Schema
 from novelpair.labels.vocabulary import Pair
 from novelpair.methods.registry import BUILT_IN
 from novelpair.pairs.auto_network import AutoNetwork
 from novelpair.pairs.new_share import NewShare
 from novelpair.pairs.trained_head import TrainedHead
-from novelpair.search.index import Index, Like, check_paging
+from novelpair.search.index import Index, Like, Searcher, check_paging
 from novelpair.search.opening import prepare_index
 from novelpair.search.queries import Where
+from novelpair.search.results import Matches
 from novelpair.search.synonyms import Synonyms
 from novelpair.storage import model_folder
 from novelpair.tables.nested_tables import is_frame
+from novelpair.training.epochs import Epoch
 
 Inputs = Images | Iterable[Item] | np.ndarray
 
@@ -63,24 +63,19 @@ class Model:
         return f"Model({self.method}: {', '.join(f'{field.name} ({len(field.values)})' for field in self.fields)})"
 
     @property
-    def inputs(self) -> parts.Inputs:
-        """The parts that read a row: `photo`, `words`, `name_vectors` and `cells`. One that it lacks is None."""
-        return self._fitted.inputs
+    def inputs(self) -> Mapping[str, Any]:
+        """Its fitted sources of evidence by name, such as "photos" and "words"."""
+        return self._fitted.sources
 
     @property
     def head(self) -> TrainedHead | None:
         """The method that reads photos, with its `settings` and `weights`. None if no photo taught."""
-        return self._fitted.inputs.photo
-
-    @property
-    def calibration(self) -> dict[str, Combiner]:
-        """For each field, how the inputs' scores become confidences. Empty where the head gives them itself."""
-        return self._fitted.combiners
+        return self._fitted.head
 
     @property
     def reads_photos(self) -> bool:
         """Whether photos are evidence. `schema.text` names the text columns that are."""
-        return bool(self.inputs.photo or self.inputs.name_vectors)
+        return self._fitted.reads_photos
 
     @property
     def method(self) -> str:
@@ -149,7 +144,8 @@ class Model:
             new_share: The share of these images that is expected to show a new pair, or "balanced". By default, the
                 model's own.
             **reading: How to read a table, as in `read_dataset`: `images_root`, `path_column`, `text_column` and so
-                on. Its label cells are not read, except for an `object_column` that is named here.
+                on. A table gives one prediction for each product, as `fill` would make it, and its given cells count
+                as `known`. The papers' methods give one for each photo, and read only an `object_column` that is named.
 
         Example:
             >>> model.predict("new-photos/")[0].tags[0].attribute
@@ -198,16 +194,23 @@ class Model:
             **reading: As in `predict`.
         """
         predictor = self.engine.predictor(new_share, read_combinations(self.schema, allowed, forbidden))
-        tagger = Tagger(predictor, top_k, min_precision)
+        # The papers' methods judge each photo by itself, and are told only an object that is named.
+        by_product = self._fitted.counts_products
+        schema = self.schema if by_product else replace(self.schema, fields=())
+        tagger = Tagger(
+            predictor, top_k, min_precision, checks_objects=bool(reading.get("object_column") or not by_product)
+        )
         attach = Known(self.schema, known).attach
-        collected = self._collect(images, Reading(**reading, schema=replace(self.schema, fields=())))
+        collected = self._collect(images, Reading(**reading, schema=schema))
         embedded: Iterator[EmbeddedImage]
         if isinstance(collected, np.ndarray):
             items = attach(Item(str(row)) for row in range(len(collected)))
             embedded = (EmbeddedImage(item, vector=vector) for item, vector in zip(items, collected, strict=True))
         else:
-            embedded = self.engine.embed(attach(collected))
-        batches = iter(lambda: list(islice(embedded, ROWS_AT_ONCE)), [])
+            each = collected if by_product else (replace(item, is_further=False) for item in collected)
+            embedded = self.engine.embed(attach(each))
+        products = photos_by_product(embedded)
+        batches = iter(lambda: list(islice(products, ROWS_AT_ONCE)), [])
         return (result for batch in batches for result in tagger.tag(batch))
 
     def fill(
@@ -221,6 +224,7 @@ class Model:
         changes: PathLike | None = None,
         group: str | None = None,
         skip_rows: Mapping[str, str | Sequence[str]] | None = None,
+        closed: str | Sequence[str] = (),
         allowed: Listed | None = None,
         forbidden: Listed | None = None,
         new_share: NewShare = "auto",
@@ -239,6 +243,7 @@ class Model:
             changes: A table to write, with a row for each cell that was changed.
             group: A column, such as a product id. Its rows pool their photos, and share what their variants share.
             skip_rows: Rows to leave as they are, such as {"status": ["draft", "archived"]}.
+            closed: Fields that take no new value from the text, besides those that were closed in training.
             allowed: As in `predict`.
             forbidden: As in `predict`.
             new_share: As in `predict`.
@@ -254,7 +259,7 @@ class Model:
             70
         """
         options = FillOptions(
-            min_precision, group, new_share, allowed, forbidden, skip_rows, answers, no_notes, changes, reading
+            min_precision, group, new_share, allowed, forbidden, skip_rows, answers, no_notes, changes, reading, closed
         )
         return fill_table(self.engine, table, out, options)
 
@@ -285,7 +290,7 @@ class Model:
             synonyms: As in `index`.
         """
         check_paging(top_k, offset)
-        index, add_images = prepare_index(self.engine.searcher(), self._collect(images), synonyms=synonyms)
+        index, add_images = prepare_index(Searcher.of(self.engine), self._collect(images), synonyms=synonyms)
         index.check(query, attribute=attribute, object=object, where=where, like=like)  # A typo should not cost a wait.
         add_images()
         return index.search(
@@ -308,7 +313,7 @@ class Model:
             >>> model.index("photos/", out="index").added
             1200
         """
-        index, add_images = prepare_index(self.engine.searcher(), self._collect(images), out, prune, synonyms)
+        index, add_images = prepare_index(Searcher.of(self.engine), self._collect(images), out, prune, synonyms)
         add_images()
         return index
 
@@ -371,7 +376,7 @@ def load(
         >>> novelpair.load("model").predict("photo.jpg")
     """
     stored = model_folder.load(folder, backbone and full_name(backbone))
-    engine = Engine(replace(stored, parts=stored.fitted.with_new_share(new_share)), device, executor)
-    if stored.lineage.method not in BUILT_IN and stored.fitted.inputs.photo and not stored.network:
+    engine = Engine(replace(stored, fitted=stored.fitted.with_new_share(new_share)), device, executor)
+    if stored.lineage.method not in BUILT_IN and stored.fitted.head and not stored.network:
         engine.torch_method()  # A missing plugin should show now.
     return Model(engine)

@@ -1,48 +1,16 @@
 """Titles, names and given cells as evidence, and DataFrames."""
 
-import numpy as np
 import pandas
 import polars
 import pytest
 from samples import records, write_csv
-from sklearn.feature_extraction.text import TfidfVectorizer
 from titled import COLUMNS, HEADER, export
 
 import novelpair
 from novelpair import NovelpairError
 from novelpair.data.reading import read_values
-from novelpair.evidence.names import Names
-from novelpair.filling.batch import RowBatch
-from novelpair.filling.learning.other_inputs import fit_words
-from novelpair.labels.schema import Field
 
 pytest_plugins = ["titled"]
-
-
-def test_the_tfidf_is_scikit_learns(tmp_path):
-    texts = ["red red cap", "blue cap with a red brim", "green hat", "hat hat hat"]
-    table = write_csv(tmp_path / "t.csv", [["title", "attribute", "object"], *([text, text[0], "x"] for text in texts)])
-    words = fit_words(novelpair.read_dataset(table))
-    rows, places, values = words.tfidf(RowBatch(texts, np.empty(0), np.empty(0)))
-    reference = TfidfVectorizer(vocabulary=words.terms, ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+")
-    expected = reference.fit_transform(texts).toarray()
-    assert len(values) == np.count_nonzero(expected)
-    np.testing.assert_allclose(values, expected[rows, places], rtol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("text", "named"),
-    [
-        ("A NAVY-blue cap", ["Navy Blue"]),
-        ("blue T-Shirt", ["Blue", "Tshirts"]),
-        ("bluebell", []),
-        ("深红色连衣裙", ["红色"]),
-    ],
-)
-def test_the_longest_name_is_the_one_that_a_text_names(text, named):
-    field = Field("any", ("Blue", "Navy Blue", "Tshirts", "红色"))
-    scores = Names(field).scores(RowBatch([text], np.empty(0), np.empty(0)))["any"]
-    assert [field.values[place] for place in np.flatnonzero(scores["named"][0])] == named
 
 
 def test_titles_are_read_by_default_and_a_silent_one_is_not_trusted(filled, titled):

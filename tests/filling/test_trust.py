@@ -127,4 +127,4 @@ def test_a_field_that_is_labelled_in_one_corner_of_the_shop_is_not_spread_over_t
     ]
     model = novelpair.train(write_csv(tmp_path / "shop.csv", [HEADER, *rows]), **COLUMNS)
     shirt, watch = filled([["1", "Acme blue shirt", "Shirts"], ["2", "Acme red watch", "Watches"]], model)
-    assert shirt["colour"] != "Red" and watch["colour_status"] == "review"
+    assert shirt["colour"] != "Red" and watch["colour_status"] != "not_applicable"

@@ -10,7 +10,7 @@ from titled import COLUMNS, HEADER, export
 
 import novelpair
 from novelpair import NovelpairError
-from novelpair.data.answers.log import LogEntry, Check
+from novelpair.data.answers.log import Check, LogEntry
 from novelpair.data.answers.store import Answers
 from novelpair.filling.writing.checking import spot_checks
 from novelpair.labels.schema import cell_values

@@ -5,10 +5,10 @@ import pytest
 from samples import with_stored
 
 import novelpair
-from novelpair.filling.tagging.predictions import Match
 from novelpair.io.items import Item
 from novelpair.pairs.probabilities import Scaling
 from novelpair.search import matching
+from novelpair.search.results import Match
 
 pytest_plugins = ["shop_fixtures"]
 

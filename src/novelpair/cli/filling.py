@@ -29,6 +29,7 @@ def fill(
     skip_rows: Annotated[
         list[str] | None, Option(metavar="COLUMN=VALUE", help="Leave these rows as they are. May be repeated.")
     ] = None,
+    closed: options.Closed = None,
     allowed: options.Allowed = None,
     forbidden: options.Forbidden = None,
     new_share: options.NewShare = "auto",
@@ -53,6 +54,7 @@ def fill(
         changes=changes,
         group=group,
         skip_rows=parse_cells(skip_rows, "--skip-rows"),
+        closed=closed or (),
         allowed=allowed,
         forbidden=forbidden,
         new_share=new_share,
@@ -79,6 +81,8 @@ def say_filled(result: "Filled") -> None:
     say_table(
         [["field", *statuses], *([name, *map("{:,}".format, own.values())] for name, own in result.fields.items())]
     )
+    for name, values in result.new_values.items():
+        say(f"{name}: {len(values):,} new value(s) were copied from the text: {some(values, 8)}.")
     if result.left_alone:
         say(f"{result.left_alone:,} row(s) are left as they are: further photos, parents, variations or --skip-rows.")
     if result.unfamiliar:

@@ -28,6 +28,9 @@ InputSize = Annotated[
 Precision = Annotated[str | None, Option(help="fp32 (the default), or int8, which is faster on a CPU.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 Executor = Annotated[str, Option(help="local, or ray: the cluster at RAY_ADDRESS, else one on this machine.")]
+Closed = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="A field that takes no new value from the text. May be repeated.")
+]
 Group = Annotated[str | None, Option(help="A column, such as a product id, whose rows must stay in one split.")]
 Feasibility = Annotated[
     str | None,
@@ -51,9 +54,9 @@ Forbidden = Annotated[Path | None, Option(help="A table of combinations of some 
 
 
 def parse_precisions(entries: Sequence[str] | None) -> dict[str, float] | None:
-    from novelpair.filling import deciding  # It imports NumPy, which --help must not wait for.
+    from novelpair.filling import bars  # It imports NumPy, which --help must not wait for.
 
-    return deciding.parse_precisions(entries)
+    return bars.parse_precisions(entries)
 
 
 def parse_settings(entries: Sequence[str] | None) -> dict[str, str]:

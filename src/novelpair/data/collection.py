@@ -1,6 +1,7 @@
 """Unlabelled images as users name them: files, folders, tables with a path column, or PIL images."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -68,10 +69,16 @@ def _listed(source: TableSource, reading: Reading) -> Iterator[Item]:
     own_object = (reading.schema or rows.schema).object or ""
     for number in rows.table.overlong:
         yield Item(f"{rows.path}, row {number}", fault="more cells than the header")
+    rows_of_product = defaultdict(list)
     for row in rows.rows:
-        product = row.product or row
+        rows_of_product[(row.product or row).number].append(row)
+    for product in (row for row in rows.rows if not row.product):
         # A named column of objects may have another header than the model's.
         cells = {own_object if name == rows.schema.object else name: cell for name, cell in product.labels.items()}
-        for photo in row.photos or [Item(f"{rows.path}, row {row.number}", fault=NO_PHOTO)]:
-            fault = photo.fault and f"{photo.fault} (row {row.number})" if row.photos else photo.fault
-            yield replace(photo, fault=fault, text=product.text, cells=cells)
+        photos = [
+            replace(photo, fault=photo.fault and f"{photo.fault} (row {row.number})")
+            for row in rows_of_product[product.number]
+            for photo in row.photos
+        ]
+        for place, photo in enumerate(photos or [Item(f"{rows.path}, row {product.number}", fault=NO_PHOTO)]):
+            yield replace(photo, text=product.text, cells=cells, is_further=place > 0)

@@ -1,4 +1,4 @@
-"""The values that a model may learn: those that the user lists, and no placeholders."""
+"""The values that a model may learn: the table's and those that the user lists, but no placeholders."""
 
 from dataclasses import replace
 
@@ -10,7 +10,10 @@ from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE, Field, placeholders
 
 
 def with_permitted_values(data: Dataset, warnings: Warnings) -> Dataset:
-    """Any other value becomes a blank. A listed field that the data lacks is added."""
+    """A placeholder becomes a blank. The listed values are added, and so is a listed field that the data lacks.
+
+    A value outside the list is still learnt. Otherwise its rows would be taken for one that is listed.
+    """
     fields = {plain_header(field.name): field for field in data.schema.fields}
     listed = {}
     for name, own in data.listed_values.items():
@@ -20,10 +23,9 @@ def with_permitted_values(data: Dataset, warnings: Warnings) -> Dataset:
     for field in fields.values():
         values = set(field.values) - {EMPTIED, *placeholders_among(field.values)}
         if field.name in listed:
-            outside = sorted(values - {*listed[field.name], NOT_APPLICABLE})
-            values = values.difference(outside).union(listed[field.name])
-            if outside:
-                message = f"--values lacks the {field.name} {some(outside)}, so those cells teach nothing."
+            if outside := sorted(values - {*listed[field.name], NOT_APPLICABLE}):
+                message = f"--values lacks the {field.name} {some(outside)}, so those are never suggested."
                 warnings.show(Problem("unlisted_values", message, serious=True))
+            values.update(listed[field.name])
         permitted.append(replace(field, values=tuple(sorted(values))))
     return replace(recoded(data, with_fields(data.schema, permitted)), listed_values=listed)

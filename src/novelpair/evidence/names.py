@@ -1,96 +1,204 @@
-"""A value's own name as evidence: in a row's text, and for a backbone that reads text, in its photo."""
+"""A value's own name in the text, and how often such a mention was right in the labelled rows."""
 
-from collections import defaultdict
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
+from itertools import count
+from typing import ClassVar, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from novelpair.filling.batch import RowBatch, Scores
-from novelpair.labels.schema import Field
-from novelpair.text.words import text_stems, written_words
+from novelpair.evidence.products import Products
+from novelpair.evidence.source import Evidence, Findings, Scores, TrainingSet, log_odds
+from novelpair.labels.schema import Field, has_label, value_counts
+from novelpair.labels.vocabulary import Mask
+from novelpair.text.hashes import places_in, tagged
+from novelpair.text.mentions import PATH_STEP, Mentions
+from novelpair.text.terms import count_words
+from novelpair.text.tokens import LINE_END, Tokens, name_key
 
-_COSINE_SCALE = 100  # That at which CLIP and SigLIP are trained.
+_USUAL_WEIGHT = 4
+_NEAR = 2
+"""Two names with at most this many tokens between them are probably a list."""
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """For each of some keys, how many mentions had it, and how many of those were right."""
+
+    keys: np.ndarray
+    trials: np.ndarray
+    hits: np.ndarray
+
+    @classmethod
+    def of(cls, keys: np.ndarray, is_right: Mask) -> "Record":
+        distinct, places = np.unique(keys, return_inverse=True)
+        return cls(distinct, np.bincount(places).astype(np.float32), np.bincount(places, is_right).astype(np.float32))
+
+    def features(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log-odds that a mention with each key is right, and how well that is known."""
+        places = places_in(self.keys, keys)
+        trials, hits = np.append(self.trials, 0)[places], np.append(self.hits, 0)[places]
+        usual = (self.hits.sum() + 1) / (self.trials.sum() + 1.5)
+        return log_odds(hits, trials, usual) / 2, np.log1p(trials) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class FieldNames:
+    records: dict[str, Record]
+    """By the aspects of `_aspects`."""
+    named_shares: np.ndarray
+    """[V]: of a value's rows, the share whose text names it."""
+    named_share: float
+    """The same for the whole field."""
+
+
+def is_right(mentions: Mentions, labels: np.ndarray) -> Mask:
+    if labels.ndim == 2:
+        return labels[mentions.rows, mentions.values]
+    return labels[mentions.rows] == mentions.values
+
+
+def _aspects(tokens: Tokens, mentions: Mentions) -> dict[str, np.ndarray]:
+    before = tokens.each("plain", mentions.starts - 1)
+    after = tokens.each("plain", mentions.stops)
+    values = mentions.values.astype(np.uint64)
+    return {
+        "value": 2 * values + tokens.in_title[mentions.starts],
+        "before": before,
+        "after": after,
+        "two before": tagged(tokens.each("plain", mentions.starts - 2), "and") + before,
+        "value and after": tagged(after, "and") + values,
+    }
 
 
 @dataclass(frozen=True, eq=False)
 class Names:
-    field: Field
+    name: ClassVar = "names"
+    reads_photos: ClassVar = False
 
-    @cached_property
-    def _stems(self) -> list[list[str]]:
-        """Of a path such as "Clothing > Dresses", the last step names the value."""
-        return [text_stems(value.rpartition(">")[2]) for value in self.field.values]
+    fields: dict[str, FieldNames]
 
-    @cached_property
-    def _values_named(self) -> dict[str, list[int]]:
-        """By their stems run together, so that "T-shirt" names Tshirts. The start of a name has no values."""
-        named: dict[str, list[int]] = {}
-        for value, stems in enumerate(self._stems):
-            name = "".join(stems)
-            for start in accumulate(name):
-                named.setdefault(start, [])
-            named.get(name, []).append(value)
-        return named
+    @classmethod
+    def fit(cls, training: TrainingSet) -> Self | None:
+        products = training.products
+        if not products.has_text.any():
+            return None
+        fitted = {}
+        for field in training.fields:
+            labels = products.cells[field.name]
+            mentions = products.mentions(field)
+            mentions = mentions.take(mentions.is_clear & has_label(labels)[mentions.rows])
+            right = is_right(mentions, labels)
+            records = {name: Record.of(keys, right) for name, keys in _aspects(products.tokens, mentions).items()}
+            named_cells = np.unique(mentions.rows[right].astype(np.int64) * len(field.values) + mentions.values[right])
+            named = np.bincount(named_cells % max(len(field.values), 1), minlength=len(field.values))
+            counts = value_counts(labels[products.has_text], len(field.values))
+            share = float(named.sum() / max(counts.sum(), 1))
+            fitted[field.name] = FieldNames(records, ((named + share) / (counts + 1)).astype(np.float32), share)
+        return cls(fitted)
 
-    @cached_property
-    def _values_with(self) -> dict[str, list[int]]:
-        having = defaultdict(list)
-        for value, stems in enumerate(self._stems):
-            for stem in set(stems):
-                having[stem].append(value)
-        return dict(having)
+    def scores(self, products: Products, fields: Sequence[Field]) -> Iterator[Scores | None]:
+        for field in fields:
+            yield _scores(self.fields[field.name], products, field)
 
-    def mentions(self, stems: Sequence[str]) -> Iterator[tuple[slice, list[int]]]:
-        """Which words name which values. The longest name wins, so "navy blue" is not Blue."""
-        taken = 0
-        for start in [place for place, stem in enumerate(stems) if stem in self._values_named]:
-            if start < taken:
-                continue
-            longest = None
-            stop = start + 1
-            while stop <= len(stems) and (values := self._values_named.get("".join(stems[start:stop]))) is not None:
-                if values:
-                    longest = slice(start, stop), values
-                stop += 1
-            if longest:
-                yield longest
-                taken = longest[0].stop
-
-    def scores(self, batch: RowBatch) -> Scores:
-        """Whether a value is named, whether it is the first to be, and the share of its words that occur."""
-        named, first, words = np.zeros((3, len(batch), len(self.field.values)), np.float32)
-        for row, lines in enumerate(batch.stems):
-            stems = [stem for line in lines for stem in (*line, " ")]
-            for place, (_, values) in enumerate(self.mentions(stems)):
-                named[row, values] = 1
-                if place == 0:
-                    first[row, values] = 1
-            for stem in self._values_with.keys() & stems:
-                words[row, self._values_with[stem]] += 1
-        shares = words / np.array([len(set(stems)) or 1 for stems in self._stems], np.float32)
-        return {self.field.name: {"named": named, "named first": first, "name's words": np.maximum(shares, named)}}
-
-    def naming_words(self, text: str, value: int) -> list[str]:
-        words = written_words(text)
-        return [word for span, values in self.mentions(text_stems(text)) if value in values for word in words[span]]
+    def explain(self, products: Products, field: Field, values: np.ndarray) -> Iterator[tuple[int, Evidence]]:
+        return naming_words(products, field, values)
 
 
-@dataclass(frozen=True, eq=False)
-class NameVectors:
-    """Each value's name in the space that the backbone shares between photos and texts."""
+def naming_words(products: Products, field: Field, values: np.ndarray) -> Iterator[tuple[int, Evidence]]:
+    mentions = products.mentions(field)
+    own = mentions.take(mentions.is_clear & (mentions.values == values[mentions.rows]))
+    for first in np.unique(own.rows, return_index=True)[1].tolist():
+        words = map(products.tokens.text, range(own.starts[first], own.stops[first]), count(own.starts[first] + 1))
+        yield int(own.rows[first]), Evidence([word for word in words if name_key(word)])
 
-    vectors: dict[str, np.ndarray]
-    """[V, E] for each field."""
 
-    def scores(self, batch: RowBatch) -> Scores:
-        scores = {}
-        for name, vectors in self.vectors.items():
-            photos = batch.vectors[:, -vectors.shape[1] :]  # Every kind of features ends with the backbone's own.
-            pooled = np.zeros((len(batch), vectors.shape[1]), np.float32)
-            np.add.at(pooled, batch.owners, photos)
-            lengths = np.maximum(np.linalg.norm(pooled, axis=1, keepdims=True), 1e-12)
-            scores[name] = {"name in photo": _COSINE_SCALE * (pooled / lengths) @ vectors.T}
-        return scores
+def _scores(fitted: FieldNames, products: Products, field: Field) -> Scores:
+    tokens = products.tokens
+    mentions = products.mentions(field)
+    word_shares = _word_shares(products, field)
+    # Every step of a path counts, so "Men's Dress Socks" does not name Women > Dresses.
+    is_clear = mentions.is_clear & (
+        ~_is_path(field.values)[mentions.values] | (word_shares[mentions.rows, mentions.values] > 0.99)
+    )
+    features = {}
+    for aspect, keys in _aspects(tokens, mentions).items():
+        odds, trials = fitted.records[aspect].features(keys)
+        features[f"{aspect} odds"] = odds * is_clear
+        features[f"{aspect} trials"] = trials * is_clear
+
+    # A word that usually stands beside a value now stands one further off, so the name may have grown.
+    for side, places in ("before", mentions.starts - 2), ("after", np.minimum(mentions.stops + 1, len(tokens) - 1)):
+        is_usual = fitted.records[side].features(tokens.each("plain", places))[1] > 0
+        is_line_end = tokens.classes[places + (1 if side == "before" else -1)] == LINE_END
+        is_unusual = features[f"{side} trials"] == 0
+        features[f"a further word {side}"] = is_clear & is_usual & is_unusual & ~is_line_end
+    features["unusual on both sides"] = is_clear & (features["before trials"] + features["after trials"] == 0)
+
+    clear = mentions.take(is_clear)
+    times = np.zeros((len(products), len(field.values)), np.float32)
+    np.add.at(times, (clear.rows, clear.values), np.float32(1))
+    is_first = np.zeros(len(is_clear), bool)
+    is_first[is_clear] = clear.starts == clear.starts[np.searchsorted(clear.rows, clear.rows)]
+    is_listed = np.zeros(len(is_clear), bool)
+    is_listed[is_clear] = _is_beside_another(clear)
+    features |= {
+        "named": is_clear,
+        "in title": is_clear & tokens.in_title[mentions.starts],
+        "first": is_first,
+        "in a list": is_listed,
+        "exact": is_clear & mentions.is_exact,
+        "in a longer name": mentions.is_nested,
+        "in doubt": ~is_clear & ~mentions.is_nested,
+        "times": np.log1p(times[mentions.rows, mentions.values]),
+        "length": np.log(mentions.stops - mentions.starts),
+        "position": np.log1p(mentions.starts - tokens.starts[mentions.rows]) / 2,
+    }
+
+    strength = np.tanh(features["value odds"]) + np.tanh(features["before odds"] + features["after odds"])
+    weights = is_clear * _USUAL_WEIGHT * (0.6 + 0.2 * strength) + 0.5 * is_first + 0.5 * features["in title"]
+    logits = word_shares.copy()
+    best_first = np.argsort(-weights, kind="stable")
+    np.maximum.at(logits, (mentions.rows, mentions.values), (1 + weights).astype(np.float32) * is_clear)
+    findings = Findings(
+        mentions.rows[best_first],
+        mentions.values[best_first],
+        {name: own[best_first] for name, own in features.items()},
+    )
+    of_cells = {
+        "words": word_shares,
+        "values named": np.log1p((times > 0).sum(axis=1, keepdims=True)),
+        "usually named": fitted.named_shares,
+        "field usually named": np.full((len(products), 1), fitted.named_share),
+    }
+    return Scores(logits, of_cells, findings)
+
+
+def _is_beside_another(mentions: Mentions) -> Mask:
+    gaps = mentions.starts[1:] - mentions.stops[:-1]
+    is_close = (gaps >= 0) & (gaps <= _NEAR) & (np.diff(mentions.rows) == 0) & (np.diff(mentions.values) != 0)
+    return (np.append(is_close, False) | np.append(False, is_close))[: len(mentions.rows)]
+
+
+@functools.lru_cache(256)
+def _is_path(values: tuple[str, ...]) -> Mask:
+    return np.array([bool(PATH_STEP.search(value)) for value in values], bool)
+
+
+@functools.lru_cache(256)
+def _words_of(values: tuple[str, ...]) -> tuple[np.ndarray, csr_array]:
+    """The hashes [W] of the values' words, and [W, V]: what share of each value a word is."""
+    counts = count_words(Tokens([" ".join(value.split()) for value in values]))
+    has_word = (counts.matrix > 0).astype(np.float32)
+    return counts.terms, (has_word / np.maximum(has_word.sum(axis=1), 1)[:, None]).T.tocsr().astype(np.float32)
+
+
+def _word_shares(products: Products, field: Field) -> np.ndarray:
+    """[N, V]: the share of a value's words that stand anywhere in the text."""
+    words, shares = _words_of(field.values)
+    counts = products.words
+    places = places_in(counts.terms, words)
+    present = (counts.matrix[:, places[places >= 0]] > 0).astype(np.float32)
+    return (present @ shares[places >= 0]).toarray()

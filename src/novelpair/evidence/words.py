@@ -1,76 +1,124 @@
-"""A linear classifier for each field, on the TF-IDF of a text's words and pairs of words."""
+"""The words of a text: a linear support vector machine for each value, on their TF-IDF."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from typing import ClassVar, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from novelpair.filling.batch import RowBatch, Scores
-from novelpair.text.words import text_stems, written_words
+from novelpair.evidence.linear import Classifiers, label_matrix, largest_in_rows
+from novelpair.evidence.products import Products
+from novelpair.evidence.source import Evidence, Scores, TrainingSet
+from novelpair.labels.schema import Field, has_label
+from novelpair.labels.vocabulary import BLANK, Mask
+from novelpair.text.terms import Tfidf, word_hashes
 
-_TERMS_AT_ONCE = 2**15
-_MOST_TELLING = 3
-
-
-def terms_of(stems: Sequence[str]) -> Iterator[str]:
-    yield from stems
-    yield from map(" ".join, pairwise(stems))
+_USUAL_WEIGHT = 3
+_LENGTHS = 0.7, 1, 0.45
+"""Of the title's words, the description's, and the pieces of the title's."""
+_LEAST_ROWS = 1
+_COST = 2
+_RIVALS = 16
+"""A row teaches its own value, and this many that it could be taken for. So cost does not grow with the values."""
+_RANDOM_RIVALS = 25
+"""Each value also meets this many rows at random."""
+_TERMS_OF_A_CENTRE = 150
+_ROWS_AT_ONCE = 2048
+_LEAST_TELLING = 1.0
+_SHARE_OF_THE_BEST = 0.7
 
 
 @dataclass(frozen=True, eq=False)
-class Words:
-    terms: list[str]
-    idf: np.ndarray
-    """[T]"""
-    weights: dict[str, np.ndarray]
-    """[T + 1, V] for each field, in half precision. The last row holds the intercepts."""
+class WordClassifier:
+    name: ClassVar = "words"
+    reads_photos: ClassVar = False
 
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {term: place for place, term in enumerate(self.terms)}
+    tfidf: Tfidf
+    classifiers: dict[str, Classifiers]
+    """By field."""
 
-    def tfidf(self, batch: RowBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The row, the term and the value of each entry of a sparse matrix.
+    @classmethod
+    def fit(cls, training: TrainingSet) -> Self | None:
+        products = training.products
+        if not products.has_text.any():
+            return None
+        tfidf = Tfidf.fit(products.terms, _LENGTHS, least_rows=_LEAST_ROWS)
+        vectors = tfidf.vectors(products.terms)
+        classifiers = {}
+        for field in training.fields:
+            labels = products.cells[field.name]
+            rows = np.flatnonzero(has_label(labels) & products.has_text)
+            if len(rows):
+                classifiers[field.name] = _one_against_the_rest(
+                    vectors[rows], label_matrix(labels[rows], len(field.values))
+                )
+        return cls(tfidf, classifiers)
 
-        Each line has unit length by itself, so that a long description does not drown the title.
-        """
-        line_rows: list[int] = []
-        line_sizes = []
-        places: list[int] = []
-        counts: list[int] = []
-        for row, lines in enumerate(batch.stems):
-            for stems in lines:
-                counted = Counter(self._places[term] for term in terms_of(stems) if term in self._places)
-                line_rows.append(row)
-                line_sizes.append(len(counted))
-                places += counted
-                counts += counted.values()
-        line_of = np.repeat(np.arange(len(line_sizes)), line_sizes)
-        values = (1 + np.log(counts)) * self.idf[places]
-        values /= np.sqrt(np.bincount(line_of, values**2))[line_of]
-        return np.array(line_rows, np.int64)[line_of], np.array(places, np.int64), values.astype(np.float32)
+    def scores(self, products: Products, fields: Sequence[Field]) -> Iterator[Scores | None]:
+        vectors = self.tfidf.vectors(products.terms)
+        known_share = np.sqrt(vectors.power(2).sum(axis=1))[:, None]
+        by_term = vectors.T.tocsr()
+        for field in fields:
+            if field.name not in self.classifiers:
+                yield None
+                continue
+            margins = self.classifiers[field.name].margins(by_term)
+            margins[~products.has_text] = 0
+            yield Scores(_USUAL_WEIGHT * margins, {"margin": margins, "known terms": known_share})
 
-    def scores(self, batch: RowBatch) -> Scores:
-        rows, places, values = self.tfidf(batch)
-        scores = {}
-        for name, weights in self.weights.items():
-            margins = np.tile(weights[-1].astype(np.float32), (len(batch), 1))
-            for start in range(0, len(rows), _TERMS_AT_ONCE):
-                part = slice(start, start + _TERMS_AT_ONCE)
-                present, firsts = np.unique(rows[part], return_index=True)
-                margins[present] += np.add.reduceat(weights[places[part]] * values[part, None], firsts)
-            scores[name] = {"words": margins}
-        return scores
+    def explain(self, products: Products, field: Field, values: np.ndarray) -> Iterator[tuple[int, Evidence]]:
+        """The few words that weigh most for the value."""
+        tokens = products.tokens
+        places = np.flatnonzero(tokens.is_word & (values != BLANK)[tokens.rows])
+        columns, weights = self.tfidf.columns(word_hashes(tokens, places), np.where(tokens.in_title[places], 0, 1))
+        places, weights, columns = places[columns >= 0], weights[columns >= 0], columns[columns >= 0]
+        if field.name not in self.classifiers or not len(places):
+            return
+        rows = tokens.rows[places]
+        gains = self.classifiers[field.name].weights.matrix[values[rows], columns] * weights
+        best = np.zeros(len(products), np.float32)
+        np.maximum.at(best, rows, gains)
+        is_telling = gains > np.maximum(_LEAST_TELLING, _SHARE_OF_THE_BEST * best[rows])
+        for row, place in zip(rows[is_telling].tolist(), places[is_telling].tolist(), strict=True):
+            yield row, Evidence([tokens.text(place, place + 1)])
 
-    def telling_words(self, text: str, name: str, value: int) -> list[str]:
-        """The few that speak most for a value, as the text spells them."""
-        gains = {}
-        for word, stem in zip(written_words(text), text_stems(text), strict=True):
-            if stem in self._places and name in self.weights:
-                place = self._places[stem]
-                gains[word] = float(self.weights[name][place, value] * self.idf[place])
-        best = sorted(gains, key=gains.__getitem__, reverse=True)[:_MOST_TELLING]
-        return [word for word in best if gains[word] > max(1, gains[best[0]] / 2)]
+    def knows(self, words: np.ndarray) -> Mask:
+        """Whether a training title had each of these hashes."""
+        return self.tfidf.columns(words, np.zeros(len(words), np.int64))[0] >= 0
+
+
+def _one_against_the_rest(vectors: csr_array, has_value: csr_array) -> Classifiers:
+    """From [N, D] and [N, V]. A value that no row has gets only an intercept."""
+    row_count, value_count = has_value.shape
+    own_rows = has_value.T.tocsr()
+    own = np.split(own_rows.indices, own_rows.indptr[1:-1])
+    if value_count <= _RIVALS:
+        taught = [np.arange(row_count)] * value_count
+    else:
+        rivals = _rivals(vectors, own_rows)
+        random = np.random.default_rng(0)
+        taught = [
+            np.unique(np.concatenate([rows, near, random.integers(row_count, size=_RANDOM_RIVALS + len(rows))]))
+            for rows, near in zip(own, np.split(rivals.indices, rivals.indptr[1:-1]), strict=True)
+        ]
+    problems = [
+        (rows, np.isin(rows, positives, assume_unique=True)) if len(positives) else (positives, positives > 0)
+        for rows, positives in zip(taught, own, strict=True)
+    ]
+    return Classifiers.fit(vectors, problems, _COST)
+
+
+def _rivals(vectors: csr_array, own_rows: csr_array) -> csr_array:
+    """[V, N]: for each value, the rows that have its centre among their nearest."""
+    centres = largest_in_rows(own_rows @ vectors, _TERMS_OF_A_CENTRE)
+    lengths = np.sqrt(centres.power(2).sum(axis=1))
+    by_term = (centres / np.maximum(lengths, 1e-9)[:, None]).T.tocsr().astype(np.float32)
+    count = _RIVALS
+    nearest = []
+    for start in range(0, vectors.shape[0], _ROWS_AT_ONCE):
+        similarities = (vectors[start : start + _ROWS_AT_ONCE].astype(np.float32) @ by_term).toarray()
+        nearest.append(np.argpartition(-similarities, count, axis=1)[:, :count])
+    values = np.concatenate(nearest).ravel()
+    rows = np.arange(len(values)) // count
+    return csr_array((np.ones(len(values), bool), (values, rows)), shape=own_rows.shape)

@@ -17,10 +17,10 @@ from novelpair.data.fingerprint import fingerprint
 from novelpair.errors import NovelpairError
 from novelpair.evaluation.feasibility import Feasibility
 from novelpair.filling.engine import Engine
+from novelpair.filling.fitted import StoredModel
 from novelpair.filling.learning.pipeline import learn, usable_rows
 from novelpair.methods.registry import method_named
 from novelpair.model import Model
-from novelpair.storage.model_folder import StoredModel
 from novelpair.training.folds import redrawn
 from novelpair.training.photo_heads import fit_folds, task_of
 from novelpair.training.request import Request

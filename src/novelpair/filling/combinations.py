@@ -1,22 +1,54 @@
-"""Reads the combinations of values that a user allows or forbids."""
+"""The combinations of values that a user allows or forbids."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from novelpair.data.readers.headers import Role, read_table
 from novelpair.errors import NovelpairError, some
-from novelpair.filling.rules import Combinations
 from novelpair.io.files import PathLike, existing_path
-from novelpair.labels.schema import Field, Schema, value_index
-from novelpair.labels.vocabulary import Pair
+from novelpair.labels.schema import Field, Labels, Schema, value_index
+from novelpair.labels.vocabulary import BLANK, Mask, Pair
 from novelpair.progress import log
 from novelpair.tables.grids import Grid
 from novelpair.tables.nested_tables import frame_grid, is_frame
 
 Listed = Iterable[Pair] | Iterable[Mapping[str, str]] | PathLike
+
+
+@dataclass(frozen=True, eq=False)
+class Combinations:
+    """Values of some single-valued fields that are the only ones to occur together, or that never do."""
+
+    fields: tuple[str, ...]
+    values: np.ndarray
+    """[M, K]: a column for each field."""
+    allowed: bool = True
+
+    def possible(self, name: str, size: int, settled: Labels) -> Mask:
+        """[N, V]: the values of one of the fields that can go with each row's settled cells."""
+        own = self.fields.index(name)
+        cells = np.column_stack([settled[other] for other in self.fields])
+        cells[:, own] = BLANK
+        distinct, row_of = np.unique(cells, axis=0, return_inverse=True)
+        listed = np.zeros((len(distinct), size), bool)
+        for place, row in enumerate(distinct):
+            # A blank could be anything: so any listed row allows, and none forbids.
+            is_open = row == BLANK if self.allowed else np.arange(len(row)) == own
+            listed[place, self.values[((self.values == row) | is_open).all(axis=1), own]] = True
+        return listed[row_of] == self.allowed
+
+
+def possible_values(combinations: Sequence[Combinations], field: Field, settled: Labels) -> Mask:
+    """[N, V]: the values that can go with each row's settled cells."""
+    possible = np.ones((len(settled[field.name]), len(field.values)), bool)
+    for listed in combinations:
+        if field.name in listed.fields:
+            possible &= listed.possible(field.name, len(field.values), settled)
+    return possible
 
 
 def read_combinations(schema: Schema, allowed: Listed | None, forbidden: Listed | None) -> list[Combinations]:

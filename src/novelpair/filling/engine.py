@@ -1,4 +1,4 @@
-"""Runs a stored model's parts on a device.
+"""Runs a fitted model on a device.
 
 This is the one place where using a model meets making one. It imports `training`, and so torch, only inside the few
 functions that need it.
@@ -7,7 +7,7 @@ functions that need it.
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,12 +15,12 @@ import numpy as np
 from novelpair import __version__
 from novelpair.backbones.cache import kept
 from novelpair.backbones.embedder import Embedder
-from novelpair.backbones.phrases import phrase_vector
 from novelpair.backbones.spec import spec_of
 from novelpair.compute.devices import check_device, device_for_methods
 from novelpair.errors import NotConvertible, NovelpairError, needs_full_installation
+from novelpair.filling.combinations import Combinations
+from novelpair.filling.fitted import StoredModel
 from novelpair.filling.predictor import Predictor
-from novelpair.filling.rules import Combinations
 from novelpair.io.items import EmbeddedImage, Item
 from novelpair.methods.registry import BUILT_IN
 from novelpair.pairs.auto_network import AutoNetwork
@@ -29,8 +29,6 @@ from novelpair.pairs.onnx_network import OnnxNetwork
 from novelpair.pairs.scoring import Network
 from novelpair.pairs.trained_head import TrainedHead
 from novelpair.progress import log
-from novelpair.search.index import Searcher
-from novelpair.storage.model_folder import StoredModel
 
 if TYPE_CHECKING:
     from novelpair.methods.base import Method
@@ -51,19 +49,18 @@ class Engine:
         self._opening = threading.Lock()
 
     def head(self) -> TrainedHead:
-        if self.stored.fitted.inputs.photo is None:
+        if self.stored.fitted.head is None:
             raise NovelpairError("No labelled photo taught this model, and this needs some. Train with photos.")
-        return self.stored.fitted.inputs.photo
+        return self.stored.fitted.head
 
-    def predictor(self, new_share: NewShare = "auto", given: Sequence[Combinations] = ()) -> Predictor:
+    def predictor(
+        self, new_share: NewShare = "auto", combinations: Sequence[Combinations] = (), closed: Sequence[str] = ()
+    ) -> Predictor:
         with self._opening:
-            if self._network is None and self.stored.fitted.inputs.photo:
+            if self._network is None and self.stored.fitted.head:
                 self._network = self._choose_network()
-        return Predictor(self.stored.fitted.with_new_share(new_share), self._network, given)
-
-    def searcher(self) -> Searcher:
-        spec = spec_of(self.stored.backbone)
-        return Searcher(self.predictor(), self.head(), spec, self.embed, partial(phrase_vector, spec))
+        fitted = self.stored.fitted.with_new_share(new_share)
+        return Predictor(replace(fitted, closed=(*fitted.closed, *closed)), self._network, combinations)
 
     def embedder(self) -> Embedder | None:
         return Embedder(self.stored.backbone, self.device, self.executor) if self.stored.backbone else None
@@ -74,7 +71,7 @@ class Engine:
             return (EmbeddedImage(Item(str(row)), vector=vector) for row, vector in enumerate(items))
         if embedder := self.embedder():
             return embedder.stream(items)
-        if self.stored.fitted.inputs.photo:
+        if self.stored.fitted.head:
             raise NovelpairError(
                 "This model was trained on ready-made vectors, so it cannot read images. Train it with --backbone."
             )

@@ -6,26 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from novelpair.evidence.cells import Cells
-from novelpair.evidence.names import NameVectors
-from novelpair.evidence.words import Words
-from novelpair.filling.combiner import Combiner
-from novelpair.filling.rules import Rules
-from novelpair.filling.summary import Epoch, Summary
+from novelpair.backbones.spec import Backbone
+from novelpair.evidence.photos import Photos
+from novelpair.evidence.sources import Sources
+from novelpair.filling.applicability import Applicability
+from novelpair.filling.format_3 import Combiners
+from novelpair.filling.ranker import Ranker
+from novelpair.filling.summary import Summary
+from novelpair.filling.trees import Tree
 from novelpair.labels.schema import Schema
 from novelpair.labels.vocabulary import Codes
+from novelpair.pairs.auto_network import AutoNetwork
 from novelpair.pairs.new_share import NewShare, parse_new_share
 from novelpair.pairs.trained_head import TrainedHead
-
-
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    """What reads a row. A model may lack any of them."""
-
-    photo: TrainedHead | None = None
-    words: Words | None = None
-    name_vectors: NameVectors | None = None
-    cells: Cells | None = None
+from novelpair.training.epochs import Epoch
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,29 +50,70 @@ class FittedModel:
     schema: Schema
     seen: Codes
     """[S, 2]: the training pairs, sorted."""
-    inputs: Inputs
-    combiners: dict[str, Combiner] = field(default_factory=dict)
-    """By field. Without any, the photo's head gives the probabilities itself."""
-    rules: Rules = field(default_factory=Rules)
+    sources: Sources
+    ranker: Ranker | None = None
+    combiners: Combiners | None = None
+    """What a model of format 3 has in place of a ranker. With neither, the photos' head gives the probabilities."""
+    trees: tuple[Tree, ...] = ()
+    applicability: Applicability | None = None
+    closed: tuple[str, ...] = ()
+    """The fields that take no new value."""
+    listed: dict[str, list[str]] = field(default_factory=dict)
+    """For some of those, the only values that may be suggested. The model knows the others too."""
+
+    @property
+    def photos(self) -> Photos | None:
+        return self.sources.get(Photos.name)
+
+    @property
+    def head(self) -> TrainedHead | None:
+        return self.photos.head if self.photos else None
+
+    @property
+    def reads_photos(self) -> bool:
+        return any(source.reads_photos for source in self.sources.values())
+
+    @property
+    def is_head_alone(self) -> bool:
+        return self.ranker is None and self.combiners is None
+
+    @property
+    def counts_products(self) -> bool:
+        """Whether a product's photos are pooled. The papers' methods judge each photo by itself."""
+        return not self.is_head_alone or bool(self.head and self.head.method == AutoNetwork.name)
 
     @property
     def scores_pairs_jointly(self) -> bool:
         """Otherwise a pair's probability is the product of its two fields'."""
-        head = self.inputs.photo
-        return bool(head and not self.schema.text and head.schema.vocabulary == self.schema.vocabulary)
+        return bool(self.head and not self.schema.text and self.head.schema.vocabulary == self.schema.vocabulary)
 
     def with_new_share(self, new_share: NewShare) -> "FittedModel":
-        head = self.inputs.photo
         share = parse_new_share(new_share)
-        return replace(self, inputs=replace(self.inputs, photo=head and head.with_new_share(share)))
+        if self.photos is None:
+            return self
+        photos = replace(self.photos, head=self.photos.head.with_new_share(share))
+        return replace(self, sources=self.sources | {Photos.name: photos})
 
     def fingerprint(self) -> str:
-        head = self.inputs.photo
+        """Indexes and spot checks are kept under it, so that of a stored model must not change."""
+        head = self.head
         facts = self.schema.fields, head and head.fingerprint(), head and head.calibration.model_dump_json()
         total = hashlib.sha256(ascii(facts).encode())
-        arrays = [combiner.weights for combiner in self.combiners.values()]
+        earlier = self.combiners
+        arrays = [combiner.weights for combiner in earlier.fields.values()] if earlier else []
         arrays += head.associations.values() if head else ()
-        arrays += self.inputs.words.weights.values() if self.inputs.words else ()
+        arrays += earlier.words.weights.values() if earlier and earlier.words else ()
+        arrays += [network.hidden for network in self.ranker.networks] if self.ranker else ()
         for array in arrays:
             total.update(np.ascontiguousarray(array).data)
         return total.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    fitted: FittedModel
+    lineage: Lineage
+    backbone: Backbone | None
+    """None for a model that was trained on ready-made vectors, or that reads only text."""
+    network: bytes | None = None
+    """What `OnnxNetwork` opens. Only a bundle has it, and `auto` needs none."""

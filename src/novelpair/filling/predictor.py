@@ -1,42 +1,44 @@
-"""From rows to the probabilities of every field. Whatever uses a model goes through this."""
+"""From products to the probabilities of every field. Whatever uses a model goes through this."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from novelpair.errors import NovelpairError
-from novelpair.evidence.names import Names
-from novelpair.evidence.photos import Photo, SeenPhotos
-from novelpair.filling.batch import FieldResult, RowBatch, Scores
+from novelpair.evidence.photo_names import PhotoNames
+from novelpair.evidence.photos import Photos, SeenPhotos
+from novelpair.evidence.products import Products
+from novelpair.evidence.source import Evidence, Scores
+from novelpair.filling.combinations import Combinations
+from novelpair.filling.field_result import FieldResult
 from novelpair.filling.fitted import FittedModel
-from novelpair.filling.rules import Combinations
-from novelpair.filling.tagging.predictions import Evidence
-from novelpair.labels.schema import Field, Labels, as_mask, encode_cells, has_label
+from novelpair.io.items import EmbeddedImage
+from novelpair.labels.schema import Field, as_mask, encode_cells, has_label
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Codes, Mask, is_among
+from novelpair.pairs.guessing import calibrated, guess
 from novelpair.pairs.probabilities import Calibration, Candidates, Posterior, posterior
 from novelpair.pairs.ranking import RULED_OUT
 from novelpair.pairs.scoring import ImageCodes, Network, Scorer
 
-ROWS_AT_ONCE = 512
-_FURTHER_ERRORS_IN_A_NEW_KIND = 2
-_TELLING_LIFT = np.log(2)
+ROWS_AT_ONCE = 1024
+_MOST_PAIRS_TO_SCORE = 50_000
 
 
 @dataclass(frozen=True)
 class Predicted:
-    batch: RowBatch
+    products: Products
     fields: dict[str, FieldResult]
-    """A given cell is repeated, with a confidence of 1."""
+    """A given cell is repeated, with a probability of 1."""
+    applicability: dict[str, np.ndarray]
+    """[N] for each field that some products lack: the probability that this one has it."""
     unfamiliar: Mask
-    """Whether a row's photos are unlike every training photo."""
-    scores: Scores
+    """Whether a product's photos are unlike every training photo."""
     photos: SeenPhotos | None
 
 
-class _Product:
+class _IndependentLabels:
     """Scores a pair by the log-probabilities of its two labels."""
 
     name = "auto"
@@ -54,138 +56,128 @@ class _Product:
 
 
 class Predictor:
-    """`network` runs the photo's head. `given` are the combinations that the user allows or forbids.
+    """`network` runs the photos' head. `combinations` are those that the user allows or forbids."""
 
-    `novel_share` is for a table with many new kinds of product: the share of its rows whose first field has a value
-    that the model lacks.
-    """
-
-    def __init__(
-        self, parts: FittedModel, network: Network | None, given: Sequence[Combinations] = (), novel_share: float = 0
-    ) -> None:
-        self.parts = parts
-        self.network = network
-        self._novel_share = novel_share
-        self.schema = parts.schema
-        self.rules = parts.rules.under(given)
-        head = parts.inputs.photo
-        self.photo = Photo(head, network, parts.schema) if head and network else None
-        self._names = {field.name: Names(field) for field in parts.schema.fields} if parts.schema.text else {}
+    def __init__(self, fitted: FittedModel, network: Network | None, combinations: Sequence[Combinations] = ()) -> None:
+        self.fitted = fitted
+        self.schema = fitted.schema
+        self.combinations = tuple(combinations)
+        self.sources = dict(fitted.sources)
+        self.photos = None
+        if fitted.photos:
+            # A ranker must see the pairs that the user rules out too, or a short list would make its few values sure.
+            is_huge = np.prod(self.schema.vocabulary.shape) > _MOST_PAIRS_TO_SCORE
+            is_narrowed = combinations and fitted.scores_pairs_jointly and (fitted.is_head_alone or is_huge)
+            self.photos = replace(fitted.photos, network=network, candidates=self.candidates if is_narrowed else None)
+            self.sources[Photos.name] = self.photos
 
     @cached_property
     def candidates(self) -> Candidates:
         """Every attribute with every object, but for what the user has ruled out."""
         vocabulary = self.schema.vocabulary
         pairs = vocabulary.all_pairs()
-        for listed in self.rules.given:
+        for listed in self.combinations:
             sides = {self.schema.attribute: ATTRIBUTE, self.schema.object: OBJECT}
             if set(listed.fields) <= set(sides):
                 own = pairs[:, [sides[name] for name in listed.fields]]
                 pairs = pairs[is_among(own[:, [0, -1]], listed.values[:, [0, -1]]) == listed.allowed]
         if not len(pairs):
             raise NovelpairError("The allowed and forbidden pairs leave no candidate. Allow at least one.")
-        return Candidates.among(vocabulary, self.parts.seen, pairs)
+        return Candidates.among(vocabulary, self.fitted.seen, pairs)
 
-    @cached_property
-    def _head_candidates(self) -> Candidates:
-        assert self.photo
-        return self.candidates if self.parts.scores_pairs_jointly else self.photo.head.candidates()
+    def products(
+        self, photos: Sequence[Sequence[EmbeddedImage]], texts: Sequence[str], cells: Sequence[Mapping[str, str]]
+    ) -> Products:
+        """One for each list of photos. An unreadable photo, and a value that the model lacks, say nothing."""
+        found = [(row, image.vector) for row, own in enumerate(photos) for image in own if image.vector is not None]
+        vectors = np.stack([vector for _, vector in found]) if found else np.empty((0, 0), np.float32)
+        return self.products_of(vectors, np.array([row for row, _ in found], np.int64), texts, cells)
 
-    def encode(self, cells: Sequence[Mapping[str, str]]) -> Labels:
-        """Rows' given cells as labels. A value that the model lacks is no evidence."""
-        known = {}
-        for field in self.schema.fields:
-            known[field.name] = encode_cells(field, [row.get(field.name, "") for row in cells], self.schema.separator)
-        return known
+    def products_of(
+        self, vectors: np.ndarray, owners: np.ndarray, texts: Sequence[str], cells: Sequence[Mapping[str, str]]
+    ) -> Products:
+        given = {
+            field.name: encode_cells(field, [row.get(field.name, "") for row in cells], self.schema.separator)
+            for field in self.schema.fields
+        }
+        return Products(texts if self.schema.text else [""] * len(texts), vectors, owners, given)
 
-    def read(self, batch: RowBatch, top_k: int = 1) -> tuple[Scores, SeenPhotos | None]:
-        """What each input makes of the rows."""
-        inputs = self.parts.inputs
-        seen = None
-        found = []
-        if self.photo and len(batch.owners):
-            seen = self.photo.look(batch, self._head_candidates, top_k)
-            found.append(self.photo.scores(batch, seen))
-        if inputs.name_vectors and len(batch.owners):
-            found.append(inputs.name_vectors.scores(batch))
-        found += [reader.scores(batch) for reader in (inputs.words, inputs.cells, *self._names.values()) if reader]
-        scores: Scores = defaultdict(dict)
-        for by_field in found:
-            for name, by_source in by_field.items():
-                scores[name] |= by_source
-        return scores, seen
+    def scores(self, products: Products, fields: Sequence[Field]) -> Iterator[tuple[Field, dict[str, Scores]]]:
+        """What each source makes of each field, one field at a time."""
+        by_source = {name: source.scores(products, fields) for name, source in self.sources.items()}
+        for field in fields:
+            yield field, {name: scores for name, own in by_source.items() if (scores := next(own))}
 
-    def predict(self, batch: RowBatch, top_k: int = 1) -> Predicted:
-        if not batch.known:
-            batch = replace(batch, known=self.encode([{}] * len(batch)))
-        scores, seen = self.read(batch, top_k)
-        has_text = batch.has_text & bool(self.schema.text)
-        results = self.photo.results(seen) if self.photo and seen and not self.parts.combiners else {}
-        for field in self.schema.fields:
-            name = field.name
-            if name in self.parts.combiners:
-                combiner = self.parts.combiners[name]
-                if self._novel_share and not results:
-                    combiner = replace(combiner, novel_share=self._novel_share)
-                results[name] = combiner.result(field, scores[name], batch.has_photo, has_text)
-                if self._novel_share and len(results) > 1:
-                    results[name] = _doubted(results[name], results[self.schema.fields[0].name].novelty)
-            if not field.multi_valued:
-                results[name] = self.rules.conditioned(name, results[name], batch.known)
-            results[name] = _with_given(field, results[name], batch.known[name])
-        unfamiliar = np.zeros(len(batch), bool)
+    def predict(self, products: Products) -> Predicted:
+        fitted = self.fitted
+        fields = self.schema.fields
+        seen = self.photos.look(products) if self.photos and len(products.owners) else None
+        if fitted.ranker:
+            of_photos = {name for name, source in self.sources.items() if source.reads_photos}
+            results = {
+                field.name: fitted.ranker.result(field, scores, of_photos, products)
+                for field, scores in self.scores(products, fields)
+            }
+        elif fitted.combiners:
+            results = fitted.combiners.results(products, fields, self.photos, self.sources.get(PhotoNames.name))
+        else:
+            assert seen and fitted.head
+            results = {}
+            for field in fields:
+                probabilities, set_confidences = calibrated(fitted.head, field, seen.guessed)
+                measured = np.full(len(products), len(field.values) > 1)
+                results[field.name] = FieldResult.closed(probabilities, measured, set_confidences)
+        results = {field.name: _with_given(field, results[field.name], products.cells[field.name]) for field in fields}
+
+        applicability = {}
+        if fitted.applicability:
+            types = {name: result.probabilities for name, result in results.items()}
+            applicability = fitted.applicability.probabilities(products, types)
+        unfamiliar = np.zeros(len(products), bool)
         if seen:
-            unfamiliar[batch.has_photo] = seen.unfamiliar
-        return Predicted(batch, results, unfamiliar, scores, seen)
+            unfamiliar[products.has_photo] = seen.unfamiliar
+        return Predicted(products, results, applicability, unfamiliar, seen)
 
     def pair_scores(self, predicted: Predicted) -> tuple[Scorer, Calibration]:
-        if self.parts.scores_pairs_jointly and self.photo and predicted.photos:
-            return predicted.photos.scorer, self.photo.head.calibration
+        if self.fitted.scores_pairs_jointly and self.photos and predicted.photos:
+            return predicted.photos.scorer, self.photos.head.calibration
         codes = []
         for name in self.schema.attribute, self.schema.object:
-            probabilities = predicted.fields[name].probabilities if name else np.ones((len(predicted.batch), 1))
+            probabilities = predicted.fields[name].probabilities if name else np.ones((len(predicted.products), 1))
             logs = np.log(np.maximum(probabilities, 1e-30), dtype=np.float32)
             codes.append(np.where(probabilities > 0, logs, np.float32(RULED_OUT)))
-        return Scorer(_Product(), tuple(codes)), Calibration()
+        return Scorer(_IndependentLabels(), tuple(codes)), Calibration()
 
     def best_pairs(self, predicted: Predicted, top_k: int = 1) -> Posterior:
-        """Its columns are places among `candidates`. `top_k` must be that of `predict`."""
-        if self.parts.scores_pairs_jointly and predicted.photos:
-            return predicted.photos.guessed.posterior
+        """Its columns are places among `candidates`."""
+        seen = predicted.photos
+        if self.fitted.scores_pairs_jointly and self.photos and seen:
+            if top_k == 1 and (self.photos.candidates or not self.combinations):
+                return seen.guessed.posterior
+            return guess(self.photos.head, seen.scorer, seen.known, self.candidates, top_k).posterior
         scorer, calibration = self.pair_scores(predicted)
         result = posterior(scorer, calibration, self.candidates, top_k)
         # The softmax has spread the chance that a field's value is none of the model's.
         return replace(result, confidences=result.confidences * np.exp(np.minimum(result.normalizers, 0))[:, None])
 
-    def telling_words(self, text: str, name: str, value: int) -> list[str]:
-        classifier = self.parts.inputs.words
-        words = self._names[name].naming_words(text, value) if self._names else []
-        return list(dict.fromkeys(words + (classifier.telling_words(text, name, value) if classifier else [])))
-
-    def evidence(self, predicted: Predicted, row: int, name: str, value: int) -> Evidence:
-        """What in a row speaks for a value."""
-        inputs = self.parts.inputs
-        batch = predicted.batch
-        by_photo = predicted.scores[name].get("photo", predicted.scores[name].get("name in photo"))
-        is_in_photo = by_photo is not None and batch.has_photo[row] and by_photo[row].argmax() == value
-        own = replace(batch, known={other: labels[[row]] for other, labels in batch.known.items()})
-        lifts = inputs.cells.lifts_of(own, name) if inputs.cells else {}
-        cells = [other for other, lift in lifts.items() if lift[0, value] > _TELLING_LIFT]
-        return Evidence(self.telling_words(batch.texts[row], name, value), bool(is_in_photo), cells)
-
-
-def _doubted(result: FieldResult, novelty: np.ndarray) -> FieldResult:
-    """Every field of a new kind of product is wrong more often than the held-out rows were."""
-    kept = 1 / (1 + _FURTHER_ERRORS_IN_A_NEW_KIND * novelty * (1 - result.confidences))
-    return replace(result, probabilities=result.probabilities * kept[:, None], confidences=result.confidences * kept)
+    def evidence(self, products: Products, field: Field, values: np.ndarray) -> list[Evidence]:
+        """What in each product speaks for one value of the field."""
+        found = [Evidence() for _ in values]
+        earlier = [self.fitted.combiners] if self.fitted.combiners else []
+        for source in *self.sources.values(), *earlier:
+            for row, evidence in source.explain(products, field, values):
+                found[row] += evidence
+        return found
 
 
 def _with_given(field: Field, result: FieldResult, given: np.ndarray) -> FieldResult:
     rows = has_label(given)
+    if not rows.any():
+        return result
     return FieldResult(
         probabilities=np.where(rows[:, None], as_mask(given, len(field.values)), result.probabilities),
-        labels=np.where(rows[:, None] if field.multi_valued else rows, given, result.labels),
-        confidences=np.where(rows, 1, result.confidences),
         measured=result.measured | rows,
-        novelty=np.where(rows, 0, result.novelty),
+        copied=np.where(rows, "", result.copied),
+        copied_probabilities=np.where(rows, 0, result.copied_probabilities),
+        set_confidences=None if result.set_confidences is None else np.where(rows, 1, result.set_confidences),
     )

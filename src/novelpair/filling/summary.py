@@ -1,26 +1,10 @@
-"""What to expect of a model, how that was measured, and how training went."""
+"""What to expect of a model, and how that was measured."""
 
 from typing import Literal
 
 from pydantic import BaseModel
 
-ShareSource = Literal["validation", "estimated", "balanced", "given"]
-
-
-class Epoch(BaseModel, frozen=True):
-    """One epoch of training.
-
-    Attributes:
-        stage: Counted from 1. Only alternating training has a second.
-        epoch: Counted from 1 within its stage.
-        losses: Each weighted term's mean over the epoch's batches.
-        validation: The figure that chose the checkpoint, or None if the epoch was not validated.
-    """
-
-    stage: int
-    epoch: int
-    losses: dict[str, float]
-    validation: float | None = None
+from novelpair.pairs.new_share import ShareSource
 
 
 class Estimate(BaseModel, frozen=True):

@@ -1,6 +1,6 @@
 """One image on its way to a vector."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,6 +20,7 @@ class Item:
         fault: Why it is already known to be unusable.
         text: Its row's title and description.
         cells: The labels that its row has, by field.
+        is_further: Whether it is one more photo of the product that the item before it shows.
         is_index: Whether it is a stored index, which only searching can use.
     """
 
@@ -29,6 +30,7 @@ class Item:
     text: str = ""
     cells: Mapping[str, str] = field(default_factory=dict, hash=False)
     is_index: bool = False
+    is_further: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,3 +59,14 @@ class EmbeddedImage:
     @property
     def skipped(self) -> Skipped:
         return Skipped(self.item.path, self.fault or "")
+
+
+def photos_by_product(images: Iterable[EmbeddedImage]) -> Iterator[list[EmbeddedImage]]:
+    photos: list[EmbeddedImage] = []
+    for image in images:
+        if photos and not image.item.is_further:
+            yield photos
+            photos = []
+        photos.append(image)
+    if photos:
+        yield photos

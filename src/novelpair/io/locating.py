@@ -11,9 +11,9 @@ from pathlib import Path
 from novelpair.errors import NovelpairError, some
 from novelpair.io.images import SUFFIXES, UnreadableImage, decode, read_file
 from novelpair.io.items import Item
-from novelpair.tables.reading import SUFFIXES as TABLE_SUFFIXES
 
 _CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson"})
 _DOCUMENT_SUFFIXES = {".aae", ".html", ".md", ".toml", ".xml", ".xmp", ".yaml", ".yml"}
 _MOST_BYTES_TO_TRY = 2**28
 

@@ -6,12 +6,14 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.io.files import PathLike, existing_path, write_whole
-from novelpair.methods.base import Method
 from novelpair.methods.settings import Settings
+
+if TYPE_CHECKING:
+    from novelpair.methods.base import Method
 
 FEATURE_KEYS = ("backbone", "features", "precision", "input_size")
 
@@ -24,7 +26,7 @@ class Recipe:
     feature_choice: dict[str, str] = field(default_factory=dict)
     """Those of FEATURE_KEYS that a file was tuned with."""
 
-    def suits(self, kind: type[Method]) -> bool:
+    def suits(self, kind: "type[Method]") -> bool:
         return self.method is None or self.method in _lineage(kind)
 
 
@@ -32,7 +34,7 @@ def is_file(recipe: str) -> bool:
     return recipe.endswith(".toml")
 
 
-def named_recipes(kind: type[Method]) -> dict[str, dict[str, Any]]:
+def named_recipes(kind: "type[Method]") -> dict[str, dict[str, Any]]:
     """Each has a `source` and `settings`. A subclass of a method has its parent's recipes."""
     found: dict[str, dict[str, Any]] = {}
     for name in reversed(_lineage(kind)):
@@ -40,7 +42,7 @@ def named_recipes(kind: type[Method]) -> dict[str, dict[str, Any]]:
     return found
 
 
-def recipe_for(kind: type[Method], recipe: str | None) -> Recipe:
+def recipe_for(kind: "type[Method]", recipe: str | None) -> Recipe:
     """`recipe` is a name, a TOML file, or None for the method's defaults."""
     if not recipe:
         return Recipe()
@@ -56,12 +58,12 @@ def recipe_for(kind: type[Method], recipe: str | None) -> Recipe:
     return Recipe(known[recipe]["settings"])
 
 
-def settings_for(kind: type[Method], recipe: str | None, values: Mapping[str, Any] | None) -> Settings:
+def settings_for(kind: "type[Method]", recipe: str | None, values: Mapping[str, Any] | None) -> Settings:
     """The method's defaults, overridden by the recipe, overridden by `values`."""
     return kind.settings_type.parse({**recipe_for(kind, recipe).settings, **(values or {})})
 
 
-def left_open(kind: type[Method], settings: Settings) -> set[str]:
+def left_open(kind: "type[Method]", settings: Settings) -> set[str]:
     """The settings whose defaults `scoring_choices` may replace. Passing those defaults on would make them given.
 
     A built-in method has none, because it leaves such a setting at None.
@@ -89,7 +91,7 @@ def write_recipe(recipe: Recipe, file: PathLike) -> None:
     write_whole(file, "\n".join([*top, "", "[settings]", *lines(recipe.settings), ""]))
 
 
-def _lineage(kind: type[Method]) -> list[str]:
+def _lineage(kind: "type[Method]") -> list[str]:
     """The method's name, then those of the methods that it subclasses."""
     return [vars(ancestor)["name"] for ancestor in kind.__mro__ if "name" in vars(ancestor)]
 
@@ -99,7 +101,7 @@ def _shipped() -> dict[str, dict[str, dict[str, Any]]]:
     return tomllib.loads(resources.files(__package__).joinpath("recipes.toml").read_text("utf-8"))
 
 
-def describe(kind: type[Method]) -> dict[str, Any]:
+def describe(kind: "type[Method]") -> dict[str, Any]:
     """A method's settings and recipes, as `novelpair methods` lists them."""
     ranges = kind.settings_type.ranges()
     settings = {}

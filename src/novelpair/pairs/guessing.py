@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from novelpair.filling.batch import FieldResult
 from novelpair.labels.schema import Field, Labels, Schema, has_label
 from novelpair.labels.vocabulary import ATTRIBUTE, BLANK, OBJECT, Codes
 from novelpair.pairs.fields import FieldScores, best_sets, field_scores, set_confidences
@@ -39,23 +38,19 @@ def guess(
     return Guessed(result, candidates.pairs[result.columns[:, 0]], logits)
 
 
-def calibrated(head: TrainedHead, field: Field, guessed: Guessed) -> FieldResult:
+def calibrated(head: TrainedHead, field: Field, guessed: Guessed) -> tuple[np.ndarray, np.ndarray | None]:
+    """The probabilities [N, V], and for a multi-valued field those [N] that the likeliest sets are exactly right."""
     logits = guessed.logits[field.name]
     scaling = head.scaling_of(field)
-    measured = np.full(len(logits), len(field.values) > 1)
     if field.multi_valued:
-        labels = best_sets(logits)
-        probabilities = sigmoid(logits / scaling.temperature)
-        confidences = set_confidences(logits, labels, scaling.temperature)
-        return FieldResult(probabilities, labels, confidences, measured, np.zeros(len(logits)))
-    labels = logits.argmax(axis=1)
+        return sigmoid(logits / scaling.temperature), set_confidences(logits, best_sets(logits), scaling.temperature)
     probabilities = scaling.floored(np.exp(log_softmax(logits / scaling.temperature)), len(field.values))
-    confidences = probabilities.max(axis=1)
     column = {head.schema.attribute: ATTRIBUTE, head.schema.object: OBJECT}.get(field.name)
     if column is not None:  # A label is at least as likely as a pair that has it.
+        rows, labels = np.arange(len(logits)), logits.argmax(axis=1)
         of_pair = guessed.posterior.confidences[:, 0] * (guessed.pairs[:, column] == labels)
-        confidences = np.maximum(confidences, of_pair)
-    return FieldResult(probabilities, labels, confidences, measured, np.zeros(len(logits)))
+        probabilities[rows, labels] = np.maximum(probabilities[rows, labels], of_pair)
+    return probabilities, None
 
 
 def _known_sides(rows: int, schema: Schema, others: list[FieldScores], known: Labels) -> KnownSides:

@@ -1,6 +1,7 @@
 """The share of photos that are expected to show a new pair, and the bias on unseen pairs that follows from it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from novelpair.labels.vocabulary import Mask
 
 NewShare = float | str
 """A share between 0 and 1, "auto" or "balanced"."""
+
+ShareSource = Literal["validation", "estimated", "balanced", "given"]
 
 BALANCED_SHARE = 0.5
 _LEAST_SHARE = 0.002  # Keeps new pairs within reach where none are expected.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
-from novelpair.data.answers.log import LogEntry, Check
+from novelpair.data.answers.log import Check, LogEntry
 from novelpair.data.answers.matching import match_answers
 from novelpair.data.answers.store import Answers
 from novelpair.data.row import Row, Rows

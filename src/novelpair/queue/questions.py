@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from novelpair.filling.tagging.predictions import Evidence
-from novelpair.filling.tagging.tagger import batch_of
+from novelpair.evidence.source import Evidence
+from novelpair.filling.deciding import ranked_values
 from novelpair.io.files import encodable
 from novelpair.io.items import Item
 from novelpair.labels.schema import Field, values_in
@@ -26,6 +26,8 @@ class Choice:
     """Whether Enter takes it."""
     given: bool = False
     """Whether the table has it."""
+    is_new: bool = False
+    """Whether it was copied from the text, and no row has it yet."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,9 @@ def question_for(
     trusted.pop(field.name, None)
     predictor = model.engine.predictor()
     images = list(model.engine.embed(map(Item, entry.photos)))
-    batch = batch_of(predictor, [images], [row.text], [trusted])
-    predicted = predictor.predict(batch) if len(batch.owners) or (row.text and model.schema.text) else None
-    shares = predicted.fields[field.name].probabilities[0] if predicted else np.empty(0)
-    probabilities = {field.values[index]: float(shares[index]) for index in np.argsort(-shares, kind="stable")}
+    products = predictor.products([images], [row.text], [trusted])
+    predicted = predictor.predict(products) if len(products.owners) or (row.text and model.schema.text) else None
+    probabilities = ranked_values(predictor, predicted, field) if predicted else {}
 
     given = spelt(shown_cell(entry, field.name))
     answer = spelt(said.get(field.name, ""))
@@ -84,7 +85,11 @@ def question_for(
         choices = _choices_around(spelt(doubt.suggestion), doubt.confidence, given, probabilities)
     else:
         choices = _choices_for_blank(field, probabilities)
+    choices = [replace(choice, is_new=fold(choice.value) not in spellings) for choice in choices]
     first = field.find(choices[0].value) if choices else None
+    evidence = Evidence(choices[0].value.split()) if choices and choices[0].is_new and not answer else None
+    if predicted and first is not None:
+        (evidence,) = predictor.evidence(products, field, np.array([first]))
     return Question(
         photo=entry.id,
         photos=len(entry.photos),
@@ -95,7 +100,7 @@ def question_for(
         given=given,
         answer=answer or None,
         choices=choices,
-        evidence=predictor.evidence(predicted, 0, field.name, first) if predicted and first is not None else None,
+        evidence=evidence,
         values=list(spellings.values()),
         cells=[_cell(entry, other.name, said) for other in model.fields],
         details=entry.details,

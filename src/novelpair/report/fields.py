@@ -51,12 +51,12 @@ class FieldAccount:
 
 
 def field_account(field: Field, rows: HeldOut, result: Evaluation, estimate: FieldEstimate | None) -> FieldAccount:
-    data = rows.images.data
+    data = rows.data
     known = np.flatnonzero(has_label(rows.labels[field.name]))
     given = cell_values(data.schema.field(field.name), data.codes[field.name][known]) if len(known) else []
     truths = [tuple(sorted(spelling(field, value) for value in values)) for values in given]
-    guesses = cell_values(field, rows.outcomes.labels[field.name][known])
-    right = rows.right()[field.name][known]
+    guesses = rows.suggestions(field, known)
+    right = rows.right[field.name][known]
     join = f"{data.schema.separator} ".join
     mistakes = defaultdict(list)
     for place in np.flatnonzero(~right):

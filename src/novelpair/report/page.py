@@ -66,7 +66,7 @@ def write_report(model: Model, data: Dataset | TableSource, out: PathLike, *, sp
         model=model,
         features=spec_of(model.engine.stored.backbone),
         result=result,
-        data=images.data,
+        data=rows.data,
         fields=[field_account(field, rows, result, estimates.get(field.name)) for field in model.fields],
         unfamiliar=int(rows.outcomes.unfamiliar.sum()),
         trained=count_trained(model, images),
@@ -121,13 +121,13 @@ def _map(model: Model, rows: HeldOut) -> dict[str, Any]:
 
 def _strips(model: Model, rows: HeldOut) -> list[dict[str, Any]]:
     """Searches by photo alone, for the unseen pairs with most photos: not those that happen to work best."""
-    data = rows.images.data
+    data = rows.data
     searched = np.flatnonzero(is_complete(rows.pairs) & (data.paths != ""))
     if not model.head or not len(searched):
         return []
     is_query = (rows.is_new & model.schema.vocabulary.holds(rows.pairs))[searched]
     queries = Counter(model.schema.vocabulary.decode(rows.pairs[searched][is_query])).most_common(_STRIPS)
-    index = model.index(rows.images.vectors[searched])
+    index = model.index(rows.products.vectors[np.searchsorted(rows.products.owners, searched)])
     strips = []
     for pair, _ in queries:
         places = searched[[int(match.path) for match in index.search(attribute=pair[0], object=pair[1], top_k=_PHOTOS)]]

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from novelpair.data.dataset import Dataset
 from novelpair.data.fingerprint import fingerprint
-from novelpair.filling.tagging.predictions import Matches
 from novelpair.io.files import PathLike
 from novelpair.report.html import write_page
+from novelpair.search.results import Matches
 
 if TYPE_CHECKING:
     from novelpair.reviewing.rating import RatingQuestion

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
-from novelpair.backbones.spec import spec_of
+from novelpair.backbones.spec import Backbone, spec_of
 from novelpair.compute.devices import device_for_methods
 from novelpair.data.dataset import Dataset, labels_by_field, recoded
 from novelpair.data.readers.rows import TableSource
@@ -17,23 +17,25 @@ from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError
 from novelpair.filling.held_out import HeldOut
 from novelpair.filling.learning.pipeline import cross_validate, without_test
+from novelpair.filling.predictor import Predictor
 from novelpair.io.files import PathLike
-from novelpair.labels.schema import Field, cell_values, has_label, with_fields
-from novelpair.methods.auto import Auto
+from novelpair.labels.schema import Field, cell_values, has_label, value_index, with_fields
 from novelpair.methods.recipes import settings_for
+from novelpair.methods.registry import method_named
 from novelpair.model import Model, load
 from novelpair.pairs.fields import is_right
 from novelpair.pairs.ranking import check_top_k
 from novelpair.progress import log
 from novelpair.reviewing.wrong_cells import judge_cells
 from novelpair.training.feature_choice import FeatureChoice
-from novelpair.training.folds import Folds, random_folds
-from novelpair.training.request import Request
+from novelpair.training.folds import Folds, product_groups, random_folds
+from novelpair.training.request import AnyRequest, Request, TextRequest
 from novelpair.workflows.evaluate import count_trained, held_out_of
 from novelpair.workflows.train import backbone_for, check_seed
 
 _LEAST_ROWS = 21
 _FEW_ROWS = 1000
+_LEAST_PROBABILITY = 1e-6
 _SHARPENING = 1.75  # A model is calibrated on cells as they are, so it expects the wrong ones too.
 _MOST_TRAINED_SHARE = 0.05  # Of a table that a model counts as never having seen.
 _MOST_REFERENCES = 3000  # The kernel regression's cost grows with their cube, and every fold pays it.
@@ -125,7 +127,7 @@ def review(
         data, with_fields(data.schema, (f for f, labels in labels_by_field(data).items() if has_label(labels).any()))
     )
     choice = FeatureChoice(backbone, None, precision, device)
-    used = backbone_for(choice, data, Auto, model)
+    used = backbone_for(choice, data, method_named("auto"), model) if choice.needs_vectors(data) else None
     images = choice.embed(data, used)
     Warnings(data.source).show(*images.data.problems)
 
@@ -139,14 +141,7 @@ def review(
     ):
         held_out = [held_out_of(model, images)]
     else:
-        lineage = model.engine.stored.lineage if model else None
-        settings = lineage.settings if lineage and lineage.method == Auto.name else {}
-        settings = settings | {"references": min(settings.get("references", _MOST_REFERENCES), _MOST_REFERENCES)}
-        group = lineage.group if lineage and lineage.group in data.columns else None
-        request = Request(
-            Auto, settings_for(Auto, None, settings), spec_of(used), seed, device_for_methods(device), group
-        )
-        held_out = _cross_validated(request, images)
+        held_out = _cross_validated(_request(model, data, used, seed, device), images)
         if len(data) < _FEW_ROWS:
             notes.append(
                 f"{len(data):,} rows are too few to judge well. A --model of other rows finds more wrong cells."
@@ -154,44 +149,65 @@ def review(
     for note in notes:
         log.warning(note)
 
-    rows, log_probabilities = _judged_rows(held_out)
-    suspects = [
-        suspect
-        for field in rows.schema.fields
-        for suspect in _suspects_in(rows, field, log_probabilities, top_k, held_out[0])
-    ]
+    rows = _joined([part.data for part in held_out])
+    fields = [_with_values_of(held_out, field) for field in rows.schema.fields]
+    rows = recoded(rows, with_fields(rows.schema, fields))
+    log_probabilities = _log_probabilities(held_out, fields)
+    judge = max((part.predictor for part in held_out), key=lambda predictor: len(predictor.schema.fields))
+    suspects = [suspect for field in fields for suspect in _suspects_in(rows, field, log_probabilities, top_k, judge)]
     suspects.sort(key=lambda suspect: (suspect.value_probability, suspect.row))
-    return Review(len(images.data), suspects[:top_k], notes)
+    return Review(len(rows), suspects[:top_k], notes)
 
 
-def _cross_validated(request: Request, images: EmbeddedDataset) -> list[HeldOut]:
+def _request(model: Model | None, data: Dataset, used: Backbone | None, seed: int, device: str) -> AnyRequest:
+    lineage = model.engine.stored.lineage if model else None
+    group = lineage.group if lineage and lineage.group in data.columns else None
+    if used is None and data.features is None:
+        return TextRequest(seed, group)
+    kind = method_named("auto")
+    settings = lineage.settings if lineage and lineage.method == kind.name else {}
+    settings = settings | {"references": min(settings.get("references", _MOST_REFERENCES), _MOST_REFERENCES)}
+    return Request(kind, settings_for(kind, None, settings), spec_of(used), seed, device_for_methods(device), group)
+
+
+def _cross_validated(request: AnyRequest, images: EmbeddedDataset) -> list[HeldOut]:
     if len(set(images.digests)) < _LEAST_ROWS:
         raise NovelpairError(
-            f"{images.data.source} has too few images to cross-validate. Add some, to at least {_LEAST_ROWS}."
+            f"{images.data.source} has too few rows to cross-validate. Add some, to at least {_LEAST_ROWS}."
         )
     images = without_test(replace(images, data=replace(images.data, splits=None, listed_pairs={})))
-    folds = Folds(list(random_folds(images, request)), True, 0.0, "estimated")
-    return cross_validate(request, images, folds, every_row=True).held_out
+    groups = product_groups(images, request.group)
+    folds = Folds(list(random_folds(images.data, groups, request.seed)), True, 0.0, "estimated", groups)
+    return [part.held_out for part in cross_validate(request, images, folds, every_row=True).measured]
 
 
-def _judged_rows(held_out: Sequence[HeldOut]) -> tuple[Dataset, dict[str, np.ndarray]]:
-    """The rows as the model codes them, and [N, V] for each field. A row's photos are judged together."""
+def _with_values_of(held_out: Sequence[HeldOut], field: Field) -> Field:
+    """The table's values, and then the others that a model could suggest."""
+    known = (
+        value
+        for part in held_out
+        for own in part.predictor.schema.fields
+        if own.name == field.name
+        for value in own.values
+    )
+    return replace(field, values=(*field.values, *dict.fromkeys(value for value in known if field.find(value) is None)))
+
+
+def _log_probabilities(held_out: Sequence[HeldOut], fields: Sequence[Field]) -> dict[str, np.ndarray]:
+    """[N, V] for each field. A value that a row's model lacks is as likely as that the text has it, or else none."""
     parts = defaultdict(list)
-    for fold in held_out:
-        for predicted in fold.predictions():
-            for name, result in predicted.fields.items():
-                parts[name].append(np.log(np.maximum(result.probabilities, 1e-12)))
-    data = _joined([fold.images.data for fold in held_out])
-    schema = held_out[0].predictor.schema
-    data = recoded(data, with_fields(schema, (field for field in schema.fields if field.name in data.codes)))
-    data = replace(data, schema=replace(data.schema, text=held_out[0].images.data.schema.text))
-    _, firsts, row_of, photo_counts = np.unique(data.rows, return_index=True, return_inverse=True, return_counts=True)
-    pooled = {}
-    for name in data.codes:
-        sums = np.zeros((len(firsts), parts[name][0].shape[1]))
-        np.add.at(sums, row_of, np.concatenate(parts[name]))
-        pooled[name] = sums / photo_counts[:, None]
-    return data.take(firsts), pooled
+    for part in held_out:
+        for predicted in part.predictions():
+            for field in fields:
+                probabilities = np.full((len(predicted.products), len(field.values)), _LEAST_PROBABILITY, np.float32)
+                if result := predicted.fields.get(field.name):
+                    own = part.predictor.schema.field(field.name)
+                    probabilities[:, [value_index(field, value) for value in own.values]] = result.probabilities
+                    for row, place in enumerate(map(field.find, result.copied)):
+                        if place is not None:
+                            probabilities[row, place] += result.copied_probabilities[row]
+                parts[field.name].append(np.log(np.maximum(probabilities, _LEAST_PROBABILITY)))
+    return {name: np.concatenate(own) for name, own in parts.items()}
 
 
 def _joined(parts: Sequence[Dataset]) -> Dataset:
@@ -204,11 +220,12 @@ def _joined(parts: Sequence[Dataset]) -> Dataset:
         rows=np.concatenate([part.rows for part in parts]),
         splits=None,
         features=None,
+        product_rows=None,
     )
 
 
 def _suspects_in(
-    data: Dataset, field: Field, log_probabilities: dict[str, np.ndarray], top_k: int | None, judge: HeldOut
+    data: Dataset, field: Field, log_probabilities: dict[str, np.ndarray], top_k: int | None, judge: Predictor
 ) -> list[Suspect]:
     """The least likely cells of one field, among those for which another value is suggested."""
     labels = data.codes[field.name]
@@ -237,7 +254,14 @@ def _suspects_in(
             suggestion_confidence=float(judged.suggestion_probabilities[chosen[place]]),
             cells=cells,
             text=listed.texts[place],
-            words=judge.predictor.telling_words(listed.texts[place], field.name, field.values.index(suggestion[0])),
+            words=_telling_words(judge, listed.texts[place], field.name, suggestion[0]),
         )
         suspects.append(suspect)
     return suspects
+
+
+def _telling_words(judge: Predictor, text: str, name: str, value: str) -> list[str]:
+    for field in judge.schema.fields:
+        if field.name == name and (index := field.find(value)) is not None:
+            return judge.evidence(judge.products([[]], [text], [{}]), field, np.array([index]))[0].words
+    return []

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from novelpair.backbones.spec import FeatureSpec
+from novelpair.backbones.phrases import phrase_vector
+from novelpair.backbones.spec import FeatureSpec, spec_of
 from novelpair.errors import NovelpairError, UnknownWord
+from novelpair.filling.engine import Engine
 from novelpair.filling.predictor import Predictor
-from novelpair.filling.tagging.predictions import Match, Matches, Term
 from novelpair.io.files import PathLike, existing_path
 from novelpair.io.items import Item, Skipped
 from novelpair.labels.vocabulary import is_among
@@ -23,6 +25,7 @@ from novelpair.search.lexicon import Lexicon
 from novelpair.search.matching import Condition, Matcher, SearchRequest, kept_conditions
 from novelpair.search.photo_store import PhotoStore
 from novelpair.search.queries import QueryParser, Where
+from novelpair.search.results import Match, Matches, Term
 from novelpair.search.score_store import ScoreStore
 from novelpair.search.synonyms import Synonyms, read_synonyms
 from novelpair.text.words import words_of
@@ -42,6 +45,11 @@ class Searcher:
     embed: Embed
     embed_phrase: Callable[[str], np.ndarray | None]
     """None if that cannot be done."""
+
+    @classmethod
+    def of(cls, engine: Engine) -> "Searcher":
+        spec = spec_of(engine.stored.backbone)
+        return cls(engine.predictor(), engine.head(), spec, engine.embed, partial(phrase_vector, spec))
 
 
 class Index:

@@ -102,7 +102,8 @@ class PhotoStore:
         query = "SELECT id, revision, vector, about FROM photos LEFT JOIN vectors USING (id) LEFT JOIN about USING (id)"
         rows = self._rows(f"{query} WHERE revision > ? ORDER BY 2 LIMIT ?", after_revision, most)
         return [
-            PhotoChange(id_, at, vector and np.frombuffer(vector, "<f4"), about or "") for id_, at, vector, about in rows
+            PhotoChange(id_, at, vector and np.frombuffer(vector, "<f4"), about or "")
+            for id_, at, vector, about in rows
         ]
 
     def put(self, photo: Photo) -> str:

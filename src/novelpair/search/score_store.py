@@ -14,7 +14,6 @@ from functools import cached_property
 import numpy as np
 
 from novelpair.errors import NovelpairError
-from novelpair.filling.batch import RowBatch
 from novelpair.filling.predictor import Predicted, Predictor
 from novelpair.labels.schema import Field
 from novelpair.pairs.scoring import Scorer
@@ -30,11 +29,11 @@ _MODELS_KEPT = 3
 
 class ScoreStore:
     def __init__(self, photos: PhotoStore, predictor: Predictor) -> None:
-        assert predictor.photo is not None
+        assert predictor.photos is not None
         self.photos = photos
         self.predictor = predictor
-        self.head = head = predictor.photo.head
-        self.network = predictor.photo.network
+        self.head = head = predictor.photos.head
+        self.network = predictor.photos.network
         self.likeness = Likeness(head)
         self._database = photos.database
         # A pair's log-probability is its logit less the normalizer. The method's own codes follow that.
@@ -51,7 +50,7 @@ class ScoreStore:
         head = self.head
         facts = _SCORING_VERSION, BLOCK, SKETCH_BITS, head.fingerprint(), head.calibration.model_dump_json()
         total = hashlib.sha256(ascii((facts, head.schema.fields, self._code_type.descr)).encode())
-        if self.predictor.fitted.combiners:
+        if not self.predictor.fitted.is_head_alone:
             total.update(self.predictor.fitted.fingerprint().encode())
         for array in self.likeness.mean, self.likeness.scale, *map(head.associations.get, sorted(head.associations)):
             total.update(np.ascontiguousarray(array).data)
@@ -60,13 +59,15 @@ class ScoreStore:
     def describe(self, vectors: np.ndarray, about: Sequence[str]) -> tuple[dict[str, np.ndarray], Predicted]:
         """Each field's log-probabilities [N, V], from the photos and what is known of their rows."""
         texts, cells = zip(*(json.loads(row) if row else ("", {}) for row in about), strict=True)
-        predicted = self.predictor.predict(
-            RowBatch(texts, vectors, np.arange(len(vectors)), self.predictor.encode(cells))
-        )
+        products = self.predictor.products_of(vectors, np.arange(len(vectors)), texts, cells)
+        predicted = self.predictor.predict(products)
         logs = {name: np.log(np.maximum(result.probabilities, 1e-30)) for name, result in predicted.fields.items()}
-        if not self.predictor.fitted.combiners and not any(about):  # The head's floor makes unlike photos look alike.
+        photos = self.predictor.photos
+        # The head's floor makes unlike photos look alike.
+        if photos and self.predictor.fitted.is_head_alone and not any(about):
             for field in self.head.schema.fields:
-                scores = predicted.scores[field.name]["photo"]
+                scores = photos.log_probabilities(products, field)
+                assert scores is not None
                 logs[field.name] = -np.logaddexp(0, -scores) if field.multi_valued else scores
         return logs, predicted
 

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from novelpair import __version__
 from novelpair.compute.devices import cores
 from novelpair.errors import NovelpairError, UnknownWord
-from novelpair.filling.deciding import parse_precisions
+from novelpair.filling.bars import parse_precisions
 from novelpair.filling.tagging.known import parse_cells
 from novelpair.filling.tagging.predictions import Prediction, Predictions
 from novelpair.io.items import NO_PHOTO, Item, Skipped

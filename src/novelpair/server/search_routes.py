@@ -10,11 +10,11 @@ from fastapi import APIRouter, Depends, HTTPException, Query, UploadFile
 from fastapi.responses import Response
 
 from novelpair.filling.tagging.known import parse_cells
-from novelpair.filling.tagging.predictions import Term
 from novelpair.io.files import encodable
 from novelpair.io.images import UnreadableImage, digest, read_file, thumbnail
 from novelpair.io.items import Item
 from novelpair.search.index import Index, Like
+from novelpair.search.results import Term
 from novelpair.server.parameters import MOST_RESULTS, UnknownParameters
 
 _PHOTO_SIDE = 320

@@ -6,10 +6,12 @@ from novelpair.storage.packing import Record, Tensors, with_arrays
 
 
 def upgrade(record: Record, tensors: Tensors) -> Record:
-    """The `parts` and the `lineage` of the newest version, with their arrays in place."""
-    if record["version"] == 1:
+    """The `fitted` model and the `lineage` of the newest version, with their arrays in place."""
+    version = record["version"]
+    if version == 1:
         record, tensors = version_1_to_2(record, tensors)
-    return version_2_to_3(record, tensors) if record["version"] == 2 else with_arrays(record, tensors)
+    record = version_2_to_3(record, tensors) if version <= 2 else with_arrays(record, tensors)
+    return version_3_to_4(record) if version <= 3 else record
 
 
 def version_1_to_2(record: Record, tensors: Tensors) -> tuple[Record, Tensors]:
@@ -78,3 +80,34 @@ def version_2_to_3(record: Record, tensors: Tensors) -> Record:
         "blanks": {names[int(place)]: digests for place, digests in section("blanks.").items()},
     }
     return {"parts": {"schema": schema, "seen": tensors["seen"], "inputs": {"photo": head}}, "lineage": lineage}
+
+
+def version_3_to_4(record: Record) -> Record:
+    """Version 3 has a combiner for each field in place of the ranker, and rules in place of trees and applicability."""
+    parts = record["parts"]
+    schema, inputs, rules = parts["schema"], parts["inputs"], parts.get("rules", {})
+    sources = {}
+    if inputs["photo"]:
+        sources["photos"] = {"head": inputs["photo"], "fields": schema["fields"]}
+    if inputs.get("name_vectors"):
+        sources["photo_names"] = inputs["name_vectors"]
+    fitted = {"schema": schema, "seen": parts["seen"], "sources": sources}
+    if parts.get("combiners"):
+        fitted["combiners"] = {"fields": parts["combiners"], "words": inputs["words"], **inputs["cells"]}
+
+    fitted["trees"] = [
+        {"fields": (rule["follows_from"], rule["field"]), "paths": np.argwhere(rule["shares"] > 0)}
+        for rule in sorted(rules.get("dependences", ()), key=lambda rule: [-size for size in rule["shares"].shape])
+    ]
+    presences = {
+        rule["field"]: {
+            "type_field": rule["kind"],
+            "type_rates": np.append(rule["probabilities"], rule["probabilities"].max()),
+            "coefficients": np.array([[0.0, 1, 0]] * 2),  # The type's rate is taken as it is.
+            "sure_level": 1,
+        }
+        for rule in rules.get("applicabilities", ())
+    }
+    if presences:
+        fitted["applicability"] = {"fields": presences}
+    return {"fitted": fitted, "lineage": record["lineage"]}

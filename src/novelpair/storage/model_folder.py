@@ -6,40 +6,39 @@ model whole. A bundle is a model folder that also holds the backbone and the met
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, create_model
 
 from novelpair.backbones.spec import Backbone, FeatureSpec
 from novelpair.errors import NovelpairError
-from novelpair.filling.fitted import Lineage, FittedModel
+from novelpair.evidence.source import Source
+from novelpair.evidence.sources import SOURCES
+from novelpair.filling.fitted import FittedModel, Lineage, StoredModel
 from novelpair.io.files import PathLike, existing_path, write_whole
 from novelpair.io.records import claim_folder, read_record, write_record
 from novelpair.storage.migrations import upgrade
 from novelpair.storage.packing import Tensors, packed
 
 _FORMAT = "novelpair-model"
-_VERSION = 3
+_VERSION = 4
 _RECORD = "model.json"
 _OWN_FILES = r"(tensors|network|backbone)-[0-9a-f]{16}\.(safetensors|onnx)"
 
 
-@dataclass(frozen=True)
-class StoredModel:
-    parts: FittedModel
-    lineage: Lineage
-    backbone: Backbone | None
-    """None for a model that was trained on ready-made vectors, or that reads only text."""
-    network: bytes | None = None
-    """What `OnnxNetwork` opens. Only a bundle has it, and `auto` needs none."""
-
-
 class _Content(BaseModel, arbitrary_types_allowed=True):
-    parts: FittedModel
+    fitted: FittedModel
     lineage: Lineage
+
+
+def _source_of(name: str, stored: dict[str, Any]) -> Source:
+    (kind,) = (source for source in SOURCES if source.name == name)
+    holder: Any = create_model("Holder", __config__=ConfigDict(arbitrary_types_allowed=True), source=(kind, ...))
+    return holder(source=stored).source
 
 
 def claim(folder: PathLike) -> Path:
@@ -51,7 +50,7 @@ def save(model: StoredModel, folder: PathLike) -> None:
     folder = claim(folder)
     backbone = model.backbone
     tensors: Tensors = {}
-    content = packed({"parts": model.parts, "lineage": model.lineage}, tensors)
+    content = packed({"fitted": model.fitted, "lineage": model.lineage}, tensors)
     if backbone and backbone.graph and backbone.spec.precision == "int8":
         tensors["int8_graph"] = np.frombuffer(backbone.graph, np.uint8)
     files = {"tensors": _write_part(folder, "tensors", ".safetensors", safetensors.numpy.save(tensors))}
@@ -76,6 +75,7 @@ def load(folder: PathLike, moved_backbone: str | None = None) -> StoredModel:
     # Read piece by piece, which takes half the memory of reading the file whole.
     tensors = safetensors.numpy.load_file(_checked_part(folder, record["tensors"]))
     content = _Content.model_validate(upgrade(record, tensors))
+    sources = {name: _source_of(name, stored) for name, stored in content.fitted.sources.items()}
 
     backbone = None
     if record["features"]:
@@ -87,7 +87,7 @@ def load(folder: PathLike, moved_backbone: str | None = None) -> StoredModel:
             graph = _checked_part(folder, record["backbone"]).read_bytes()
         backbone = Backbone(spec, graph)
     network = _checked_part(folder, record["network"]).read_bytes() if "network" in record else None
-    return StoredModel(content.parts, content.lineage, backbone, network)
+    return StoredModel(replace(content.fitted, sources=sources), content.lineage, backbone, network)
 
 
 def _write_part(folder: Path, stem: str, suffix: str, content: bytes) -> dict[str, str]:

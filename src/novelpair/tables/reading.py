@@ -15,8 +15,6 @@ from novelpair.tables.grids import Grid
 from novelpair.tables.nested_tables import json_grids, parquet_grid
 from novelpair.tables.workbooks.reading import sheet_grids
 
-SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson"})
-
 _LARGEST_UNPACKED = 2**30
 _MOST_GROWTH = 100  # Real tables unpack to 5 to 30 times their size.
 _ALWAYS_UNPACKED = 2**21

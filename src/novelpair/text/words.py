@@ -57,17 +57,3 @@ def plain_number(number: str) -> str:
     if _DECIMAL.fullmatch(number):
         return number.replace(",", ".").rstrip("0").rstrip(".")
     return number
-
-
-# Chinese, Japanese and Thai have no spaces, so each of their characters counts as a word.
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0dff])+(?:['’]s\b)?")
-
-
-def written_words(text: str) -> list[str]:
-    """Of a title, as it spells them."""
-    return _WORD.findall(unicodedata.normalize("NFKC", text))
-
-
-def text_stems(text: str) -> list[str]:
-    return [stem(word.casefold()) for word in written_words(text)]

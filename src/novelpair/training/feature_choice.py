@@ -1,8 +1,8 @@
 """Which vectors a method gets for a data set."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from novelpair.backbones.choosing import choose_backbone
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, embed_dataset
 from novelpair.backbones.embedder import Embedder
 from novelpair.backbones.hub import full_name
@@ -10,9 +10,11 @@ from novelpair.backbones.spec import Backbone, FeatureSpec
 from novelpair.data.dataset import Dataset, part_or_all
 from novelpair.errors import NovelpairError, some
 from novelpair.labels.schema import has_label
-from novelpair.methods.base import Method
 from novelpair.methods.recipes import Recipe
 from novelpair.progress import log
+
+if TYPE_CHECKING:
+    from novelpair.methods.base import Method
 
 _READS_NAMES = "siglip-base"
 
@@ -39,13 +41,21 @@ class FeatureChoice:
             input_size=self.input_size or _number(tuned.get("input_size")),
         )
 
-    def resolve(self, data: Dataset, kind: type[Method]) -> Backbone | None:
+    def needs_vectors(self, data: Dataset) -> bool:
+        """False where the data has only text, and no backbone was asked for."""
+        return data.features is not None or self._is_asked_for or _could_have_photos(data)
+
+    @property
+    def _is_asked_for(self) -> bool:
+        return bool(self.backbone or self.features or self.input_size or self.precision == "int8")
+
+    def resolve(self, data: Dataset, kind: "type[Method]") -> Backbone | None:
         """None where the data brings its own vectors or has only text, and nothing else was asked for."""
-        paths = data.paths[data.paths != ""]
-        is_asked_for = self.backbone or self.features or self.input_size or self.precision == "int8"
-        could_have_photos = len(paths) or (data.schema.path and data.listed_values)
-        if not is_asked_for and (data.features is not None or not could_have_photos):
+        from novelpair.backbones.choosing import choose_backbone
+
+        if not self._is_asked_for and (data.features is not None or not _could_have_photos(data)):
             return None
+        paths = data.paths[data.paths != ""]
         train = part_or_all(data, "train")
         samples = train.paths[train.paths != ""]
         name = self.backbone or kind.default_backbone
@@ -79,6 +89,10 @@ class FeatureChoice:
 
     def embed(self, data: Dataset, backbone: Backbone | None) -> EmbeddedDataset:
         return embed_dataset(data, Embedder(backbone, self.device, self.executor) if backbone else None)
+
+
+def _could_have_photos(data: Dataset) -> bool:
+    return bool((data.paths != "").any() or (data.schema.path and data.listed_values))
 
 
 def _number(text: str | None) -> int | None:

@@ -5,28 +5,30 @@ A curated table has none, and its user wants the pairs that it lacks, so whole p
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
-from novelpair.data.dataset import Dataset, group_columns, split_names
+from novelpair.data.dataset import Dataset, group_columns, one_row_each, product_numbers, split_names
 from novelpair.data.splitting import TooFewPairs, spare_pairs
-from novelpair.filling.summary import ShareSource
 from novelpair.labels.schema import has_label
 from novelpair.labels.vocabulary import distinct_pairs, is_among, is_complete, positions
 from novelpair.pairs.familiarity import near_copies
-from novelpair.pairs.new_share import BALANCED_SHARE, FEW_NEW_PHOTOS, NewShare
-from novelpair.training.request import Request
+from novelpair.pairs.new_share import BALANCED_SHARE, FEW_NEW_PHOTOS, NewShare, ShareSource
+from novelpair.text.tokens import Tokens
+from novelpair.text.variants import alike_titles
+from novelpair.training.request import AnyRequest
 
 _HELD_OUT_PAIRS = 0.25
 _RANDOM_FOLDS = 5
 _ENOUGH_ROWS = 1500
 _ENOUGH_CELLS = 150
-LEAST_MEASURED_CELLS = 20
+_FEW_CELLS = 20
+_MOST_VARIANTS = 60
+"""More titles than this that differ only in a word or two are a line of products, and not one."""
 _FEW_PAIRED_ROWS = 10
 _MOST_REDRAWS = 3
 ENOUGH_UNSEEN_PAIRS = 30
@@ -42,28 +44,31 @@ class Folds:
     """Whether the final model is trained again on all rows. Otherwise it is the first fold's."""
     share: float
     source: ShareSource
+    groups: np.ndarray | None = None
+    """[N]: the rows that random folds keep together."""
 
     @property
     def is_long_tailed(self) -> bool:
         return self.share < _LONG_TAIL
 
 
-def plan_folds(request: Request, images: EmbeddedDataset) -> tuple[EmbeddedDataset, Folds]:
+def plan_folds(request: AnyRequest, images: EmbeddedDataset) -> tuple[EmbeddedDataset, Folds]:
     """The rows to use, and their folds. Only a method that is quick, and needs no checkpoint chosen, gets several."""
     data = images.data
-    several = request.kind.cross_validated
+    several = request.cross_validated
+    has_photos = bool(images.vectors.shape[1])
     if is_judgeable(data):
         share = float(_is_new(data).sum() / is_complete(data.part("val").labels).sum())
         # A split with mostly new pairs was designed so, and says little of the photos to come.
         share = min(share, BALANCED_SHARE)
-        redraws = list(redrawn(data, request.seed, ENOUGH_UNSEEN_PAIRS)) if several else []
+        redraws = list(redrawn(data, request.seed, ENOUGH_UNSEEN_PAIRS)) if several and has_photos else []
         return images, _with_share(Folds([data, *redraws], False, share, "validation"), request.new_share)
 
     images = images.part("train")
     images = replace(images, data=replace(images.data, listed_pairs={"train": data.pairs("train")}))
-    counts = _pair_counts(images.data)
+    counts = _pair_counts(one_row_each(images.data) if request.many_fields else images.data)
     lacks_no_pair = len(counts) == math.prod(data.vocabulary.shape)
-    if not has_paired_rows(images.data) or lacks_no_pair or _has_rare_pairs(counts):
+    if not has_photos or not has_paired_rows(images.data) or lacks_no_pair or _has_rare_pairs(counts):
         # Good and Turing: the next photo is of a new pair about as often as a photo's pair occurs only once.
         folds = Folds([], True, float((counts == 1).sum() / max(counts.sum(), 1)), "estimated")
     else:
@@ -71,10 +76,15 @@ def plan_folds(request: Request, images: EmbeddedDataset) -> tuple[EmbeddedDatas
     at_random = folds.source == "estimated"
     folds = _with_share(folds, request.new_share)
 
-    splits = _enough_of(random_folds(images, request), images.data) if several else []
+    groups = product_groups(images, request.group)
+    folds = replace(folds, groups=groups)
+    drawn = list(random_folds(images.data, groups, request.seed))
+    if not has_photos and (drawn or data.listed_values):
+        return images, replace(folds, splits=drawn)
+    splits = _enough_of(drawn, images.data) if several else []
     # Choosing a checkpoint needs photos of new pairs, and so does a share that the user gave.
     needs_new_photos = not several or request.new_share != "auto"
-    splits = splits or list(islice(random_folds(images, request), 1))
+    splits = splits or drawn[:1]
     lacks_new_photos = sum(_is_new(split).sum() for split in splits) < FEW_NEW_PHOTOS
     if not splits and not data.listed_values:
         raise _too_few_images(data)
@@ -141,11 +151,29 @@ def photo_groups(images: EmbeddedDataset, column: str | None) -> np.ndarray:
     return np.array([numbers.setdefault(linked[row], len(numbers)) for row in range(len(data))], np.int64)
 
 
-def random_folds(images: EmbeddedDataset, request: Request) -> Iterator[Dataset]:
-    """Each holds out a fifth of the products."""
+def product_groups(images: EmbeddedDataset, column: str | None) -> np.ndarray:
+    """[N]: as `photo_groups`, and the variants of a product share a number too."""
     data = images.data
-    groups = photo_groups(images, request.group)
-    fold_of = np.random.default_rng(request.seed).permutation(groups.max(initial=0) + 1)[groups] % _RANDOM_FOLDS
+    groups = photo_groups(images, column)
+    if not data.schema.text:
+        return groups
+    firsts = np.unique(product_numbers(data), return_index=True)[1]
+    products = np.bincount(groups[firsts], minlength=groups.max(initial=0) + 1)
+    most = np.clip(len(firsts) // 10, 2, _MOST_VARIANTS)
+    linked = DisjointSet(range(len(products)))
+    for alike in alike_titles(Tokens([data.texts[row].partition("\n")[0] for row in firsts.tolist()])):
+        roots = {linked[group] for group in groups[firsts[alike]].tolist()}
+        if products[list(roots)].sum() <= most:
+            total = products[list(roots)].sum()
+            for root in roots:
+                linked.merge(root, min(roots))
+            products[linked[min(roots)]] = total
+    return np.unique([linked[group] for group in groups.tolist()], return_inverse=True)[1]
+
+
+def random_folds(data: Dataset, groups: np.ndarray, seed: int) -> Iterator[Dataset]:
+    """Each holds out a fifth of the groups."""
+    fold_of = np.random.default_rng(seed).permutation(groups.max(initial=0) + 1)[groups] % _RANDOM_FOLDS
     counts_as_row = is_complete(data.labels) | (not has_paired_rows(data))
     for fold in range(_RANDOM_FOLDS):
         is_held = fold_of == fold
@@ -153,9 +181,9 @@ def random_folds(images: EmbeddedDataset, request: Request) -> Iterator[Dataset]
             yield replace(data, splits=np.where(is_held, "val", "train"), listed_pairs={})
 
 
-def _enough_of(splits: Iterator[Dataset], data: Dataset) -> list[Dataset]:
+def _enough_of(splits: Sequence[Dataset], data: Dataset) -> list[Dataset]:
     """Until they hold out enough rows, and enough cells of each field that could be measured."""
-    labelled = [rows for rows in map(has_label, data.codes.values()) if rows.sum() >= LEAST_MEASURED_CELLS]
+    labelled = [rows for rows in map(has_label, data.codes.values()) if rows.sum() >= _FEW_CELLS]
     chosen = []
     held = np.zeros(len(data), bool)
     for split in splits:

@@ -14,13 +14,13 @@ from torch import Tensor
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.data.dataset import Dataset, labels_for
 from novelpair.errors import NovelpairError
-from novelpair.filling.summary import Epoch
 from novelpair.labels.schema import Schema
 from novelpair.labels.vocabulary import positions, translate
 from novelpair.methods.base import Method, Stage, Task
 from novelpair.methods.examples import Examples
 from novelpair.methods.registry import code_digest
 from novelpair.progress import progress
+from novelpair.training.epochs import Epoch
 from novelpair.training.request import Request
 from novelpair.training.snapshots import Snapshots
 from novelpair.training.validation import Validation

@@ -16,6 +16,7 @@ from novelpair.methods.base import Method, Task
 from novelpair.methods.named_labels import with_named_labels
 from novelpair.pairs.familiarity import fit_familiarity
 from novelpair.pairs.fields import association
+from novelpair.pairs.scoring import Network
 from novelpair.pairs.trained_head import TrainedHead
 from novelpair.progress import log
 from novelpair.training.calibration import ScoredFold, calibrate
@@ -23,7 +24,7 @@ from novelpair.training.folds import Folds, has_paired_rows, photo_groups
 from novelpair.training.loop import Fitted, fit
 from novelpair.training.request import Request
 from novelpair.training.selection import choose_scoring
-from novelpair.training.torch_network import scorer_for, weights_of
+from novelpair.training.torch_network import network_of, scorer_for, weights_of
 from novelpair.training.validation import Validation
 
 _MOST_FOR_CALIBRATION = 10_000
@@ -31,7 +32,7 @@ _LEAST_HELD_OUT = 500
 _MOST_MARGINALS = 10_000_000  # Judging holds a value for each held-out image and label, several times over.
 _MOST_PAIRS_IN_A_LONG_TAIL = 50_000  # Beyond this nearly all are unseen, and scoring them jointly gains nothing.
 _LEAST_PHOTOS = 10
-_ASSOCIATION_SHARE = 0.25  # The heads know most of it already, and the combiners weigh the given cells themselves.
+_ASSOCIATION_SHARE = 0.25  # The heads know most of it already, and the ranker weighs the given cells themselves.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,16 @@ class PhotoTrial:
     """By the number of the fold. One that holds out no photo has none."""
     first: Fitted
     figure: float
+
+    @property
+    def most_held_out(self) -> int:
+        return rows_that_fit(self.task.vocabulary)
+
+    def runnable(self, fold: int) -> tuple[TrainedHead | None, Network | None]:
+        if fold not in self.heads:
+            return None, None
+        head, method = self.heads[fold]
+        return head, network_of(method)
 
 
 def try_on_folds(request: Request, images: EmbeddedDataset, folds: Folds) -> PhotoTrial | None:
@@ -97,7 +108,7 @@ def fit_folds(
     request: Request, task: Task, images: EmbeddedDataset, splits: Sequence[Dataset]
 ) -> list[tuple[Fitted, Validation]]:
     """Every fold has the labels of `task`, so that their scores can be pooled."""
-    fits = []
+    fits: list[tuple[Fitted, Validation]] = []
     for split in splits:
         divided = replace(images, data=split)
         seen = translate(split.pairs("train"), split.vocabulary, task.vocabulary)

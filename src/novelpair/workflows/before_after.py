@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
-from novelpair.data.dataset import Dataset, split_names
+from novelpair.data.dataset import Dataset, product_numbers, split_names
 from novelpair.filling.engine import Engine
 from novelpair.filling.learning.pipeline import without_test
 from novelpair.filling.summary import Change, FieldChange
@@ -15,8 +15,8 @@ from novelpair.labels.schema import blanked, has_label
 from novelpair.labels.vocabulary import Mask
 from novelpair.model import Model
 from novelpair.progress import log
-from novelpair.training.folds import photo_groups
-from novelpair.training.request import Request
+from novelpair.training.folds import product_groups
+from novelpair.training.request import AnyRequest
 from novelpair.workflows.evaluate import embedded_for, held_out_of
 
 _MOST_LOST = 0.2
@@ -29,7 +29,11 @@ Cells = dict[str, Mask]
 
 
 def train_and_compare(
-    previous: Model, data: Dataset, images: EmbeddedDataset, train: Callable[[EmbeddedDataset], Model], request: Request
+    previous: Model,
+    data: Dataset,
+    images: EmbeddedDataset,
+    train: Callable[[EmbeddedDataset], Model],
+    request: AnyRequest,
 ) -> Model:
     """`images` are the train and val rows of `data`. The comparison only reports: it chooses nothing."""
     images = without_test(images)
@@ -69,9 +73,9 @@ def _new_cells(model: Model, images: EmbeddedDataset) -> Cells:
     }
 
 
-def _hold_out(images: EmbeddedDataset, new: Cells, request: Request) -> Cells:
+def _hold_out(images: EmbeddedDataset, new: Cells, request: AnyRequest) -> Cells:
     """The new cells of a quarter of the products. Empty where they would be too few to tell anything."""
-    groups = photo_groups(images, request.group)
+    groups = product_groups(images, request.group)
     is_held = (np.random.default_rng(request.seed).random(groups.max(initial=0) + 1) < _HELD_OUT)[groups]
     held = {name: rows & is_held for name, rows in new.items()}
     held = {name: rows for name, rows in held.items() if has_label(images.data.codes[name])[~rows].any()}
@@ -94,11 +98,15 @@ def _compare(
     for model in before, after:
         if data.features is not None and model.head and data.features.shape[1] != model.head.feature_size:
             return None
-        images = embedded_for(model, replace(data, rows=np.arange(len(data))))
-        own = held_out_of(model, images).right()
-        right.append({name: np.isin(np.arange(len(data)), images.data.rows[rows]) for name, rows in own.items()})
+        images = embedded_for(model, replace(data, rows=np.arange(len(data)), product_rows=product_numbers(data)))
+        held_out = held_out_of(model, images)
+        places = held_out.data.rows
+        right.append({name: np.isin(np.arange(len(data)), places[rows]) for name, rows in held_out.right.items()})
         for name, is_new in _new_cells(model, images).items() if not among else ():
             counted[name][images.data.rows[~is_new]] = False
+        further = np.setdiff1d(images.data.rows, places)
+        for rows in counted.values():
+            rows[further] = False
 
     fields = {}
     for name, rows in counted.items():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.data.alignment import with_pair_of
 from novelpair.data.dataset import Dataset, skipped_rows
 from novelpair.data.fingerprint import fingerprint
@@ -59,14 +60,15 @@ def compare(
     check_choice("world", world, WORLDS)
     data = data if isinstance(data, Dataset) else read_dataset(data, schema=shared_schema(model_a, model_b))
     data = as_dataset(data, shared_schema(model_a, model_b))
-    a, b = _shared_rows(model_a, model_b, data, split, world)
-    Warnings(data.source, strict).show(*b.images.data.problems)
+    images_a, images_b = _shared_rows(model_a, model_b, data, split)
+    a, b = held_out_of(model_a, images_a, world), held_out_of(model_b, images_b, world)
+    Warnings(data.source, strict).show(*b.data.problems)
     evaluation_a, outcomes_a = evaluation_of(model_a, a, world, 1)
     evaluation_b, outcomes_b = evaluation_of(model_b, b, world, 1)
 
     warnings = _doubts(outcomes_a, outcomes_b) if outcomes_a and outcomes_b else []
-    for name, model, rows in ("A", model_a, a), ("B", model_b, b):
-        trained = count_trained(model, rows.images)
+    for name, model, images in ("A", model_a, images_a), ("B", model_b, images_b):
+        trained = count_trained(model, images)
         if trained and evaluation_a.split != "train":
             warnings.append(f"{name} was trained on {trained:,} of these {len(a.pairs):,} images, which flatters it.")
     for warning in warnings:
@@ -103,7 +105,7 @@ def compare(
         b=_side(model_b, evaluation_b),
         pairs=_pair_by_pair(a, b) if outcomes_a else [],
         warnings=warnings,
-        skipped=list(dict.fromkeys(skipped_rows(b.images.data))),
+        skipped=list(dict.fromkeys(skipped_rows(b.data))),
         undefined=undefined,
     )
 
@@ -113,24 +115,26 @@ def shared_schema(model_a: Model, model_b: Model) -> Schema:
     return replace(model_a.schema, text=model_a.schema.text or model_b.schema.text)
 
 
-def _shared_rows(model_a: Model, model_b: Model, data: Dataset, split: str, world: str) -> tuple[HeldOut, HeldOut]:
+def _shared_rows(model_a: Model, model_b: Model, data: Dataset, split: str) -> tuple[EmbeddedDataset, EmbeddedDataset]:
     if data.splits is None:
         log.info("%s has no split, so all of its images are evaluated.", data.source)
     else:
         data = data.named_part(split)
     _check_same_pair(model_a, model_b, data)
     data = replace(data, columns={**data.columns, "": np.arange(len(data)).astype(object)})
+    if not (model_a.engine.stored.fitted.counts_products and model_b.engine.stored.fitted.counts_products):
+        data = replace(data, product_rows=np.arange(len(data)))
     images_a = embedded_for(model_a, data)
     # B is offered only what A could read, so its rows and its problems are those of both.
     offered = replace(data.take(images_a.data.columns[""].astype(int)), problems=images_a.data.problems)
     images_b = embedded_for(model_b, with_pair_of(model_b.schema, offered))
     images_a = images_a.take(np.isin(images_a.data.columns[""].astype(int), images_b.data.columns[""].astype(int)))
-    return held_out_of(model_a, images_a, world), held_out_of(model_b, images_b, world)
+    return images_a, images_b
 
 
 def _field_by_field(a: HeldOut, b: HeldOut) -> tuple[dict[str, Difference], Difference]:
     """The accuracy of each field that both have, and the share of rows in which all of those are right."""
-    of_b = {plain_header(name): right for name, right in b.right().items()}
+    of_b = {plain_header(name): right for name, right in b.right.items()}
     for own, theirs in (
         (a.predictor.schema.attribute, b.predictor.schema.attribute),
         (a.predictor.schema.object, b.predictor.schema.object),
@@ -139,7 +143,7 @@ def _field_by_field(a: HeldOut, b: HeldOut) -> tuple[dict[str, Difference], Diff
             of_b[plain_header(own)] = of_b[plain_header(theirs)]
     fields = {}
     whole = np.ones((2, len(a.pairs)), bool)
-    for name, right in a.right().items():
+    for name, right in a.right.items():
         known = has_label(a.labels[name])
         if plain_header(name) in of_b and known.any():
             both = np.stack([right, of_b[plain_header(name)]])
@@ -194,7 +198,7 @@ def _side(model: Model, evaluation: Evaluation) -> Side:
 
 
 def _pair_by_pair(a: HeldOut, b: HeldOut) -> list[PairComparison]:
-    data = a.images.data
+    data = a.data
     rows_of_pair = defaultdict(list)
     for row in np.flatnonzero(is_complete(data.labels)).tolist():
         rows_of_pair[data.vocabulary.decode(data.labels[[row]])[0]].append(row)
@@ -214,5 +218,5 @@ def _pair_errors(own: HeldOut, other: HeldOut, rows: list[int]) -> PairErrors:
         seen=bool(own.is_seen[rows[0]]),
         error_rate=100 * len(wrong) / len(rows),
         mistaken_for=Counter(tags.values()).most_common(1)[0][0] if wrong else None,
-        examples=[Mistake(own.images.data.paths[row], tags[row]) for row in lost[:_EXAMPLES]],
+        examples=[Mistake(own.data.paths[row], tags[row]) for row in lost[:_EXAMPLES]],
     )

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, embed_dataset, short_digests
-from novelpair.data.dataset import Dataset, skipped_rows, without_text
+from novelpair.data.dataset import Dataset, product_numbers, skipped_rows, without_text
 from novelpair.data.fingerprint import fingerprint
 from novelpair.data.readers.rows import TableSource
 from novelpair.data.reading import as_dataset
@@ -19,16 +19,14 @@ from novelpair.evaluation.paired import PairOutcomes, outcomes_of
 from novelpair.evaluation.protocols import NEED_A_MODEL, WORLDS, Ranked
 from novelpair.evaluation.results import Evaluation, Pida, Retrieval, figure_names
 from novelpair.evaluation.targets import Targets
-from novelpair.filling.field_accuracy import field_accuracies
-from novelpair.filling.held_out import HeldOut
-from novelpair.filling.rules import Combinations
+from novelpair.filling.combinations import Combinations
+from novelpair.filling.held_out import HeldOut, field_accuracies
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Mask, is_among, is_complete
 from novelpair.model import Model
 from novelpair.pairs.probabilities import Calibration, Posterior, RunningPosterior
 from novelpair.pairs.ranking import TILE_VALUES, Indices, Tile, check_top_k
 from novelpair.pairs.scoring import Scorer
 from novelpair.progress import log
-from novelpair.training.torch_network import TorchNetwork
 
 _RETRIEVED = 5
 _MANY_PAIRS = 50_000
@@ -120,7 +118,9 @@ def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = F
 
 
 def count_trained(model: Model, images: EmbeddedDataset) -> int:
-    return int(np.isin(short_digests(images), model.engine.stored.lineage.digests).sum())
+    """The products with a photo, or else a text, that the model has learnt."""
+    is_trained = np.isin(short_digests(images), model.engine.stored.lineage.digests)
+    return len(np.unique(product_numbers(images.data)[is_trained]))
 
 
 def embedded_for(model: Model, data: Dataset) -> EmbeddedDataset:
@@ -136,17 +136,17 @@ def held_out_of(model: Model, images: EmbeddedDataset, world: str = "open") -> H
             schema.vocabulary, model.engine.stored.fitted.seen, images.data.take(is_complete(images.data.labels)), world
         )
         given.append(Combinations((schema.attribute, schema.object), targets.candidates.pairs))
-    return HeldOut(model.engine.predictor(given=given), images)
+    return HeldOut.of(model.engine.predictor(combinations=given), images)
 
 
 def paired_rows(rows: HeldOut, world: str) -> tuple[Targets, Scorer] | None:
     """Of the rows that have both labels of the pair. None if there are none."""
     schema = rows.predictor.schema
-    complete = is_complete(rows.images.data.labels)
+    complete = is_complete(rows.data.labels)
     if not complete.any() or not (schema.attribute or schema.object):
         return None
     scorer, _ = rows.pair_scores
-    targets = Targets(schema.vocabulary, rows.predictor.fitted.seen, rows.images.data.take(complete), world)
+    targets = Targets(schema.vocabulary, rows.predictor.fitted.seen, rows.data.take(complete), world)
     return targets, Scorer(scorer.network, tuple(code[complete] for code in scorer.images))
 
 
@@ -157,7 +157,7 @@ def evaluation_of(
 
     A mask bears on the field's protocol only. Causal's has candidates of its own, and `predict` has no mask.
     """
-    data = rows.images.data
+    data = rows.data
     split = None if data.splits is None else str(data.splits[0])
     result = Evaluation(split, world, top_k, images=0, candidates=0)
     result = replace(result, undefined=dict.fromkeys(figure_names(), "no row has both an attribute and an object"))
@@ -175,7 +175,7 @@ def evaluation_of(
             feasible = _feasibility_of_columns(mask, rows, targets) >= mask.threshold
             ranked = Ranked(targets.tiles(scorer), targets.truth, targets.columns, world, top_k, feasible)
         outcomes = outcomes_of(ranked, data.vocabulary.decode(data.labels[complete]), calibration.bias)
-        if complete.all() and not model.calibration and (world == "open" or rows.predictor.rules.given):
+        if complete.all() and rows.predictor.fitted.is_head_alone and (world == "open" or rows.predictor.combinations):
             sides = model.schema.attribute, model.schema.object  # The pairs need not be scored a second time.
             labels = {
                 name or "": shares.argmax(axis=1) for name, shares in zip(sides, probabilities.marginals, strict=True)
@@ -185,13 +185,15 @@ def evaluation_of(
             ranked.evaluation(calibration.bias, split),
             retrieval=_retrieval(scorer, targets, calibration, probabilities.normalizers),
             reliability=reliability(probabilities.confidences[:, 0], is_right),
-            pida=_pida(model, rows.images.vectors[complete], targets),
+            pida=_pida(model, rows, complete, targets),
             feasibility=asdict(mask) if mask else {},
         )
 
-    fields, row_accuracy = field_accuracies(
-        labels if labels and model.schema.is_one_pair else rows.outcomes.labels, rows.labels
-    )
+    if labels and model.schema.is_one_pair:
+        right = {name: own == rows.labels[name] for name, own in labels.items()}
+        fields, row_accuracy = field_accuracies(labels, rows.labels, right)
+    else:
+        fields, row_accuracy = field_accuracies(rows.outcomes.labels, rows.labels, rows.right)
     reasons = {name: why for name, why in result.undefined.items() if name not in NEED_A_MODEL}
     for name, figures in fields.items():
         reasons |= {
@@ -253,11 +255,15 @@ def _retrieval(scorer: Scorer, targets: Targets, calibration: Calibration, norma
     )
 
 
-def _pida(model: Model, vectors: np.ndarray, targets: Targets) -> Pida | None:
-    if model.method == "auto" or model.schema.text:
+def _pida(model: Model, rows: HeldOut, complete: Mask, targets: Targets) -> Pida | None:
+    if rows.predictor.fitted.counts_products:
         return None
+    from novelpair.training.torch_network import TorchNetwork
+
     method = model.engine.torch_method()
-    parts = TorchNetwork(method).apply(lambda features: method.representations(features) or (), vectors)
+    parts = TorchNetwork(method).apply(
+        lambda features: method.representations(features) or (), rows.products.vectors[complete]
+    )
     if not parts:
         return None
     return Pida(pida(parts[ATTRIBUTE], targets.labels, ATTRIBUTE), pida(parts[OBJECT], targets.labels, OBJECT))

@@ -52,7 +52,7 @@ def write_scores(
         "eval_pairs": columns[targets.columns.evaluated],
         "listed_pairs": columns[targets.columns.listed],
         "bias": np.array(rows.outcomes.calibration.bias),
-        "paths": rows.images.data.paths[is_complete(rows.images.data.labels)].astype(str),
+        "paths": rows.data.paths[is_complete(rows.data.labels)].astype(str),
     }
     with replacing(file) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, array in arrays.items():

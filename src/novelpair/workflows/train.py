@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,25 +14,28 @@ from novelpair.backbones.spec import Backbone, spec_of
 from novelpair.compute.devices import device_for_methods
 from novelpair.data.dataset import Dataset, blank_pair_problems, part_or_all, without_text
 from novelpair.data.listed_values import with_permitted_values
+from novelpair.data.readers.options import as_list
 from novelpair.data.readers.rows import TableSource
 from novelpair.data.reading import read_dataset, read_values
 from novelpair.data.warnings import FATAL, Warnings
 from novelpair.errors import NovelpairError, check_choice
 from novelpair.filling.engine import Engine
+from novelpair.filling.fitted import StoredModel
 from novelpair.filling.learning.pipeline import check_columns, learn
 from novelpair.filling.learning.without_photos import train_without_photos, with_digests_only
 from novelpair.io.files import PathLike
 from novelpair.labels.schema import has_label
 from novelpair.labels.vocabulary import is_complete
-from novelpair.methods.base import Method
 from novelpair.methods.recipes import recipe_for, settings_for
 from novelpair.methods.registry import method_named
 from novelpair.model import Model, load
 from novelpair.pairs.new_share import NewShare, parse_new_share
-from novelpair.storage.model_folder import StoredModel
 from novelpair.training.feature_choice import FeatureChoice
-from novelpair.training.request import Request
+from novelpair.training.request import AnyRequest, Request, TextRequest
 from novelpair.workflows.before_after import train_and_compare
+
+if TYPE_CHECKING:
+    from novelpair.methods.base import Method
 
 Data = Dataset | TableSource | Sequence[Dataset | TableSource]
 
@@ -53,6 +56,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     group: str | None = None,
+    closed: str | Sequence[str] = (),
     device: str = "auto",
     executor: str = "local",
     strict: bool = False,
@@ -79,6 +83,7 @@ def train(
         settings: Values that override the recipe and the defaults.
         seed: The same seed gives the same model.
         group: A column, such as a product id, whose rows are held out together.
+        closed: Fields that take only the values that training has. Others take new ones from the text.
         device: auto, cpu, cuda or mps.
         executor: local, or ray to embed on a cluster.
         strict: Fail if any row or image is skipped.
@@ -97,25 +102,33 @@ def train(
     if previous is not None and not isinstance(previous, Model):
         previous = load(previous, device=device, executor=executor)
     earlier = previous.engine.stored.lineage if previous else None
-    kind = method_named(method or (earlier.method if earlier else "auto"))
-    if earlier and kind.name == earlier.method and not recipe:
-        settings = {**earlier.settings, **(settings or {})}
-    chosen = settings_for(kind, recipe, settings)
+    name = method or (earlier.method if earlier else "auto")
     share = parse_new_share(new_share if new_share is not None else earlier.new_share if earlier else "auto")
+    inherited = earlier.settings if earlier and name == earlier.method and not recipe else {}
+    choice = FeatureChoice(backbone, features, precision, device, executor, input_size)
+    # The default method on text alone is the one case that needs no torch, so its class is not imported before time.
+    kind = None if name == "auto" and not (recipe or settings) else method_named(name)
+    chosen = settings_for(kind, recipe, {**inherited, **(settings or {})}) if kind else None
     data = training_data(data, kind, previous, reading)
     if group is not None:
         check_choice("column", group, data.columns)
     elif earlier and earlier.group in data.columns:
         group = earlier.group
-
     warnings = Warnings(data.source, strict)
     warnings.show(*data.problems, *label_problems(data))
-    choice = FeatureChoice(backbone, features, precision, device, executor, input_size).under(recipe_for(kind, recipe))
-    used = backbone_for(choice, data, kind, previous)
-    request = Request(kind, chosen, spec_of(used), seed, device_for_methods(device), group, share)
-    rows = part_or_all(with_permitted_values(data, warnings) if kind.many_fields else data, "train", "val")
+    rows = part_or_all(with_permitted_values(data, warnings) if not kind or kind.many_fields else data, "train", "val")
     rows = rows.take(np.any([has_label(labels) for labels in rows.codes.values()], axis=0))
-    if not (kind.many_fields or kind.partial_labels):
+    closed = _closed_fields(closed, rows, previous)
+
+    request: AnyRequest = TextRequest(seed, group, share, closed, inherited)
+    used = None
+    if kind or choice.needs_vectors(data):
+        kind = kind or method_named(name)
+        choice = choice.under(recipe_for(kind, recipe))
+        used = backbone_for(choice, data, kind, previous)
+        chosen = chosen or settings_for(kind, None, inherited)
+        request = Request(kind, chosen, spec_of(used), seed, device_for_methods(device), group, share, closed=closed)
+    if kind and not (kind.many_fields or kind.partial_labels):
         warnings.show(*blank_pair_problems(rows, f"{kind.name} needs both labels"))
         rows = rows.take(is_complete(rows.labels))
 
@@ -124,22 +137,30 @@ def train(
         warnings.show(*images.data.problems)
         return images
 
-    skips_photos = used is not None and not kind.learns_from_photos
+    skips_photos = bool(kind and used and not kind.learns_from_photos)
     images = with_digests_only(rows) if skips_photos else embed(rows)
     warnings.show(*images.data.problems, *duplicate_problems(images.data, images.digests))
     warnings.show(*(problem for problem in label_problems(images.data) if problem.kind in FATAL))
 
     def train_on(images: EmbeddedDataset) -> Model:
         trained = train_without_photos(request, images, embed) if skips_photos else learn(request, images)
-        reads_photos = trained.fitted.inputs.photo or trained.fitted.inputs.name_vectors
-        stored = StoredModel(trained.fitted, trained.lineage, used if reads_photos else None)
+        stored = StoredModel(trained.fitted, trained.lineage, used if trained.fitted.reads_photos else None)
         return Model(Engine(stored, device, executor, trained.method))
 
     return train_and_compare(previous, data, images, train_on, request) if previous else train_on(images)
 
 
-def training_data(data: Data, kind: type[Method], previous: Model | None, reading: Mapping[str, Any]) -> Dataset:
-    """Read as an earlier model's was, wherever `reading` does not say otherwise."""
+def _closed_fields(names: str | Sequence[str], data: Dataset, previous: Model | None) -> tuple[str, ...]:
+    """Those that are named, or else the earlier model's."""
+    if names or not previous:
+        return tuple(data.schema.field(name).name for name in as_list(names))
+    return previous.engine.stored.fitted.closed
+
+
+def training_data(
+    data: Data, kind: "type[Method] | None", previous: Model | None, reading: Mapping[str, Any]
+) -> Dataset:
+    """Read as an earlier model's was, wherever `reading` does not say otherwise. No `kind` stands for `auto`."""
     reading = dict(reading)
     if previous:
         reading = remembered_reading(previous) | {name: value for name, value in reading.items() if value is not None}
@@ -147,9 +168,10 @@ def training_data(data: Data, kind: type[Method], previous: Model | None, readin
         data = read_dataset(data, **reading)
     elif not data.listed_values:
         data = replace(data, listed_values=read_values(reading.get("values")))
-    if reading.get("no_text") or not (kind.many_fields or data.text_was_named):
+    if reading.get("no_text") or (kind and not (kind.many_fields or data.text_was_named)):
         data = without_text(data)
-    check_columns(kind, data)
+    if kind:
+        check_columns(kind, data)
     return data
 
 
@@ -160,7 +182,7 @@ def remembered_reading(model: Model) -> dict[str, Any]:
     return {"schema": model.schema, "images_root": root if root and os.path.isdir(root) else None, "values": values}
 
 
-def backbone_for(choice: FeatureChoice, data: Dataset, kind: type[Method], previous: Model | None) -> Backbone | None:
+def backbone_for(choice: FeatureChoice, data: Dataset, kind: "type[Method]", previous: Model | None) -> Backbone | None:
     """An earlier model's own backbone is used as it is: in int8 or adapted, it cannot be made again."""
     earlier = previous.engine.stored.backbone if previous else None
     choice = choice.following(spec_of(earlier))

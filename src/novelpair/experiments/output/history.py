@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from novelpair.experiments.output.pictures import line_style, panels, save
-from novelpair.filling.summary import Epoch
 from novelpair.io.files import PathLike, check_suffix
 from novelpair.tables.writing import WRITABLE_SUFFIXES, write_table
+from novelpair.training.epochs import Epoch
 
 PICTURE_SUFFIXES = (".pdf", ".png", ".svg")
 

@@ -9,7 +9,7 @@ from novelpair.experiments.output.history import write_history
 from novelpair.experiments.output.pictures import line_style, panels, save
 from novelpair.experiments.plans import Plan
 from novelpair.experiments.results import Cell, columns_of
-from novelpair.filling.summary import Epoch
+from novelpair.training.epochs import Epoch
 
 
 def write_plots(plan: Plan, cells: list[Cell], folder: Path) -> None:

@@ -1,161 +1,229 @@
-"""From labelled rows to a model's parts: fit on folds, weigh the evidence, measure and, where needed, fit again."""
+"""From labelled rows to a fitted model: fit on folds, fit the ranker to what they say, measure, and fit on all rows."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, short_digests
-from novelpair.data.dataset import Dataset, labels_by_field, one_row_each, recoded
+from novelpair.compute.devices import cores
+from novelpair.data.dataset import Dataset, labels_by_field, labels_for, product_numbers, recoded
 from novelpair.errors import NovelpairError
-from novelpair.filling.fitted import Inputs, Lineage, FittedModel
-from novelpair.filling.held_out import HeldOut
-from novelpair.filling.learning.cases import cases_by_field
-from novelpair.filling.learning.combining import fit_combiner
-from novelpair.filling.learning.forecast import expectations
-from novelpair.filling.learning.other_inputs import fit_cells, fit_name_vectors, fit_words
-from novelpair.filling.learning.rule_finding import find_rules, in_words
-from novelpair.filling.predictor import Predictor
-from novelpair.filling.summary import Expected, Summary
-from novelpair.labels.schema import Schema, has_label, used_values, with_fields
-from novelpair.labels.vocabulary import BLANK, is_complete, positions
-from novelpair.methods.base import Method
-from novelpair.methods.recipes import left_open
+from novelpair.evidence.photos import Photos
+from novelpair.filling.applicability import fit_applicability
+from novelpair.filling.fitted import FittedModel, Lineage
+from novelpair.filling.held_out import products_in
+from novelpair.filling.learning.cross_validation import Catalogue, Fold, fit_sources, held_out_parts, try_fold
+from novelpair.filling.learning.forecast import Measured, expectations, warn_at_chance
+from novelpair.filling.learning.ranker_fitting import fit_ranker
+from novelpair.filling.summary import Summary
+from novelpair.labels.schema import has_label, with_fields
+from novelpair.labels.vocabulary import BLANK, is_among, is_complete, positions
 from novelpair.pairs.new_share import share_weights
-from novelpair.progress import log
+from novelpair.pairs.trained_head import TrainedHead
 from novelpair.training.folds import Folds, plan_folds
-from novelpair.training.loop import Weights
-from novelpair.training.photo_heads import PhotoTrial, at_most, final_head, rows_that_fit, try_on_folds
-from novelpair.training.request import Request
-from novelpair.training.torch_network import network_of
+from novelpair.training.request import AnyRequest, Request
+
+if TYPE_CHECKING:
+    from novelpair.methods.base import Method
+    from novelpair.training.loop import Weights
+    from novelpair.training.photo_heads import PhotoTrial
 
 _MOST_HELD_OUT = 12_000
+_ENOUGH_CELLS = 1000
+"""With text alone, a field takes part in further folds until this many of its cells have been held out."""
+_LEAST_WORK_TO_SHARE = 20_000
+"""In labelled cells. With fewer, starting a second process takes longer than it saves."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    parts: FittedModel
+    fitted: FittedModel
     lineage: Lineage
-    method: Method | None
-    checkpoints: dict[str, Weights]
+    method: "Method | None"
+    checkpoints: "dict[str, Weights]"
     """The best weights by each further metric that was asked for."""
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    """A model for each fold. They share their combiners."""
-
-    schema: Schema
-    photo: PhotoTrial | None
-    held_out: list[HeldOut]
-    weights: list[np.ndarray]
-    """Of the rows of the folds that measure, under which new pairs have the share that is expected."""
-    shared: FittedModel
+class CrossValidation:
+    catalogue: Catalogue
+    photo: "PhotoTrial | None"
+    measured: list[Measured]
+    fitted: FittedModel
+    """On all the training products. Its photos' head is still the first fold's."""
 
 
-def learn(request: Request, images: EmbeddedDataset) -> Trained:
+def learn(request: AnyRequest, images: EmbeddedDataset) -> Trained:
     """Uses only the train and val rows, or all of them where there is no split."""
-    images, folds = plan_folds(request, usable_rows(request.kind, without_test(images)))
+    if isinstance(request, Request):
+        images = usable_rows(request.kind, images)
+    images, folds = plan_folds(request, without_test(images))
     return finish(request, images, folds, cross_validate(request, images, folds))
 
 
-def cross_validate(request: Request, images: EmbeddedDataset, folds: Folds, every_row: bool = False) -> Trial:
-    """Unless `every_row` is asked for, a large fold holds out only a sample."""
-    photo = try_on_folds(request, images, folds)
-    train = images.data.part("train")
-    schema = _model_schema(train, photo)
-    is_combined = request.kind.many_fields or bool(schema.text)
-    shared = FittedModel(
-        schema, train.labels[:0], Inputs(name_vectors=fit_name_vectors(request, schema) if is_combined else None)
-    )
-    if not (photo or schema.text or shared.inputs.name_vectors):
-        raise NovelpairError(f"{train.source} has no text, and too few labelled photos. Add about ten for each value.")
+def cross_validate(
+    request: AnyRequest, images: EmbeddedDataset, folds: Folds, every_row: bool = False
+) -> CrossValidation:
+    """Unless `every_row` is asked for, only enough cells are held out."""
+    photo = None
+    if isinstance(request, Request) and images.vectors.shape[1]:
+        from novelpair.training.photo_heads import try_on_folds
 
-    held_out = []
+        photo = try_on_folds(request, images, folds)
+    is_ranked = request.many_fields or bool(images.data.schema.text)
+    data, products = products_in(images, images.data.schema, each_photo=not is_ranked)
+    firsts = np.unique(product_numbers(images.data), return_index=True)[1] if is_ranked else np.arange(len(data))
+    groups = firsts if folds.groups is None else folds.groups[firsts]
+    catalogue = Catalogue(data, products, np.unique(groups, return_inverse=True)[1], request.features, request.device)
+    train = catalogue.take(np.flatnonzero(data.splits == "train"))
+    for field, labels in labels_by_field(train.data).items():
+        if not (has_label(labels).any() or field.name in data.listed_values):
+            raise NovelpairError(f'{data.source}: no training row has a value for "{field.name}". Leave it out.')
+
+    plans = list(_plans(catalogue, folds, firsts, photo, every_row))
+    head = next((plan.head for plan in plans if plan.head), None)
+    if is_ranked:
+        fitted, of_folds = _ranked(request, catalogue, train, plans, head)
+    else:
+        fitted = _head_alone(train.data, head)
+        of_folds = [_head_alone(data.take(plan.is_trained), plan.head) for plan in plans]
+    if not (fitted.reads_photos or data.schema.text):
+        raise NovelpairError(f"{data.source} has no text, and too few labelled photos. Add about ten for each value.")
+    measured = [
+        Measured(held_out, weights, is_first=plan is plans[0])
+        for plan, own in zip(plans, of_folds, strict=True)
+        for held_out, weights in held_out_parts(catalogue, plan, own)
+    ]
+    return CrossValidation(train, photo, measured, fitted)
+
+
+def _plans(
+    catalogue: Catalogue, folds: Folds, firsts: np.ndarray, photo: "PhotoTrial | None", every_row: bool
+) -> Iterator[Fold]:
+    """`firsts` are the products' places among the rows of the folds' splits."""
+    data = catalogue.data
+    cells: Counter[str] = Counter()
     for number, split in enumerate(folds.splits):
-        head, method = photo.heads.get(number, (None, None)) if photo else (None, None)
-        parts = _fit_parts(shared, split.part("train"), is_combined)
-        predictor = Predictor(
-            replace(parts, inputs=replace(parts.inputs, photo=head)), network_of(method) if method else None
-        )
-        held = replace(images, data=split).part("val")
-        most = len(held.data) if every_row else min(_MOST_HELD_OUT, rows_that_fit(schema.vocabulary))
-        held_out.append(HeldOut(predictor, at_most(held, most)))
+        split = split.take(firsts)
+        wanted = [name for name in data.codes if photo or every_row or cells[name] < _ENOUGH_CELLS]
+        held = np.flatnonzero(split.splits == "val")
+        if not every_row:
+            most = min(_MOST_HELD_OUT, photo.most_held_out) if photo else _MOST_HELD_OUT
+            held = np.sort(np.random.default_rng(0).permutation(held)[:most])
+        cells.update({name: int(has_label(labels)[held].sum()) for name, labels in data.codes.items()})
 
-    measuring = held_out if folds.refit else held_out[:1]
-    weights = [share_weights(fold.is_new, fold.is_seen, folds.share) for fold in measuring]
-    if folds.source == "estimated":  # Rows that were drawn at random have that share already.
-        weights = [np.ones(len(own)) for own in weights]
-    if is_combined:
-        cases = cases_by_field(schema, measuring, weights)
-        counts = fit_cells(recoded(train, schema)).counts
-        # Every fold's parts hold this one dict.
-        for field in schema.fields:
-            is_first = field is schema.fields[0]
-            shared.combiners[field.name] = fit_combiner(field, cases[field.name], counts[field.name], is_first)
-    return Trial(schema, photo, held_out, weights, shared)
+        weights = np.ones(len(held), np.float32)
+        if number and not folds.refit:  # The model is the first fold's. The others only add new pairs to the forecast.
+            weights[:] = 0
+        elif folds.source != "estimated":  # Rows that were drawn at random have the expected share of new pairs.
+            pairs = split.labels[held]
+            is_seen = is_among(pairs, split.pairs("train")) & is_complete(pairs)
+            weights = share_weights(is_complete(pairs) & ~is_seen, is_seen, folds.share)
+        head, network = photo.runnable(number) if photo else (None, None)
+        is_trained = np.asarray(split.splits == "train")
+        wanted = [
+            name for name in wanted if has_label(data.codes[name])[is_trained].any() or name in data.listed_values
+        ]
+        if wanted:
+            yield Fold(is_trained, held, weights, tuple(wanted), head, network)
 
 
-def finish(request: Request, images: EmbeddedDataset, folds: Folds, trial: Trial) -> Trained:
-    """Measures the trial, and fits the model itself."""
-    expected = expectations(trial.schema, trial.held_out, trial.weights, folds)
-    _warn_at_chance(request, expected, trial.schema)
-    trial.held_out.clear()  # Their memory is needed now.
-    train = recoded(images.data.part("train"), trial.schema)
-    photo = trial.photo
-    head, method = final_head(request, photo, folds) if photo else (None, None)
-    parts = _fit_parts(trial.shared, train, bool(trial.shared.combiners))
-    rules = find_rules(one_row_each(train)) if request.kind.many_fields else parts.rules
-    parts = replace(parts, inputs=replace(parts.inputs, photo=head), rules=rules)
+def _head_alone(train: Dataset, head: TrainedHead | None) -> FittedModel:
+    if head is None:
+        raise NovelpairError(f"{train.source} has too few labelled photos. Add about ten for each value.")
+    schema = with_fields(train.schema, head.schema.fields)
+    return FittedModel(schema, head.seen, {Photos.name: Photos(head, schema.fields)})
 
+
+def _ranked(
+    request: AnyRequest, catalogue: Catalogue, train: Catalogue, plans: list[Fold], head: TrainedHead | None
+) -> tuple[FittedModel, list[FittedModel]]:
+    """The model of all the training products, and those of the folds. They share one ranker."""
+    from joblib import Parallel, delayed
+
+    cells = sum(int(has_label(labels).sum()) for labels in train.data.codes.values())
+    # With photos the work is in matrices, which use every core by themselves.
+    workers = (
+        min(cores(), len(plans) + 1) if cells >= _LEAST_WORK_TO_SHARE and not catalogue.products.vectors.size else 1
+    )
+    jobs = [delayed(_fit_whole)(train, head, request.closed, request.many_fields)]
+    jobs += [
+        delayed(try_fold)(catalogue, plan, request.closed, request.seed + number) for number, plan in enumerate(plans)
+    ]
+    results: list[Any] = Parallel(workers)(jobs)
+    whole, *tried = results
+    examples = [own for _, of_fold in tried for own in of_fold]
+    ranker = fit_ranker(examples, [field.name for field in whole.schema.fields], request.seed)
+    ranker = replace(ranker, never_filled=tuple(_with_one_value(train.data)))
+    return replace(whole, ranker=ranker), [replace(fitted, ranker=ranker) for fitted, _ in tried]
+
+
+def _fit_whole(train: Catalogue, head: TrainedHead | None, closed: tuple[str, ...], has_blanks: bool) -> FittedModel:
+    fitted, products = fit_sources(train, list(train.data.codes), head, closed)
+    applicability = fit_applicability(products, fitted.schema.fields, train.groups) if has_blanks else None
+    return replace(fitted, applicability=applicability)
+
+
+def _with_one_value(data: Dataset) -> list[str]:
+    """Such as a flag that is "yes" or blank. Its labelled cells cannot show when that value is wrong."""
+    names = []
+    for name, labels in data.codes.items():
+        counts = np.unique(labels[has_label(labels)], axis=0, return_counts=True)[1]
+        if counts.sum() - counts.max(initial=0) < max(5, 0.02 * counts.sum()):
+            names.append(name)
+    return names
+
+
+def finish(request: AnyRequest, images: EmbeddedDataset, folds: Folds, tried: CrossValidation) -> Trained:
+    """Measures the folds' models, and trains the photos' head on all the photos."""
+    fitted = tried.fitted
+    schema = fitted.schema
+    expected = expectations(schema, tried.measured, folds)
+    warn_at_chance(request, expected, schema)
+    tried.measured.clear()  # Their memory is needed now.
+    photo = tried.photo
+    method = None
+    if photo and isinstance(request, Request):
+        from novelpair.training.photo_heads import final_head
+
+        head, method = final_head(request, photo, folds)
+        fitted = replace(fitted, sources=fitted.sources | {Photos.name: Photos(head, schema.fields)})
+
+    rules = [sentence for tree in fitted.trees for sentence in tree.sentences()]
+    rules += fitted.applicability.sentences(schema) if fitted.applicability else []
+    train = recoded(tried.catalogue.data, schema)
     summary = Summary(
         images=len(train),
         epochs=photo.first.epochs if photo else [],
         validation=photo.figure if photo else None,
         refitted=folds.refit,
         expected=expected,
-        rules=list(in_words(rules, trial.schema)),
+        rules=list(dict.fromkeys(rules)),
     )
-    digests = short_digests(images)[images.data.splits == "train"]
-    pair_of = positions(train.labels, parts.seen)
+    is_trained = np.asarray(images.data.splits == "train")
+    digests = short_digests(images)[is_trained]
+    labels = labels_for(schema, images.data.take(is_trained), known_only=True)
+    pair_of = positions(train.labels, fitted.seen)
     lineage = Lineage(
-        method=request.kind.name,
-        settings=request.settings.model_dump(exclude=left_open(request.kind, request.settings)),
+        method=request.method_name,
+        settings=request.given_settings,
         seed=request.seed,
         summary=summary,
-        counts=np.bincount(pair_of[pair_of != BLANK], minlength=len(parts.seen)),
+        counts=np.bincount(pair_of[pair_of != BLANK], minlength=len(fitted.seen)),
         digests=np.unique(digests),
-        blanks={name: np.setdiff1d(digests, digests[has_label(labels)]) for name, labels in train.codes.items()},
+        blanks={name: np.setdiff1d(digests, digests[has_label(own)]) for name, own in labels.items()},
         history=photo.first.history if photo else [],
         group=request.group,
         new_share=request.new_share,
         listed_values={name: list(values) for name, values in train.listed_values.items()},
     )
-    return Trained(parts, lineage, method, photo.first.checkpoints if photo and not folds.refit else {})
+    return Trained(fitted, lineage, method, photo.first.checkpoints if photo and not folds.refit else {})
 
 
-def _model_schema(train: Dataset, photo: PhotoTrial | None) -> Schema:
-    """Its values are those of the training rows, and those that are known by name."""
-    fields = []
-    for field, labels in labels_by_field(train).items():
-        values = set(field.values if field.name in train.listed_values else used_values(field, labels).values)
-        for head, _ in list(photo.heads.values())[:1] if photo else ():
-            values.update(value for own in head.schema.fields if own.name == field.name for value in own.values)
-        if not values:
-            raise NovelpairError(f'{train.source}: no training row has a value for "{field.name}". Leave it out.')
-        fields.append(replace(field, values=tuple(sorted(values))))
-    return with_fields(train.schema, fields)
-
-
-def _fit_parts(shared: FittedModel, train: Dataset, is_combined: bool) -> FittedModel:
-    """All but the photo's head."""
-    train = recoded(train, shared.schema)
-    inputs = shared.inputs
-    if is_combined:
-        inputs = replace(inputs, words=fit_words(train) if shared.schema.text else None, cells=fit_cells(train))
-    return replace(shared, seen=train.pairs("train"), inputs=inputs)
-
-
-def check_columns(kind: type[Method], data: Dataset) -> None:
+def check_columns(kind: "type[Method]", data: Dataset) -> None:
     if not kind.many_fields and not data.schema.is_one_pair:
         raise NovelpairError(
             f"{kind.name} takes two single-valued columns, an attribute and an object, but was given "
@@ -163,7 +231,7 @@ def check_columns(kind: type[Method], data: Dataset) -> None:
         )
 
 
-def usable_rows(kind: type[Method], images: EmbeddedDataset) -> EmbeddedDataset:
+def usable_rows(kind: "type[Method]", images: EmbeddedDataset) -> EmbeddedDataset:
     """Most methods cannot learn from a row with a blank."""
     check_columns(kind, images.data)
     return images if kind.many_fields or kind.partial_labels else images.take(is_complete(images.data.labels))
@@ -177,20 +245,3 @@ def without_test(images: EmbeddedDataset) -> EmbeddedDataset:
     return replace(images, data=replace(data, splits=splits, listed_pairs=listed)).take(
         np.isin(splits, ("train", "val"))
     )
-
-
-def _warn_at_chance(request: Request, expected: Expected, schema: Schema) -> None:
-    """Chance is what guesses that ignore the row would score, give or take."""
-    for name in filter(None, (schema.object, schema.attribute)):
-        estimate = expected.fields[name]
-        uniform = 100 / len(schema.field(name).values)
-        if not estimate or uniform == 100:
-            continue
-        noise = 2 * np.sqrt(uniform * (100 - uniform) / estimate.images)
-        if estimate.accuracy <= min(estimate.commonest, 2 * uniform) + noise:
-            log.warning(
-                f"{request.kind.name} (seed {request.seed}) is at chance on validation: %.0f%% of the column %s is "
-                "right. Check that the labels belong to the images, or try another backbone or learning rate.",
-                estimate.accuracy,
-                name,
-            )

@@ -9,11 +9,12 @@ from novelpair.audit.file_problems import without_unreadable
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.data.dataset import Dataset, recoded, split_names
 from novelpair.errors import NovelpairError
+from novelpair.evidence.photos import Photos
 from novelpair.filling.learning.pipeline import Trained, cross_validate, finish, without_test
 from novelpair.io.images import UnreadableImage, digest, read_file
 from novelpair.pairs.familiarity import fit_familiarity
 from novelpair.training.folds import photo_groups, plan_folds
-from novelpair.training.request import Request
+from novelpair.training.request import AnyRequest
 
 _MOST_HELD_OUT = 2000
 
@@ -36,7 +37,7 @@ def with_digests_only(data: Dataset) -> EmbeddedDataset:
 
 
 def train_without_photos(
-    request: Request, images: EmbeddedDataset, embed: Callable[[Dataset], EmbeddedDataset]
+    request: AnyRequest, images: EmbeddedDataset, embed: Callable[[Dataset], EmbeddedDataset]
 ) -> Trained:
     """`images` are from `with_digests_only`. A validation split of the user's is used whole."""
     images, folds = plan_folds(request, without_test(images))
@@ -57,10 +58,11 @@ def train_without_photos(
     folds = replace(folds, splits=[replace(split, splits=splits)])
     images = replace(images, vectors=vectors)
     trained = finish(request, images, folds, cross_validate(request, images, folds))
-    head = trained.fitted.inputs.photo
+    head = trained.fitted.head
     assert head is not None
     groups = photo_groups(held, request.group)
     head = replace(
         head, familiarity=fit_familiarity(held.vectors, recoded(held.data, head.schema), groups, folds.share)
     )
-    return replace(trained, parts=replace(trained.fitted, inputs=replace(trained.fitted.inputs, photo=head)))
+    photos = Photos(head, trained.fitted.schema.fields)
+    return replace(trained, fitted=replace(trained.fitted, sources=trained.fitted.sources | {Photos.name: photos}))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from novelpair.errors import NovelpairError
 from novelpair.io.items import Item
@@ -35,9 +36,11 @@ class Known:
         if self._each is None:
             return (replace(item, cells={**item.cells, **(self._shared or {})}) for item in items)
         items = list(items)
-        if len(items) != len(self._each):
-            raise NovelpairError(f"known needs one entry, or None, for each of the {len(items)} images.")
-        return (replace(item, cells={**item.cells, **cells}) for item, cells in zip(items, self._each, strict=True))
+        owners = [count - 1 for count in accumulate(not item.is_further for item in items)]
+        if (count := owners[-1] + 1 if owners else 0) != len(self._each):
+            raise NovelpairError(f"known needs one entry, or None, for each of the {count} images.")
+        each = self._each
+        return (replace(item, cells={**item.cells, **each[owner]}) for item, owner in zip(items, owners, strict=True))
 
     def _checked(self, cells: Cells | None) -> dict[str, str]:
         """Under the model's own spellings, and without blanks."""

@@ -5,53 +5,55 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from novelpair.errors import NovelpairError
-from novelpair.filling.batch import RowBatch
-from novelpair.filling.deciding import Decision, MinPrecision, bars_by_field, decide
+from novelpair.evidence.source import Evidence
+from novelpair.filling.bars import MinPrecision, bars_by_field
+from novelpair.filling.deciding import Decision, decide, explain
 from novelpair.filling.predictor import Predicted, Predictor
 from novelpair.filling.tagging.predictions import FieldGuess, Prediction, Tag
-from novelpair.io.items import EmbeddedImage, Skipped
-from novelpair.labels.schema import Field, as_mask, value_index
+from novelpair.io.items import EmbeddedImage, Item, Skipped
+from novelpair.labels.schema import Field, spelling, value_index, values_in
 from novelpair.labels.vocabulary import OBJECT
 from novelpair.pairs.probabilities import Posterior
 from novelpair.pairs.ranking import check_top_k
 
-
-def batch_of(
-    predictor: Predictor,
-    photos: Sequence[Sequence[EmbeddedImage]],
-    texts: Sequence[str],
-    cells: Sequence[Mapping[str, str]],
-) -> RowBatch:
-    """A row for each list of photos. Those that could not be read are left out."""
-    found = [(row, image.vector) for row, own in enumerate(photos) for image in own if image.vector is not None]
-    vectors = np.stack([vector for _, vector in found]) if found else np.empty((0, 0), np.float32)
-    return RowBatch(texts, vectors, np.array([row for row, _ in found], np.int64), predictor.encode(cells))
+ProductPhotos = Sequence[EmbeddedImage]
+"""Those of one product. The first one's item has its text and its cells."""
 
 
 class Tagger:
-    def __init__(self, predictor: Predictor, top_k: int = 1, min_precision: MinPrecision | None = None) -> None:
+    """With `checks_objects`, a product whose given object the model lacks is skipped."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        top_k: int = 1,
+        min_precision: MinPrecision | None = None,
+        checks_objects: bool = True,
+    ) -> None:
         check_top_k(top_k)
         self._predictor = predictor
         self._schema = predictor.schema
         self._top_k = top_k
         self._bars = bars_by_field(min_precision, self._schema.fields)
         self._abstains = min_precision is not None
+        self._checks_objects = checks_objects
         self._possible_objects = set(np.unique(predictor.candidates.pairs[:, OBJECT]).tolist())
 
-    def tag(self, images: Sequence[EmbeddedImage]) -> list[Prediction | Skipped]:
-        """One result for each image, in order."""
-        faults = [self._fault(image) for image in images]
-        usable = [image for image, fault in zip(images, faults, strict=True) if not fault]
+    def tag(self, products: Sequence[ProductPhotos]) -> list[Prediction | Skipped]:
+        """One result for each product, in order."""
+        faults = list(map(self._fault, products))
+        usable = [photos for photos, fault in zip(products, faults, strict=True) if not fault]
         predictions = iter(self._predictions(usable) if usable else ())
         return [
-            Skipped(image.item.path, fault) if fault else next(predictions)
-            for image, fault in zip(images, faults, strict=True)
+            Skipped(photos[0].item.path, fault) if fault else next(predictions)
+            for photos, fault in zip(products, faults, strict=True)
         ]
 
-    def _fault(self, image: EmbeddedImage) -> str | None:
-        if image.vector is None and not (image.item.text and self._schema.text):
-            return image.fault
-        name = image.item.cells.get(self._schema.object or "")
+    def _fault(self, photos: ProductPhotos) -> str | None:
+        item = photos[0].item
+        if all(image.vector is None for image in photos) and not (item.text and self._schema.text):
+            return photos[0].fault
+        name = item.cells.get(self._schema.object or "") if self._checks_objects else None
         try:
             if name and value_index(self._schema.fields[0], name) not in self._possible_objects:
                 return f'No pair with the object "{name}" is allowed.'
@@ -59,18 +61,18 @@ class Tagger:
             return str(error)
         return None
 
-    def _predictions(self, images: Sequence[EmbeddedImage]) -> list[Prediction]:
-        items = [image.item for image in images]
-        photos = [[image] for image in images]
-        batch = batch_of(self._predictor, photos, [item.text for item in items], [item.cells for item in items])
-        predicted = self._predictor.predict(batch, self._top_k)
+    def _predictions(self, photos: Sequence[ProductPhotos]) -> list[Prediction]:
+        items = [own[0].item for own in photos]
+        products = self._predictor.products(photos, [item.text for item in items], [item.cells for item in items])
+        predicted = self._predictor.predict(products)
         decisions = decide(self._predictor, predicted, self._bars)
+        guesses = {
+            field.name: self._guesses(predicted, field, decisions[field.name], items) for field in self._schema.fields
+        }
         pairs = self._predictor.best_pairs(predicted, self._top_k)
         predictions = []
         for row, item in enumerate(items):
-            fields = {
-                field.name: self._guess(predicted, field, decisions[field.name], row) for field in self._schema.fields
-            }
+            fields = {name: own[row] for name, own in guesses.items()}
             tags = self._tags(pairs, row)
             unfamiliar = bool(predicted.unfamiliar[row])
             status, sure = self._sure_tags(tags, fields) if self._abstains else (None, tags)
@@ -78,16 +80,27 @@ class Tagger:
             predictions.append(Prediction(item.path, sure, status, suggestions, fields, unfamiliar))
         return predictions
 
-    def _guess(self, predicted: Predicted, field: Field, decision: Decision, row: int) -> FieldGuess:
-        values = [field.values[index] for index in np.flatnonzero(as_mask(decision.labels[[row]], len(field.values)))]
-        likeliest = int(predicted.fields[field.name].probabilities[row].argmax())
-        return FieldGuess(
-            value=values if field.multi_valued else values[0],
-            confidence=float(decision.confidences[row]),
-            accepted=bool(decision.accepted[row]),
-            applies=bool(decision.applies[row]),
-            evidence=self._predictor.evidence(predicted, row, field.name, likeliest),
-        )
+    def _guesses(
+        self, predicted: Predicted, field: Field, decision: Decision, items: Sequence[Item]
+    ) -> list[FieldGuess]:
+        """A given cell is repeated, whether or not the model has its value."""
+        evidence = explain(self._predictor, predicted, field, decision, np.ones(len(items), bool))
+        guesses = []
+        for row, (item, values) in enumerate(zip(items, decision.values(field), strict=True)):
+            given = [
+                spelling(field, value)
+                for value in values_in(field, item.cells.get(field.name, ""), self._schema.separator)
+            ]
+            guess = FieldGuess(
+                value=(given or values) if field.multi_valued else (given or values)[0],
+                confidence=1.0 if given else float(decision.confidences[row]),
+                accepted=bool(given or decision.accepted[row]),
+                applies=bool(given or decision.applies[row]),
+                evidence=Evidence() if given else evidence[row],
+                is_new=bool(decision.copied[row]) and not given,
+            )
+            guesses.append(guess)
+        return guesses
 
     def _tags(self, pairs: Posterior, row: int) -> list[Tag]:
         candidates = self._predictor.candidates

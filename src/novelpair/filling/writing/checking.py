@@ -1,47 +1,47 @@
 """Whether a model's confidences hold on this table: by people's spot checks, and by how new its rows look."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
 from novelpair.data.answers.store import Answers
 from novelpair.data.row import Row
-from novelpair.filling.deciding import USUAL_BAR
+from novelpair.evidence.words import WordClassifier
+from novelpair.filling.bars import USUAL_BAR
 from novelpair.filling.fitted import FittedModel
 from novelpair.filling.summary import Expected
 from novelpair.filling.writing.edits import Outcomes
 from novelpair.filling.writing.results import NewKind, SpotCheck
 from novelpair.labels.schema import meaning
 from novelpair.pairs.fields import wilson_interval
-from novelpair.text.words import stem, written_words
+from novelpair.text.hashes import text_hash
+from novelpair.text.tokens import name_key, spellings_in
 
 _LEAST_ERRORS = 2
 _LEAST_BLANKS = 30
 _MUCH_LESS_SURE = 15  # Points of the share of cells that clear the usual bar.
-_ROUNDS = 100
-_LEAST_NOVEL_SHARE = 0.05
-_MOST_NOVEL_SHARE = 0.6
 _LEAST_CLUSTER = 5
 _MOST_CLUSTERS = 6
 _MOST_WORDS = 4
 
 
-def spot_checks(answers: Answers, parts: FittedModel, bars: Mapping[str, float]) -> dict[str, SpotCheck]:
+def spot_checks(answers: Answers, fitted: FittedModel, bars: Mapping[str, float]) -> dict[str, SpotCheck]:
     """Of this model's fills. A field fails if its whole interval is below its bar.
 
     The bar is then raised by as much as the errors exceed those that the model claimed.
     """
-    model = parts.fingerprint()
+    model = fitted.fingerprint()
     checks = {}
-    for field in parts.schema.fields:
+    for field in fitted.schema.fields:
         right = []
         claimed = []
         for record in answers.records:
             answer = record.said.get(field.name)
             made = [change.check for change in record.history.get(field.name, ()) if change.check]
             if answer and made and made[-1].model == model:
-                meanings = {meaning(field, cell, parts.schema.separator) for cell in (answer, made[-1].value)}
+                meanings = {meaning(field, cell, fitted.schema.separator) for cell in (answer, made[-1].value)}
                 right.append(len(meanings) == 1)
                 claimed.append(made[-1].confidence or USUAL_BAR)
         if right:
@@ -53,19 +53,6 @@ def spot_checks(answers: Answers, parts: FittedModel, bars: Mapping[str, float])
                 bar = 1 - (1 - bar) * min((1 - float(np.mean(claimed))) / (1 - precision), 0.5)
             checks[field.name] = SpotCheck(len(right), 100 * precision, 100 * low, min(100 * high, 100), bar, fails)
     return checks
-
-
-def raised_novel_share(parts: FittedModel, novelty: Collection[float]) -> float | None:
-    """The share of new kinds in a table, by expectation-maximisation. None unless it is well above the model's."""
-    combiner = parts.combiners.get(parts.schema.fields[0].name)
-    if combiner is None or len(novelty) < _LEAST_BLANKS:
-        return None
-    share = usual = combiner.novel_share
-    probabilities = np.clip(list(novelty), 0, 1 - 1e-6)
-    ratios = probabilities / (1 - probabilities) * (1 - usual) / usual
-    for _ in range(_ROUNDS):
-        share = float(np.mean(ratios * share / (ratios * share + 1 - share)))
-    return min(share, _MOST_NOVEL_SHARE) if share > max(2 * usual, _LEAST_NOVEL_SHARE) else None
 
 
 def less_sure_fields(outcomes: Outcomes, expected: Expected) -> list[str]:
@@ -81,17 +68,25 @@ def less_sure_fields(outcomes: Outcomes, expected: Expected) -> list[str]:
     return names
 
 
-def new_kinds(parts: FittedModel, rows: Sequence[Row], outcomes: Outcomes, novelty: Mapping[int, float]) -> list[NewKind]:
+def _words_in(title: str) -> dict[str, None]:
+    return dict.fromkeys(word.strip().lower() for word in spellings_in(title) if word.strip().isalpha())
+
+
+def new_kinds(
+    fitted: FittedModel, rows: Sequence[Row], outcomes: Outcomes, novelty: Mapping[int, float]
+) -> list[NewKind]:
     """Unsure rows of the first field: by a word that training never saw, or else by the value that they are like."""
-    name = parts.schema.fields[0].name
-    known_terms = set(parts.inputs.words.terms if parts.inputs.words else ())
+    name = fitted.schema.fields[0].name
     unsure = [row for row in rows if outcomes[row.number][name].status == "review"]
-    titles = {row.number: dict.fromkeys(written_words(row.text.partition("\n")[0].lower())) for row in unsure}
-    counts = Counter(word for words in titles.values() for word in words if stem(word) not in known_terms)
+    titles = {row.number: _words_in(row.text.partition("\n")[0]) for row in unsure}
+    counts = Counter(word for words in titles.values() for word in words)
+    if classifier := fitted.sources.get(WordClassifier.name):
+        is_known = classifier.knows(np.array([text_hash(name_key(word)) for word in counts], np.uint64))
+        counts = Counter({word: counts[word] for word in compress(counts, ~is_known)})
     clusters = defaultdict(list)
     for row in unsure:
         word = max(titles[row.number], key=counts.__getitem__, default="")
-        if known_terms and counts[word] >= _LEAST_CLUSTER:
+        if classifier and counts[word] >= _LEAST_CLUSTER:
             clusters["word", word].append(row.number)
         elif novelty.get(row.number, 0) > 0.5:
             clusters["like", outcomes[row.number][name].value or ""].append(row.number)

@@ -15,7 +15,7 @@ from novelpair.labels.vocabulary import fold
 from novelpair.tables.edits import Edits, Typed
 
 STATUSES = "given", "filled", "review", "skipped", "not_applicable", "answered"
-CHANGES_HEADER = "row", "field", "before", "after", "source", "confidence"
+CHANGES_HEADER = "row", "field", "before", "after", "source", "confidence", "evidence"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,9 @@ class Outcome:
     value: str | None = None
     confidence: float | None = None
     is_persons: bool = False
+    is_new: bool = False
+    """Whether the value was copied from the text."""
+    evidence: str = ""
 
 
 Outcomes = Mapping[int, Mapping[str, Outcome]]
@@ -86,10 +89,32 @@ def edits_for(rows: Rows, outcomes: Outcomes, adds_columns: bool) -> tuple[Edits
             if meant(before) != meant(after):
                 cells[number][column] = spelt(after)
                 source = "person" if outcome.is_persons else "model"
-                changes.append([number, field.name, before, after, source, outcome.confidence, *_id_of(rows, row)])
+                changes.append(
+                    [
+                        number,
+                        field.name,
+                        before,
+                        after,
+                        source,
+                        outcome.confidence,
+                        outcome.evidence,
+                        *_id_of(rows, row),
+                    ]
+                )
                 for place, cell in row.written_with.get(field.name, {}).items() if after else ():
                     cells[number][place] = cell
-                    changes.append([number, header[place], "", cell, source, outcome.confidence, *_id_of(rows, row)])
+                    changes.append(
+                        [
+                            number,
+                            header[place],
+                            "",
+                            cell,
+                            source,
+                            outcome.confidence,
+                            outcome.evidence,
+                            *_id_of(rows, row),
+                        ]
+                    )
     return Edits(width, len(header) - width, dict(cells)), sorted(changes, key=lambda change: change[0])
 
 

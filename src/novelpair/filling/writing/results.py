@@ -69,6 +69,7 @@ class Filled:
         left_alone: The number of rows whose blanks are all meant, such as those of further photos.
         checks: By field, where the answers hold spot checks.
         less_sure: The fields in which this table is much less sure than the held-out rows were.
+        new_values: By field, the written values that were copied from the text, and that no labelled row has.
         new_kinds: The largest clusters of rows that look new.
     """
 
@@ -81,3 +82,4 @@ class Filled:
     checks: dict[str, SpotCheck]
     less_sure: list[str]
     new_kinds: list[NewKind]
+    new_values: dict[str, list[str]]

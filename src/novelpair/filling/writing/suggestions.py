@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
+
 from novelpair.data.readers.products import agreed_labels, agreement
 from novelpair.data.row import Row
-from novelpair.filling.deciding import decide
-from novelpair.filling.predictor import ROWS_AT_ONCE, Predictor
-from novelpair.filling.tagging.tagger import batch_of
+from novelpair.filling.deciding import Decision, decide, explain
+from novelpair.filling.predictor import ROWS_AT_ONCE, Predicted, Predictor
 from novelpair.filling.writing.edits import Outcome
 from novelpair.io.items import NO_PHOTO, EmbeddedImage, Item
-from novelpair.labels.schema import cell_values
+from novelpair.labels.schema import NOT_APPLICABLE, Field, has_label
 
 Embed = Callable[[Iterable[Item]], Iterator[EmbeddedImage]]
+_NO_SINGLE_REASON = "most products like this one have it"
 
 
 @dataclass
@@ -29,7 +31,7 @@ class _View:
     unfamiliar: bool = False
 
 
-class Filler:
+class Suggester:
     """Gathers its findings as `suggest` goes through the rows. They are by row number.
 
     Attributes:
@@ -39,7 +41,10 @@ class Filler:
         unfamiliar: The rows whose photos are unlike the training photos.
     """
 
-    def __init__(self, predictor: Predictor, bars: Mapping[str, float], groups: Sequence[Sequence[Row]]) -> None:
+    def __init__(
+        self, predictor: Predictor, bars: Mapping[str, float], groups: Sequence[Sequence[Row]], explains: bool = False
+    ) -> None:
+        self._explains = explains
         self._predictor = predictor
         self._schema = predictor.schema
         self._bars = bars
@@ -128,18 +133,35 @@ class Filler:
         if not views:
             return
         photos, texts, cells = zip(*((view.photos, view.text, view.cells) for view in views), strict=True)
-        predicted = self._predictor.predict(batch_of(self._predictor, photos, texts, cells))
+        predicted = self._predictor.predict(self._predictor.products(photos, texts, cells))
         decisions = decide(self._predictor, predicted, self._bars)
-        outcomes: list[dict[str, Outcome]] = [{} for _ in views]
-        for field in self._schema.fields:
-            decision = decisions[field.name]
-            for place, values in enumerate(cell_values(field, decision.labels)):
-                status = "filled" if decision.accepted[place] else "review"
-                outcome = Outcome(
-                    status, self._schema.separator.join(values), round(float(decision.confidences[place]), 4)
-                )
-                outcomes[place][field.name] = outcome if decision.applies[place] else Outcome("not_applicable")
+        outcomes = {
+            field.name: self._outcomes(predicted, field, decisions[field.name]) for field in self._schema.fields
+        }
+        novelty = 1 - predicted.fields[self._schema.fields[0].name].probabilities.sum(axis=1)
         for place, view in enumerate(views):
-            view.outcomes = outcomes[place]
-            view.novelty = float(predicted.fields[self._schema.fields[0].name].novelty[place])
+            view.outcomes = {name: own[place] for name, own in outcomes.items()}
+            view.novelty = float(novelty[place])
             view.unfamiliar = bool(predicted.unfamiliar[place])
+
+    def _outcomes(self, predicted: Predicted, field: Field, decision: Decision) -> list[Outcome]:
+        """A cell that does not apply keeps its suggestion."""
+        statuses = np.where(
+            decision.applies, np.where(decision.accepted, "filled", "review"), "not_applicable"
+        ).tolist()
+        values = map(self._schema.separator.join, decision.values(field))
+        confidences = decision.confidences.astype(float).round(4).tolist()
+        reasons = [""] * len(statuses)
+        if self._explains:
+            is_written = decision.accepted & ~has_label(predicted.products.cells[field.name])
+            reasons = [
+                str(own) or _NO_SINGLE_REASON
+                for own in explain(self._predictor, predicted, field, decision, is_written)
+            ]
+        columns = zip(statuses, values, confidences, (decision.copied != "").tolist(), reasons, strict=True)
+        return [
+            Outcome(status, value, confidence, is_new=is_new, evidence=reason if status == "filled" else "")
+            if value != NOT_APPLICABLE or status != "not_applicable"
+            else Outcome(status)  # With that suggestion, the cell would pass for a person's answer.
+            for status, value, confidence, is_new, reason in columns
+        ]

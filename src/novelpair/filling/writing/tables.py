@@ -17,14 +17,13 @@ from novelpair.data.readers.rows import TableSource, read_rows
 from novelpair.data.row import Row, Rows
 from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError, some
+from novelpair.filling.bars import MinPrecision, bars_by_field
 from novelpair.filling.combinations import Listed, read_combinations
-from novelpair.filling.deciding import MinPrecision, bars_by_field
 from novelpair.filling.engine import Engine
-from novelpair.filling.predictor import Predictor
-from novelpair.filling.writing.checking import less_sure_fields, new_kinds, raised_novel_share, spot_checks
-from novelpair.filling.writing.edits import CHANGES_HEADER, STATUSES, Outcome, check_note_columns, edits_for
+from novelpair.filling.writing.checking import less_sure_fields, new_kinds, spot_checks
+from novelpair.filling.writing.edits import CHANGES_HEADER, STATUSES, Outcome, Outcomes, check_note_columns, edits_for
 from novelpair.filling.writing.results import Filled, SkippedRow, SpotCheck
-from novelpair.filling.writing.suggestions import Filler
+from novelpair.filling.writing.suggestions import Suggester
 from novelpair.io.files import PathLike, check_not_among, check_suffix
 from novelpair.io.items import Item
 from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE, placeholders_among
@@ -53,6 +52,7 @@ class FillOptions:
     no_notes: bool = False
     changes: PathLike | None = None
     reading: dict[str, Any] = dataclasses.field(default_factory=dict)
+    closed: str | Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Settled:
     skipped: dict[int, Item]
     """The rows that could not be read, each with its fault."""
     checks: dict[str, SpotCheck]
-    filler: Filler
+    suggester: Suggester
 
 
 def check_fill_outputs(table: TableSource, out: PathLike | None, options: FillOptions) -> None:
@@ -96,8 +96,8 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
         if answered.answers.values and not answered.records:
             log.warning("None of the answers in %s is about a row of %s.", answered.answers.path, rows.path)
     settled = settle(engine, rows, options, answered)
-    rows, outcomes, filler = settled.rows, settled.outcomes, settled.filler
-    _check_photos(rows, settled.skipped, filler.faults)
+    rows, outcomes, suggester = settled.rows, settled.outcomes, settled.suggester
+    _check_photos(rows, settled.skipped, suggester.faults)
 
     edits, changes = edits_for(rows, outcomes, adds_columns=not options.no_notes)
     if out:
@@ -116,18 +116,22 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
         rows=len(outcomes),
         fields={name: {status: counts[name][status] for status in STATUSES} for name in written},
         skipped=[SkippedRow(number, item.path, str(item.fault)) for number, item in settled.skipped.items()],
-        unfamiliar=sorted(filler.unfamiliar),
+        unfamiliar=sorted(suggester.unfamiliar),
         left_alone=sum(len(row.meant_blanks) == len(schema.fields) for row in rows.rows),
         checks=settled.checks,
+        new_values=_new_values(outcomes, written),
         less_sure=less_sure_fields(outcomes, engine.stored.lineage.summary.expected),
-        new_kinds=new_kinds(engine.stored.fitted, rows.rows, outcomes, filler.novelty),
+        new_kinds=new_kinds(engine.stored.fitted, rows.rows, outcomes, suggester.novelty),
     )
 
 
 def settle(engine: Engine, rows: Rows, options: FillOptions, answered: Answered | None) -> Settled:
     """Decides every label cell. `rows` are left as they are."""
     schema = engine.stored.fitted.schema
-    predictor = engine.predictor(options.new_share, read_combinations(schema, options.allowed, options.forbidden))
+    closed = [schema.field(name).name for name in as_list(options.closed)]
+    predictor = engine.predictor(
+        options.new_share, read_combinations(schema, options.allowed, options.forbidden), closed
+    )
     bars = bars_by_field(options.min_precision, schema.fields)
     rows = replace(rows, rows=[replace(row, labels=dict(row.labels)) for row in rows.rows])
     _leave_alone(rows, options.skip_rows or {})
@@ -144,19 +148,25 @@ def settle(engine: Engine, rows: Rows, options: FillOptions, answered: Answered 
                 outcomes[row.number][name] = settled
 
     groups = _groups(rows, options.group)
-    filler = Filler(predictor, bars, groups)
+    suggester = Suggester(predictor, bars, groups, explains=bool(options.changes))
     wanted = {number for number, cells in outcomes.items() if len(cells) < len(schema.fields)}
-    filler.suggest(wanted, engine.embed)
-    if share := raised_novel_share(predictor.fitted, filler.novelty.values()):
-        log.info("About %.0f%% of these rows look like new kinds of product, so all are judged again.", 100 * share)
-        filler = Filler(Predictor(predictor.fitted, predictor.network, predictor.rules.given, share), bars, groups)
-        filler.suggest(wanted, engine.embed)
-    faults = dict.fromkeys(rows.table.overlong, _OVERLONG) | filler.faults
-    skipped = sorted({*wanted, *rows.table.overlong} - filler.outcomes.keys())
+    suggester.suggest(wanted, engine.embed)
+    faults = dict.fromkeys(rows.table.overlong, _OVERLONG) | suggester.faults
+    skipped = sorted({*wanted, *rows.table.overlong} - suggester.outcomes.keys())
     for number in [*wanted, *rows.table.overlong]:
-        suggested = filler.outcomes.get(number) or dict.fromkeys(bars, Outcome("skipped"))
+        suggested = suggester.outcomes.get(number) or dict.fromkeys(bars, Outcome("skipped"))
         outcomes[number] = suggested | outcomes.get(number, {})
-    return Settled(rows, outcomes, {number: faults[number] for number in skipped}, checks, filler)
+    return Settled(rows, outcomes, {number: faults[number] for number in skipped}, checks, suggester)
+
+
+def _new_values(outcomes: Outcomes, names: Sequence[str]) -> dict[str, list[str]]:
+    new = {}
+    for name in names:
+        cells = (own[name] for own in outcomes.values())
+        counts = Counter(cell.value or "" for cell in cells if cell.is_new and cell.status == "filled")
+        if counts:
+            new[name] = [value for value, _ in counts.most_common()]
+    return new
 
 
 def outcome_of_answer(answer: str) -> Outcome:
@@ -244,7 +254,7 @@ def _check_photos(rows: Rows, skipped: Mapping[int, Item], faults: Mapping[int, 
 
 def _remember(out: PathLike, rows: Rows, options: FillOptions, added: list[str]) -> None:
     beside, root = rows.paths_start or (rows.path, None)
-    repeated = {name: getattr(options, name) for name in ("min_precision", "group", "new_share", "skip_rows")}
+    repeated = {name: getattr(options, name) for name in ("min_precision", "group", "new_share", "skip_rows", "closed")}
     files = {"allowed": options.allowed, "forbidden": options.forbidden, "images_root": root}
     repeated |= options.reading | {
         name: os.path.abspath(path) for name, path in files.items() if isinstance(path, str | os.PathLike)

@@ -97,5 +97,7 @@ def _add_formulas(package: Package, sheet: SheetPart, references: References, re
                     arrays.append((area, formula))
                 if element.get("t") == "dataTable":  # Its formulas and inputs stand above it and to its left.
                     text = str(area._replace(left=max(area.left - 1, 1), top=max(area.top - 1, 1)))
-                for reference in set(references.read_by(text, FormulaPlace(name, (area.top, area.bottom), column, moved))):
+                for reference in set(
+                    references.read_by(text, FormulaPlace(name, (area.top, area.bottom), column, moved))
+                ):
                     readers.add(*reference, formula)

@@ -1,0 +1,127 @@
+"""Draws altered copies of held-out rows, for the ranker to learn from beside the rows as they are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from novelpair.evidence.names import is_right
+from novelpair.evidence.products import Products
+from novelpair.filling.learning import alterations
+from novelpair.filling.learning.alterations import NO_CELLS, OTHER_CELLS, Altered, Original
+from novelpair.labels.schema import Field, blanked
+from novelpair.labels.vocabulary import BLANK, Mask
+from novelpair.text.mentions import PATH_STEP, Mentions
+from novelpair.text.tokens import name_key, spellings_in, token_of
+
+_WEIGHTS = {
+    alterations.with_cells: ("other fields", 0.5),
+    alterations.with_wrong_cells: ("other fields", 0.02),
+    alterations.without_photo: ("photo and text", 0.3),
+    alterations.without_text: ("photo and text", 0.3),
+    alterations.cut_short: ("text", 0.1),
+    alterations.struck: ("a name", 0.1),
+    alterations.in_new_company: ("a name", 0.15),
+    alterations.reworded: ("a name", 0.06),
+    alterations.lengthened: ("a name", 0.03),
+    alterations.swapped: ("a plain name", 0.03),
+    alterations.in_a_list: ("a plain name", 0.03),
+    alterations.with_an_aside: ("a plain name", 0.05),
+    alterations.of_an_unknown_value: ("several values", 0.02),
+}
+"""What a row needs for each alteration, and how much the altered rows weigh beside all such rows."""
+_DRAWS = 15, 500
+"""The least and the most rows that are altered in one way, for one field in one fold."""
+_MISSING_CELLS = 0.2
+"""Where cells are given, this share of them is not."""
+
+
+@dataclass(frozen=True)
+class Perturbed:
+    products: Products
+    origins: np.ndarray
+    """The held-out row that each came from."""
+    truths: list[Sequence[str]]
+    withheld: np.ndarray
+    weights: np.ndarray
+
+
+def perturbed(products: Products, field: Field, truths: Sequence[Sequence[str]], seed: int) -> Perturbed:
+    """The products all have a value in the field. `truths` gives those by name, for the model may lack them."""
+    random = np.random.default_rng(seed)
+    mentions = products.mentions(field)
+    own = mentions.take(is_right(mentions, products.cells[field.name]) & mentions.is_clear)
+    having = _rows_having(products, field, own)
+    origins: list[int] = []
+    altered: list[Altered] = []
+    weights: list[float] = []
+    for alter, (need, weight) in _WEIGHTS.items():
+        rows = np.flatnonzero(having[need])
+        chosen = random.permutation(rows)[: int(np.clip(weight * len(rows), *_DRAWS))].tolist()
+        origins += chosen
+        altered += [alter(_original(products, field, truths, own, row, random)) for row in chosen]
+        weights += [weight * len(rows) / len(chosen) for _ in chosen]
+
+    places = np.array(origins, np.int64)
+    withheld = [BLANK if (index := field.find(row.withheld)) is None else index for row in altered]
+    return Perturbed(
+        _products(products, field, places, altered, random),
+        places,
+        [row.truth for row in altered],
+        np.array(withheld, np.int64),
+        np.array(weights, np.float32),
+    )
+
+
+def _rows_having(products: Products, field: Field, own: Mentions) -> dict[str, Mask]:
+    is_named = np.isin(np.arange(len(products)), own.rows) & (not field.multi_valued)
+    has_paths = any(map(PATH_STEP.search, field.values))
+    return {
+        "other fields": np.full(len(products), len(products.cells) > 1),
+        "photo and text": products.has_photo & products.has_text,
+        "text": products.has_text,
+        "a name": is_named,
+        "a plain name": is_named & (len(field.values) > 1) & (not has_paths),
+        "several values": np.full(len(products), not field.multi_valued and len(field.values) > 2),
+    }
+
+
+def _original(
+    products: Products,
+    field: Field,
+    truths: Sequence[Sequence[str]],
+    own: Mentions,
+    row: int,
+    random: np.random.Generator,
+) -> Original:
+    tokens = products.tokens
+    first, end = tokens.starts[row : row + 2].tolist()
+    words = [tokens.spellings[number] for number in tokens.ids[first : end - 1].tolist()]
+    names: list[slice] = []
+    for place in range(*np.searchsorted(own.rows, [row, row + 1])):
+        start, stop = int(own.starts[place]) - first, int(own.stops[place]) - first
+        if not names or start >= names[-1].stop:
+            names.append(slice(start, stop))
+    steps = PATH_STEP.split(truths[row][0])
+    if names and len(steps) > 1:  # Any step of a path may be the one that is missing.
+        keys = set(map(name_key, spellings_in(steps[random.integers(len(steps))]))) - {""}
+        names = [slice(place, place + 1) for place, word in enumerate(words) if token_of(word).key in keys] or names
+    rival = truths[random.integers(len(truths))][0]
+    if rival in truths[row]:
+        rival = field.values[random.integers(len(field.values))]
+    return Original(products.texts[row], truths[row], words, names, rival, random)
+
+
+def _products(
+    products: Products, field: Field, origins: np.ndarray, altered: Sequence[Altered], random: np.random.Generator
+) -> Products:
+    """The field's own cell is never given."""
+    shown = products.take(origins)
+    has_photo = np.array([row.has_photo for row in altered], bool)[shown.owners]
+    cells_from = np.array([row.cells for row in altered], np.int64)
+    givers = np.where(cells_from == OTHER_CELLS, random.integers(len(products), size=len(origins)), origins)
+    cells = {}
+    for name, labels in products.cells.items():
+        is_hidden = (cells_from == NO_CELLS) | (name == field.name) | (random.random(len(origins)) < _MISSING_CELLS)
+        cells[name] = blanked(labels[givers], is_hidden)
+    return Products([row.text for row in altered], shown.vectors[has_photo], shown.owners[has_photo], cells)
