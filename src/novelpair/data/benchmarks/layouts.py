@@ -15,9 +15,9 @@ from novelpair.data.dataset import SPLITS, Dataset
 from novelpair.data.readers.assembly import Assembly
 from novelpair.errors import NovelpairError
 from novelpair.io.files import existing_path
-from novelpair.io.locating import walk_images
+from novelpair.io.locating import TABLE_SUFFIXES, walk_images
 from novelpair.labels.vocabulary import Pair
-from novelpair.tables.reading import SUFFIXES, decode_text
+from novelpair.tables.reading import decode_text
 
 # The second name is misspelt in the code that writes it.
 _FEATURE_FILES = ("features.t7", "resnet18_featurers.t7", "resnet18_features.t7")
@@ -46,7 +46,7 @@ def read_benchmark(path: Path) -> Dataset | None:
 
 def _refuse_missing_lists(root: Path) -> None:
     """A benchmark without its pair lists must not be taken for a tree of labelled folders."""
-    if any(table.suffix in SUFFIXES for table in root.glob("labels.*")):
+    if any(table.suffix in TABLE_SUFFIXES for table in root.glob("labels.*")):
         return
     metadata = sorted(root.glob("metadata_compositional-split*.t7"))
     if metadata:
