@@ -23,7 +23,7 @@ from samples import touch_images
 from writing_back import fill_blanks
 
 from novelpair import NovelpairError
-from novelpair.data.readers.headers import Role, read_table
+from novelpair.data.headers import Role, read_table
 from novelpair.tables.reading import readings
 from novelpair.tables.writing import write_table
 

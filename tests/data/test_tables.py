@@ -13,7 +13,7 @@ from samples import problem, rows_of, touch_images, write_csv
 
 import novelpair
 from novelpair import NovelpairError, read_dataset
-from novelpair.data.readers.headers import Role, read_table
+from novelpair.data.headers import Role, read_table
 from novelpair.labels.vocabulary import fold
 from novelpair.tables.writing import write_table
 

@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from writing_back import fill_blanks
 
-from novelpair.data.readers.headers import Role, read_table
+from novelpair.data.headers import Role, read_table
 
 HEADER = ["title", "attribute", "object", "note", "more"]
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from novelpair.data.dataset import Dataset, without_text
-from novelpair.data.readers.headers import plain_header
+from novelpair.data.headers import plain_header
 from novelpair.errors import NovelpairError, some
 from novelpair.labels.schema import Schema
 

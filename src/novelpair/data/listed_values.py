@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from novelpair.data.dataset import Dataset, Problem, recoded
-from novelpair.data.readers.headers import plain_header
+from novelpair.data.headers import plain_header
 from novelpair.data.warnings import Warnings
 from novelpair.errors import some
 from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE, Field, placeholders_among, spelling, with_fields

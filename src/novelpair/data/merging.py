@@ -9,9 +9,9 @@ import numpy as np
 
 from novelpair.data.answers.store import answered_fields
 from novelpair.data.dataset import PRODUCT_COLUMN, Dataset, Problem, labels_by_field, split_names
+from novelpair.data.headers import plain_header
 from novelpair.data.identity import Identity, RowIndex, is_id_header
 from novelpair.data.readers.assembly import Assembly
-from novelpair.data.readers.headers import plain_header
 from novelpair.data.readers.label_table import row_step
 from novelpair.data.row import ANSWERED
 from novelpair.errors import NovelpairError

@@ -15,11 +15,11 @@ from novelpair.data.answers.matching import AnswersToLearn
 from novelpair.data.answers.store import answers_path, holds_answers
 from novelpair.data.benchmarks.layouts import read_benchmark
 from novelpair.data.dataset import SPLIT_WORDS, Dataset, Problem, without_text
+from novelpair.data.headers import named, plain_header, read_table
 from novelpair.data.merging import merge_datasets
 from novelpair.data.readers.assembly import Assembly
 from novelpair.data.readers.folder_tables import find_tables, relative_names
 from novelpair.data.readers.folders import is_label_name, read_folders
-from novelpair.data.readers.headers import named, plain_header, read_table
 from novelpair.data.readers.label_table import TableFile, read_labels
 from novelpair.data.readers.options import Reading, as_list
 from novelpair.data.readers.rows import TableSource

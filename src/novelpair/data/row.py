@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from novelpair.data.dataset import Problem
-from novelpair.data.readers.headers import HeadedTable, columns_named
+from novelpair.data.headers import HeadedTable, columns_named
 from novelpair.io.files import PathLike
 from novelpair.io.items import Item
 from novelpair.labels.schema import Schema

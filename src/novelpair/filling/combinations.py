@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from novelpair.data.readers.headers import Role, read_table
+from novelpair.data.headers import Role, read_table
 from novelpair.errors import NovelpairError, some
 from novelpair.io.files import PathLike, existing_path
 from novelpair.labels.schema import Field, Labels, Schema, value_index

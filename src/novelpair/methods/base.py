@@ -14,8 +14,8 @@ from novelpair.backbones.spec import FeatureSpec
 from novelpair.errors import NovelpairError
 from novelpair.labels.schema import Field
 from novelpair.labels.vocabulary import Vocabulary
-from novelpair.methods.blocks.fitted import take_saved_shapes
 from novelpair.methods.examples import Batch, Examples
+from novelpair.methods.fitted_module import take_saved_shapes
 from novelpair.methods.settings import Settings, TrainedSettings
 
 Encoded = tuple[Tensor, ...]

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from novelpair.data.answers.matching import Answered
+from novelpair.data.headers import columns_named, plain_header
 from novelpair.data.identity import is_placeholder_photo
-from novelpair.data.readers.headers import columns_named, plain_header
 from novelpair.data.readers.options import Reading
 from novelpair.data.readers.products import agreement, id_column
 from novelpair.data.readers.rows import read_rows

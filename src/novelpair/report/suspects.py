@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from novelpair.data.dataset import Dataset
+from novelpair.data.headers import plain_header
 from novelpair.data.identity import is_id_header
-from novelpair.data.readers.headers import plain_header
 from novelpair.io.files import PathLike
 from novelpair.report.html import PAGE_SUFFIXES, write_page
 from novelpair.reviewing.suspects import Review, Suspect

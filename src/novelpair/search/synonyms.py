@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from novelpair.data.readers.headers import named, read_table
+from novelpair.data.headers import named, read_table
 from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike, existing_path
 from novelpair.labels.schema import split_values

@@ -12,6 +12,7 @@ _ERROR_VALUE = re.compile(
     r"|N/D|N/B|Н/Д|(¿NOMBRE|NOM|NOME|NAAM|ИМЯ)\?)"
 )
 _GUARDED = re.compile(r"""="([^"]*)"|'(\d[\d.-]{2,})""")  # Three digits or more, since '90 is a year.
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _HYPERLINK = re.compile(r'=HYPERLINK\(\s*"([^"]*)"\s*([,;].*)?\)', re.IGNORECASE)
 
 
@@ -87,3 +88,8 @@ def tidy(cell: str) -> str:
         return (guarded[1] or guarded[2] or "").strip()
     formula = _HYPERLINK.fullmatch(cell)
     return linked(cell, formula[1]) if formula else cell
+
+
+def inert(cell: Any) -> Any:
+    """A leading tab keeps a spreadsheet from running a cell as a formula; our reader strips it."""
+    return f"\t{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

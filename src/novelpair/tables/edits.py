@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from novelpair.tables.cells import cell_text
-from novelpair.tables.writing import inert
+from novelpair.tables.cells import cell_text, inert
 
 _SIGNED_NUMBER = re.compile(r"[+-][0-9]*([.,][0-9]+)*(?<=[0-9])%?")
 

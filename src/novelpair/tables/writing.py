@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike, check_suffix, encodable, replacing
+from novelpair.tables.cells import inert
 
 if TYPE_CHECKING:
     import pyarrow
 
 Rows = Iterable[Sequence[Any]]
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def write_table(path: PathLike, header: Sequence[str], rows: Rows) -> None:
@@ -25,11 +25,6 @@ def write_table(path: PathLike, header: Sequence[str], rows: Rows) -> None:
     check_suffix(path, WRITABLE_SUFFIXES)
     with replacing(path) as temporary:
         _WRITERS[temporary.suffix.lower()](temporary, header, rows)
-
-
-def inert(cell: Any) -> Any:
-    """A leading tab keeps a spreadsheet from running a cell as a formula; our reader strips it."""
-    return f"\t{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
 def _encodable_cells(row: Sequence[Any]) -> list[Any]:

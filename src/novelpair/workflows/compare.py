@@ -10,7 +10,7 @@ from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.data.alignment import with_pair_of
 from novelpair.data.dataset import Dataset, skipped_rows
 from novelpair.data.fingerprint import fingerprint
-from novelpair.data.readers.headers import plain_header
+from novelpair.data.headers import plain_header
 from novelpair.data.readers.rows import TableSource
 from novelpair.data.reading import as_dataset, read_dataset
 from novelpair.data.warnings import Warnings

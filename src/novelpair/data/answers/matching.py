@@ -7,8 +7,8 @@ from pathlib import Path
 
 from novelpair.data.answers.store import TWIN, Answers, Cells, Record
 from novelpair.data.dataset import Problem
+from novelpair.data.headers import plain_header
 from novelpair.data.identity import Identity, RowIndex, identities
-from novelpair.data.readers.headers import plain_header
 from novelpair.data.row import Row, Rows
 from novelpair.errors import some
 from novelpair.io.files import relative_path

@@ -14,14 +14,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from novelpair.data.answers.log import LogEntry, append_changes, log_of, read_changes
+from novelpair.data.headers import Role, columns_named, named, plain_header, read_table
 from novelpair.data.identity import Identity, RowIndex, Twin, is_id_header
-from novelpair.data.readers.headers import Role, columns_named, named, plain_header, read_table
 from novelpair.data.row import ANSWERED
 from novelpair.errors import NovelpairError, some
 from novelpair.io.files import PathLike, existing_path, replacing
 from novelpair.io.locating import Locator
 from novelpair.labels.schema import Schema
-from novelpair.tables.writing import inert, write_table
+from novelpair.tables.cells import inert
+from novelpair.tables.writing import write_table
 
 ANSWERS_SUFFIXES = ".csv", ".tsv", ".xlsx"
 TWIN = "which_row"

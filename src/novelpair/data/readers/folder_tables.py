@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from novelpair.data.dataset import SPLIT_WORDS, SPLITS
-from novelpair.data.readers.headers import NoHeader, read_table
+from novelpair.data.headers import NoHeader, read_table
 from novelpair.data.readers.label_table import TableFile
 from novelpair.data.readers.options import Reading
 from novelpair.errors import NovelpairError, some

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from novelpair.data.dataset import Finding, Problem
-from novelpair.data.readers.headers import plain_header
+from novelpair.data.headers import plain_header
 from novelpair.data.row import Row, Rows
 from novelpair.errors import some
 from novelpair.labels.vocabulary import fold

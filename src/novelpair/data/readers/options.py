@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from novelpair.data.readers.headers import Role, named, plain_header
+from novelpair.data.headers import Role, named, plain_header
 from novelpair.data.row import Rows
 from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike

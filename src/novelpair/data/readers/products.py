@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from novelpair.data.dataset import Problem
+from novelpair.data.headers import plain_header
 from novelpair.data.identity import is_id_header, is_placeholder_photo
-from novelpair.data.readers.headers import plain_header
 from novelpair.data.row import Row, Rows
 from novelpair.errors import some
 from novelpair.io.images import digest, read_file

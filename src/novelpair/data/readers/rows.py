@@ -8,7 +8,7 @@ from typing import Any
 
 from novelpair.data.dataset import SPLIT_WORDS, Problem
 from novelpair.data.fill_origins import origin_of
-from novelpair.data.readers.headers import HeadedTable, Role, read_table
+from novelpair.data.headers import HeadedTable, Role, read_table
 from novelpair.data.readers.list_cells import listed_values
 from novelpair.data.readers.options import Reading, as_list
 from novelpair.data.readers.photo_cells import photos_of_cells

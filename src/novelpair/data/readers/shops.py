@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from novelpair.data.dataset import Problem
-from novelpair.data.readers.headers import plain_header
+from novelpair.data.headers import plain_header
 from novelpair.data.readers.option_pairs import apply_option_names
 from novelpair.data.row import Row, Rows
 from novelpair.errors import some

@@ -8,7 +8,7 @@ import torch
 from scipy.linalg import lapack
 from torch import Tensor
 
-from novelpair.methods.blocks.fitted import FittedModule
+from novelpair.methods.fitted_module import FittedModule
 
 _RIDGE = 0.05
 _FEATURES_AT_ONCE = 128

@@ -19,7 +19,7 @@ from novelpair.backbones.spec import FeatureSpec
 from novelpair.errors import NovelpairError
 from novelpair.io.images import digest
 from novelpair.methods.base import Task
-from novelpair.methods.blocks.fitted import FittedModule
+from novelpair.methods.fitted_module import FittedModule
 from novelpair.pairs.auto_network import MOST_PROMPTS
 from novelpair.progress import progress
 
