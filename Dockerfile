@@ -1,4 +1,4 @@
-# Serves the bundle that is mounted at /model. See docs/deployment.md.
+# Serves the bundle, or the model of text, that is mounted at /model. It cannot train. See docs/deployment.md.
 
 FROM python:3.11-slim AS build
 COPY LICENSE /source/

@@ -5,15 +5,15 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tomllib
 import zipfile
 from pathlib import Path
 
 import httpx
 import pytest
+from installing import bytes_in, new_environment, pip
 
-from novelpair.errors import FULL_INSTALLATION_ONLY, needs_full_installation
+from novelpair.errors import FULL_INSTALLATION_ONLY, PHOTOS_EXTRA, needs_full_installation
 from novelpair.tables.writing import write_table
 
 ROOT = Path(__file__).parents[1]
@@ -24,16 +24,13 @@ def project(folder):
     return tomllib.loads((folder / "pyproject.toml").read_text())["project"]
 
 
-def pip(*arguments):
-    subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments], check=True)
+def import_names(lines):
+    return {re.match(r"[\w-]+", line)[0].replace("scikit-learn", "sklearn").replace("-", "_") for line in lines}
 
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runtime")
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-    pip("--python", folder / "bin/python", "install", f"{ROOT / 'runtime'}[serve]")
-    return folder
+    return new_environment(tmp_path_factory.mktemp("runtime"), f"{ROOT / 'runtime'}[serve]")
 
 
 @pytest.fixture
@@ -69,9 +66,9 @@ def test_the_two_lists_of_dependencies_agree():
     full = project(ROOT)
     light = project(ROOT / "runtime")
     assert set(light["dependencies"]) <= set(full["dependencies"])
+    assert import_names(full["optional-dependencies"]["photos"]) == PHOTOS_EXTRA
     left_out = set(full["dependencies"]) - set(light["dependencies"])
-    names = {re.match(r"[\w-]+", line)[0].replace("scikit-learn", "sklearn").replace("-", "_") for line in left_out}
-    assert names == FULL_INSTALLATION_ONLY
+    assert import_names(left_out) == FULL_INSTALLATION_ONLY - PHOTOS_EXTRA
     assert light["optional-dependencies"] == {name: full["optional-dependencies"][name] for name in ("heic", "serve")}
     for key in "requires-python", "scripts", "license":
         assert light[key] == full[key]
@@ -83,8 +80,7 @@ def test_other_missing_modules_are_not_blamed_on_the_runtime():
 
 
 def test_it_is_small(installed):
-    files = [path for path in installed.rglob("*") if path.is_file() and not path.is_symlink()]
-    assert sum(path.stat().st_size for path in files) <= 450e6
+    assert bytes_in(installed) <= 450e6
     (packages,) = installed.glob("lib/*/site-packages")
     assert not FULL_INSTALLATION_ONLY & {path.name for path in packages.iterdir()}
 
@@ -186,7 +182,6 @@ def test_commands_that_need_more_say_what_to_install(runtime, photos, bundle, mo
         ["train", photos, "--out", "out"],
         ["export", bundle, "--out", "out"],
         ["demo", "--out", "out"],
-        ["check", photos],
         ["predict", model_folder, images[0]],
     ):
         errors = runtime("novelpair", *command, status=1)

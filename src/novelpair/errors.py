@@ -1,22 +1,14 @@
 """The one exception that users are meant to see, and the wording shared by its messages."""
 
 import difflib
-import importlib
+import importlib.util
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
 
-# What the distribution novelpair has and novelpair-runtime lacks, by import name.
-FULL_INSTALLATION_ONLY = {
-    "huggingface_hub",
-    "matplotlib",
-    "onnx",
-    "onnxscript",
-    "sklearn",
-    "timm",
-    "torch",
-    "transformers",
-}
+# By import name: what the extra "photos" adds to novelpair, and all that novelpair-runtime lacks.
+PHOTOS_EXTRA = {"huggingface_hub", "onnx", "onnxscript", "timm", "torch", "transformers"}
+FULL_INSTALLATION_ONLY = PHOTOS_EXTRA | {"matplotlib", "sklearn"}
 
 
 class NovelpairError(Exception):
@@ -78,17 +70,22 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 @contextmanager
 def needs_full_installation() -> Iterator[None]:
-    """Turns the import of a library that novelpair-runtime lacks into advice. It also works as a decorator."""
+    """Turns the import of a library that a smaller installation lacks into advice. It also works as a decorator."""
     try:
         yield
     except ModuleNotFoundError as error:
         library = (error.name or "").partition(".")[0]
         if library not in FULL_INSTALLATION_ONLY:
             raise
+        if importlib.util.find_spec("sklearn"):  # So this is not novelpair-runtime.
+            raise NovelpairError(
+                f'This needs {library}. For photos and the papers\' methods, run pip install ".[photos]" in the '
+                "novelpair folder. To read only a table's text, give --no-photos."
+            ) from None
         raise NovelpairError(
             f"This needs {library}, which novelpair-runtime lacks: it tags, searches and serves with a bundle "
             '(novelpair export MODEL --bundle). For the rest, run "pip uninstall novelpair-runtime" first, as the two '
-            'share files, and then "pip install ." in the novelpair folder.'
+            'share files, and then pip install ".[photos]" in the novelpair folder.'
         ) from None
 
 

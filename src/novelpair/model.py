@@ -248,7 +248,7 @@ class Model:
             forbidden: As in `predict`.
             new_share: As in `predict`.
             **reading: How to read the table, as in `read_dataset`: `images_root`, `path_column`, `text_column`,
-                `no_text`, `blank_word`, `encoding`, `sheet_name` and `download`.
+                `no_text`, `no_photos`, `blank_word`, `encoding`, `sheet_name` and `download`.
 
         Returns:
             The counts of cells by field and status, and the rows that need attention. Without `out`, the filled
@@ -333,10 +333,10 @@ class Model:
             file: Where to write. By default it is one ONNX graph from pixels to pair probabilities.
             bundle: Write a folder instead: a model that holds its backbone too, and needs only novelpair-runtime.
         """
-        from novelpair.training.export import network_graphs, write_single_graph
-
         stored = self.engine.stored
         if not bundle:
+            from novelpair.training.export import write_single_graph
+
             check_suffix(file, [".onnx"])
             write_single_graph(self.engine.head(), self.engine.torch_method(), stored.backbone, file)
             return
@@ -344,6 +344,8 @@ class Model:
         backbone = stored.backbone and replace(stored.backbone, graph=backbone_graph(stored.backbone))
         network = stored.network
         if network is None and self.head and self.method != AutoNetwork.name:
+            from novelpair.training.export import network_graphs
+
             network = network_graphs(self.engine.torch_method())
         model_folder.save(replace(stored, backbone=backbone, network=network), file)
 

@@ -7,7 +7,7 @@ import numpy as np
 from novelpair.audit.file_problems import duplicate_problems, near_duplicate_problems, without_unreadable
 from novelpair.audit.label_problems import label_problems
 from novelpair.data.copies.sketches import read_sketches
-from novelpair.data.dataset import SPLITS, Dataset, Problem, labels_by_field
+from novelpair.data.dataset import SPLITS, Dataset, Problem, labels_by_field, one_row_each
 from novelpair.data.reading import as_dataset
 from novelpair.io.files import PathLike
 from novelpair.io.items import Item
@@ -20,7 +20,7 @@ class Audit:
     """Counts of what is usable, and every problem.
 
     Attributes:
-        images: Usable images.
+        images: Usable products. One with several photos counts once, here and in every other count.
         attributes: Distinct attributes.
         objects: Distinct objects.
         pairs: Distinct pairs.
@@ -60,6 +60,7 @@ def check(data: Dataset | PathLike) -> Audit:
         photos = data.take(data.paths != "")
         copies = [*duplicate_problems(photos, sketches.digests), *near_duplicate_problems(photos, sketches)]
     problems = [*data.problems, *copies, *label_problems(data)]
+    data = one_row_each(data)
     fields = {}
     for column, labels in labels_by_field(data).items():
         values = used_values(column, labels).values
@@ -76,6 +77,7 @@ def check(data: Dataset | PathLike) -> Audit:
 
 
 def split_counts(data: Dataset) -> dict[str, dict[str, int]]:
+    data = one_row_each(data)
     splits = {}
     seen = data.pairs("train")
     for split in SPLITS if data.splits is not None else ():

@@ -15,8 +15,10 @@ from novelpair.data.dataset import (
     Dataset,
     Finding,
     Problem,
+    counted_as,
     findings_in,
     labels_by_field,
+    one_row_each,
     part_or_all,
 )
 from novelpair.errors import some
@@ -38,6 +40,8 @@ _LIKELY_TYPO = 0.85  # "Capris" and "Caps" have 0.8.
 
 
 def label_problems(data: Dataset) -> Iterator[Problem]:
+    """A product counts once, however many photos it has."""
+    data = one_row_each(data)
     train = part_or_all(data, "train")
     if not len(train) and not data.listed_values:
         yield Problem("no_training_images", "No usable image is in the train split. Run novelpair split.", True)
@@ -130,8 +134,8 @@ def _doubtful_labels(train: Dataset) -> Iterator[Problem]:
             findings += findings_in(train, has_it, "doubtful_labels", note)
     if doubts:
         message = (
-            f"{len(doubts)} label(s) have fewer than {FEW_IMAGES} training images or repeat another, yet will be "
-            f"given as tags. Correct any that are misspelt: {some(doubts, _MOST_NAMED)}."
+            f"{len(doubts)} label(s) have fewer than {FEW_IMAGES} training {counted_as(train)} or repeat another, "
+            f"yet will be given as tags. Correct any that are misspelt: {some(doubts, _MOST_NAMED)}."
         )
         yield Problem("doubtful_labels", message, findings=tuple(findings))
 
@@ -160,10 +164,11 @@ def _thin_pairs(train: Dataset, pairs: Codes) -> Iterator[Problem]:
     thin = np.bincount(pair_of) < FEW_IMAGES
     if thin.any():
         message = (
-            f"{thin.sum()} training pair(s) have fewer than {FEW_IMAGES} images; add more, or check their spelling: "
-            f"{_names(train, pairs[thin])} (rows {some(train.rows[thin[pair_of]].tolist())})."
+            f"{thin.sum()} training pair(s) have fewer than {FEW_IMAGES} {counted_as(train)}; "
+            f"add more, or check their spelling: {_names(train, pairs[thin])} "
+            f"(rows {some(train.rows[thin[pair_of]].tolist())})."
         )
-        note = f"This pair has fewer than {FEW_IMAGES} training images."
+        note = f"This pair has fewer than {FEW_IMAGES} training {counted_as(train)}."
         yield Problem("few_images", message, findings=findings_in(train, thin[pair_of], "few_images", note))
 
 

@@ -25,6 +25,7 @@ def check(
 ) -> None:
     """Count a data set, and list its problems."""
     from novelpair.audit.findings import finding_records, write_findings
+    from novelpair.data.dataset import counted_as
     from novelpair.data.outputs import check_output
     from novelpair.tables.writing import WRITABLE_SUFFIXES
 
@@ -43,11 +44,11 @@ def check(
     else:
         if dataset.schema.attribute and dataset.schema.object:
             say(
-                f"{audit.images:,} images, {audit.attributes:,} attributes, {audit.objects:,} objects, "
+                f"{audit.images:,} {counted_as(dataset)}, {audit.attributes:,} attributes, {audit.objects:,} objects, "
                 f"{audit.pairs:,} pairs."
             )
         else:
-            say(f"{audit.images:,} images.")
+            say(f"{audit.images:,} {counted_as(dataset)}.")
         _say_fields(dataset)
         _say_splits(audit.splits)
         say(*(f"{'Problem' if problem.serious else 'Note'}: {problem.message}" for problem in audit.problems))
@@ -62,9 +63,10 @@ def check(
 
 def _field_counts(data: "Dataset") -> dict[str, dict[str, int]]:
     """For each field: its distinct values, its labelled and blank cells, and the labelled ones in each split."""
-    from novelpair.data.dataset import SPLITS, labels_by_field
+    from novelpair.data.dataset import SPLITS, labels_by_field, one_row_each
     from novelpair.labels.schema import has_label, used_values
 
+    data = one_row_each(data)
     fields = {}
     for field, labels in labels_by_field(data).items():
         labelled = has_label(labels)

@@ -2,7 +2,7 @@
 
 import csv
 import shlex
-from importlib import resources
+from importlib import import_module, resources
 from pathlib import Path
 from typing import Annotated
 
@@ -19,13 +19,14 @@ from novelpair.io.records import mark_folder
 
 def demo(
     out: Annotated[Path, Option(help="The folder for the photos, the tables and the model.")] = Path("novelpair-demo"),
+    no_photos: options.NoPhotos = False,
     device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
     """Fill a bundled export that has titles, photos and blanks, and write the table to import."""
     from novelpair.queue.session import open_queue
 
-    train = novelpair.train  # novelpair-runtime refuses here, before anything is written.
+    import_module("sklearn" if no_photos else "torch")  # A smaller installation refuses before anything is written.
     folder, _ = mark_folder(out, "demo.json", "novelpair-demo", 1)
     bundled = Path(str(resources.files("novelpair"))) / "demo"
     for path in bundled.rglob("*.*"):
@@ -35,7 +36,7 @@ def demo(
     shop, checked, filled, answers, final = (
         folder / f"{name}.csv" for name in ("shop", "checked", "filled", "demo-answers", "import")
     )
-    model = train(shop, object_column="type", attribute_column="colour", device=device)
+    model = novelpair.train(shop, object_column="type", attribute_column="colour", no_photos=no_photos, device=device)
     model.save(folder / "model")
     first = model.fill(shop, filled)
 
@@ -53,12 +54,13 @@ def demo(
         say(f"  {shlex.join(['novelpair', *map(str, words)])}")
 
     say(f"{shop} has titles, rendered photos and blanks. What to expect of a model of it:")
-    say_command("train", shop, "--object-column", "type", "--attribute-column", "colour", "--out", folder / "model")
+    reading = ["--object-column", "type", "--attribute-column", "colour", *["--no-photos"] * no_photos]
+    say_command("train", shop, *reading, "--out", folder / "model")
     say_expected(model)
     say("", "Many of the blanks hide a combination of type and colour that no other row has.")
     say_command("fill", folder / "model", shop, "--out", filled)
     say_filled(first)
     say("", "The true labels answered the doubtful cells and the spot checks. To do so yourself, in a browser:")
     say(f"  {queue_command(folder / 'model', filled)}")
-    say("", f"{final} is the export with its blanks filled. The report is {folder / 'report.html'}. To tag and search:")
-    say_command("serve", folder / "model", "--images", shop)
+    say("", f"{final} is the export with its blanks filled. The report is {folder / 'report.html'}. To try the model:")
+    say_command("serve", folder / "model", *([] if no_photos else ["--images", shop]))

@@ -12,6 +12,7 @@ Data = Annotated[Path, Argument(metavar="DATA", help="A table, a folder tree or 
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder written by train, or a bundle.")]
 Images = Annotated[list[Path], Argument(metavar="IMAGES...", help="Files, folders, or tables of photos or text.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+NoPhotos = Annotated[bool, Option("--no-photos", help="Read text only. This needs no torch.")]
 Strict = Annotated[bool, Option("--strict", help="Fail if any row or image is skipped.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Method = Annotated[str, Option(help="See novelpair methods.")]

@@ -29,6 +29,7 @@ def rows(
         Option(help="A column of titles or descriptions. May be repeated. By default, the usual ones."),
     ] = None,
     no_text: Annotated[bool, Option("--no-text", help="Read photos only.")] = False,
+    no_photos: options.NoPhotos = False,
     blank_word: Annotated[list[str] | None, Option(help="A label that counts as a blank. May be repeated.")] = None,
     encoding: Annotated[
         str | None, Option(help="A table's text encoding, such as cp1251. By default it is detected.")

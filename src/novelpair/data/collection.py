@@ -9,6 +9,7 @@ from typing import Any
 
 from PIL import Image
 
+from novelpair.data.dataset import no_text_to_read
 from novelpair.data.readers.options import Reading
 from novelpair.data.readers.rows import TableSource, read_rows
 from novelpair.data.warnings import Warnings
@@ -41,10 +42,12 @@ def collect(images: Images | Iterable[Item], reading: Reading | None = None) -> 
             raise NovelpairError(f"Image {number} is a {type(source).__name__}. Give a path or a PIL image.")
         elif is_index(path := Path(source).expanduser()):
             yield Item(str(path), fault="a stored index, which only search, serve and index take", is_index=True)
+        elif not path.is_dir() and (has_table_suffix(path.name) or path.suffix.lower() in _REFUSED_SUFFIXES):
+            yield from _listed(path, reading)
+        elif reading.no_photos:
+            raise no_text_to_read(path)
         elif path.is_dir():
             yield from _in_folder(path)
-        elif has_table_suffix(path.name) or path.suffix.lower() in _REFUSED_SUFFIXES:
-            yield from _listed(path, reading)
         else:
             # Among several files a missing one is skipped; alone, it is a wrong path.
             yield Item(str(existing_path(path) if len(sources) == 1 else path))

@@ -183,6 +183,11 @@ def one_row_each(data: Dataset) -> Dataset:
     return data.take(np.unique(product_numbers(data), return_index=True)[1])
 
 
+def counted_as(data: Dataset) -> str:
+    """The word for what `one_row_each` leaves."""
+    return "products" if data.schema.text or PRODUCT_COLUMN in data.columns else "images"
+
+
 def labels_by_field(data: Dataset) -> dict[Field, np.ndarray]:
     return {column: data.codes[column.name] for column in data.schema.fields}
 
@@ -218,6 +223,27 @@ def without_text(data: Dataset) -> Dataset:
         return data
     message = f"{len(places)} skipped, the path is empty or names no photo (fill it in): {some(places)}."
     return replace(data.take(data.paths != ""), problems=(*data.problems, Problem("empty_cell", message, True, places)))
+
+
+def without_photos(data: Dataset) -> Dataset:
+    """For work on text alone, with a row for each product. Those that have no text are left out, and named."""
+    if data.schema.no_photos:
+        return data
+    data = one_row_each(data)
+    has_text = np.array([bool(text) for text in data.texts], bool)
+    if not has_text.any():
+        raise no_text_to_read(data.source)
+    problems = data.problems
+    if places := tuple(f"row {number}" for number in data.rows[~has_text]):
+        message = f"{len(places)} skipped, the text is empty (fill it in): {some(places)}."
+        problems += (Problem("empty_cell", message, True, places),)
+    schema = replace(data.schema, no_photos=True)
+    no_paths = np.full(len(data), "", object)
+    return replace(data, schema=schema, paths=no_paths, features=None, problems=problems).take(has_text)
+
+
+def no_text_to_read(source: object) -> NovelpairError:
+    return NovelpairError(f"{source} has no text. Name a table's with --text-column, or leave out --no-photos.")
 
 
 def findings_in(data: Dataset, which: NDArray[Any] | Sequence[int], kind: str, message: str) -> tuple[Finding, ...]:

@@ -14,7 +14,7 @@ from novelpair.data.alignment import with_pair_of
 from novelpair.data.answers.matching import AnswersToLearn
 from novelpair.data.answers.store import answers_path, holds_answers
 from novelpair.data.benchmarks.layouts import read_benchmark
-from novelpair.data.dataset import SPLIT_WORDS, Dataset, Problem, without_text
+from novelpair.data.dataset import SPLIT_WORDS, Dataset, Problem, without_photos, without_text
 from novelpair.data.headers import named, plain_header, read_table
 from novelpair.data.merging import merge_datasets
 from novelpair.data.readers.assembly import Assembly
@@ -52,6 +52,7 @@ def read_dataset(
     download: bool = False,
     text_column: str | Sequence[str] | None = None,
     no_text: bool = False,
+    no_photos: bool = False,
     values: Values | None = None,
     blank_word: str | Sequence[str] | None = None,
 ) -> Dataset:
@@ -78,6 +79,7 @@ def read_dataset(
         download: Fetch the photos that a table gives as web addresses, and keep them in the cache.
         text_column: The columns of titles and descriptions. By default, those with a usual header.
         no_text: Read no text.
+        no_photos: Read no photos. A model that is trained so remembers it.
         values: The values that each listed field may take: a dict, or a table with the columns `field` and `value`.
             It may name values, and whole fields, that no row has yet.
         blank_word: Words that count as a blank in a label cell.
@@ -97,6 +99,7 @@ def read_dataset(
         value_separator=value_separator,
         text_column=text_column,
         no_text=no_text,
+        no_photos=no_photos,
         blank_word=blank_word,
         values=read_values(values),
         images_root=images_root,
@@ -126,7 +129,7 @@ def read_dataset(
         if len(lines) > 1 or not parts:
             file = TableFile(path, photo_folders=[path.parent], grid=grid_of(enumerate(lines, 1)))
             parts.append(read_labels([file], own))
-    return merge_datasets(parts)
+    return merge_datasets([without_photos(part) for part in parts] if no_photos else parts)
 
 
 def _read_source(source: TableSource, reading: Reading) -> Dataset:

@@ -67,6 +67,12 @@ class Rows:
         """What a product's variants and its rows of further photos share."""
         return row.number if self.product_column is None else row.cells[self.product_column] or row.number
 
+    def names_photo(self, row: Row) -> bool:
+        """Whether or not the photo is read."""
+        if self.schema.no_photos and "path" in self.table.roles:
+            return bool(row.cells[self.table.roles["path"]])
+        return bool(row.photos)
+
     def note(self, row: Row, name: str, kind: str) -> str:
         """What an earlier fill noted of a cell."""
         column = self.note_columns.get((name, kind))

@@ -72,6 +72,7 @@ class Schema:
         images_root: Where the paths start, if the user said so.
         blank_words: A label cell that holds one of these counts as blank.
         options: For a field such as "Option1 Value", what "Option1 Name" says in the rows where it holds this field.
+        no_photos: Whether the user chose to read the text alone.
     """
 
     fields: tuple[Field, ...] = (Field("object"), Field("attribute"))
@@ -84,6 +85,7 @@ class Schema:
     images_root: str | None = None
     blank_words: tuple[str, ...] = ()
     options: dict[str, str] = dataclasses.field(default_factory=dict, hash=False)
+    no_photos: bool = False
 
     @property
     def others(self) -> tuple[Field, ...]:

@@ -61,8 +61,10 @@ def open_queue(model: Model, table: PathLike, answers: PathLike, **reading: Any)
     path = Path(answers).expanduser().resolve()
     check_not_among(path, [os.path.expanduser(table)])
     check_suffix(answers, (".csv", ".tsv", ".xlsx"))
-    if (origin := origin_of(table) or origin_of_copy(table)) and origin.options.get("blank_word"):
-        reading.setdefault("blank_word", origin.options["blank_word"])  # Or such a cell would look typed since.
+    origin = origin_of(table) or origin_of_copy(table)
+    for name in "blank_word", "no_photos":  # The rows must look as they did to `fill`.
+        if origin and origin.options.get(name):
+            reading.setdefault(name, origin.options[name])
     rows, doubts = read_queue(table, Reading(**reading, schema=model.schema))
     lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
     try:

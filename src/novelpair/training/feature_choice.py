@@ -92,6 +92,8 @@ class FeatureChoice:
 
 
 def _could_have_photos(data: Dataset) -> bool:
+    if data.schema.no_photos:
+        return False
     return bool((data.paths != "").any() or (data.schema.path and data.listed_values))
 
 

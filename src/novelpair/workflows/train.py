@@ -12,13 +12,13 @@ from novelpair.audit.label_problems import label_problems
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
 from novelpair.backbones.spec import Backbone, spec_of
 from novelpair.compute.devices import device_for_methods
-from novelpair.data.dataset import Dataset, blank_pair_problems, part_or_all, without_text
+from novelpair.data.dataset import Dataset, blank_pair_problems, part_or_all, without_photos, without_text
 from novelpair.data.listed_values import with_permitted_values
 from novelpair.data.readers.options import as_list
 from novelpair.data.readers.rows import TableSource
 from novelpair.data.reading import read_dataset, read_values
 from novelpair.data.warnings import FATAL, Warnings
-from novelpair.errors import NovelpairError, check_choice
+from novelpair.errors import NovelpairError, check_choice, needs_full_installation
 from novelpair.filling.engine import Engine
 from novelpair.filling.fitted import StoredModel
 from novelpair.filling.learning.pipeline import check_columns, learn
@@ -45,6 +45,7 @@ def check_seed(seed: int) -> None:
         raise NovelpairError(f"The seed is {seed}. Use a whole number from 0 to {2**32 - 1}.")
 
 
+@needs_full_installation()
 def train(
     data: Data,
     *,
@@ -110,6 +111,8 @@ def train(
     kind = None if name == "auto" and not (recipe or settings) else method_named(name)
     chosen = settings_for(kind, recipe, {**inherited, **(settings or {})}) if kind else None
     data = training_data(data, kind, previous, reading)
+    if data.schema.no_photos and choice.needs_vectors(data):
+        raise NovelpairError("A backbone reads photos, and --no-photos is in force. Leave out one of the two.")
     if group is not None:
         check_choice("column", group, data.columns)
     elif earlier and earlier.group in data.columns:
@@ -168,6 +171,8 @@ def training_data(
         data = read_dataset(data, **reading)
     elif not data.listed_values:
         data = replace(data, listed_values=read_values(reading.get("values")))
+    if reading.get("no_photos"):
+        data = without_photos(data)
     if reading.get("no_text") or (kind and not (kind.many_fields or data.text_was_named)):
         data = without_text(data)
     if kind:

@@ -100,6 +100,8 @@ class _Adder:
 
         unlabelled = []
         for row in rows.rows:
+            if row.product and rows.schema.no_photos:
+                continue
             siblings = variants[rows.product_of(row)]
             product = row.product or row
             # A label on which a product's variants differ, such as their colour, is unknown in a further photo.
@@ -140,7 +142,8 @@ class _Adder:
             if photo.fault and not corrects:
                 self._skip_photo(row.number, photo, needs_no_photo and not row.paths)
         if not row.photos and not needs_no_photo:
-            self._skip(row.number, "empty_cell", "the path is empty (fill it in)")
+            missing = "text" if self._rows.schema.no_photos else "path"
+            self._skip(row.number, "empty_cell", f"the {missing} is empty (fill it in)")
         return row.paths or [""] * needs_no_photo
 
     def _skip(self, number: int, kind: str, reason: str) -> None:

@@ -32,6 +32,7 @@ class Reading:
     value_separator: str | None = None
     text_column: str | Sequence[str] | None = None
     no_text: bool = False
+    no_photos: bool = False
     blank_word: str | Sequence[str] | None = None
     values: Mapping[str, Sequence[str]] = field(default_factory=dict)
     images_root: PathLike | None = None
@@ -49,6 +50,12 @@ class Reading:
     def names_columns(self) -> bool:
         labels = self.object_column or self.attribute_column or self.multi_valued
         return bool(labels or self.path_column or self.split_column or self.text_column)
+
+    @property
+    def skips_photos(self) -> bool:
+        """A model remembers this choice, until the user asks for photos."""
+        asks_for_photos = self.path_column or self.no_text
+        return self.no_photos or bool(self.schema and self.schema.no_photos and not asks_for_photos)
 
     def field_roles(self) -> dict[str, tuple[Role, bool]]:
         """How to find each label column, and whether it is multi-valued. The pair's are "object" and "attribute"."""
@@ -98,6 +105,8 @@ class Reading:
         }
         if self.text_column and self.no_text:
             raise NovelpairError("--text-column and --no-text contradict each other. Give one of them.")
+        if self.no_photos and self.no_text:
+            raise NovelpairError("--no-photos and --no-text leave nothing to read. Give one of them.")
         for name in as_list(self.text_column):
             roles[f"text {name}"] = Role(name, required=True, is_named=True, is_text=True)
         if not self.text_column and not self.no_text and (model.text or not self.schema):

@@ -48,7 +48,7 @@ def join_further_photos(rows: Rows) -> None:
     details = [
         column for name, column in others.items() if column not in ids and not _PHOTO_HEADER.search(plain_header(name))
     ]
-    bare = [row for row in rows.rows if row.photos and not row.labels and not row.guessed]
+    bare = [row for row in rows.rows if rows.names_photo(row) and not row.labels and not row.guessed]
     for key in (ids + details) if bare else ():
         further = [row for row in bare if not any(row.cells[column] for column in details if column != key)]
         numbers = {row.number for row in further}

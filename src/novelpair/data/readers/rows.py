@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from novelpair.data.dataset import SPLIT_WORDS, Problem
+from novelpair.data.dataset import SPLIT_WORDS, Problem, no_text_to_read
 from novelpair.data.fill_origins import origin_of
 from novelpair.data.headers import HeadedTable, Role, read_table
 from novelpair.data.readers.list_cells import listed_values
@@ -52,7 +52,9 @@ def read_rows(
     rows.rows = [_row(rows, number, cells, reading.needs_labels) for number, cells in table.rows]
     rows.id_column = id_column(rows)
 
-    if "path" in table.roles:
+    if rows.schema.no_photos and not rows.text_columns and reading.needs_labels:
+        raise no_text_to_read(path)
+    if "path" in table.roles and not rows.schema.no_photos:
         beside = path
         if origin and origin.header == table.header and not reading.images_root:
             beside = origin.table
@@ -112,6 +114,7 @@ def _rows_without_cells(path: Path, table: HeadedTable, reading: Reading) -> Row
         images_root=os.path.abspath(existing_path(reading.images_root)) if reading.images_root else None,
         blank_words=tuple(dict.fromkeys([*model.blank_words, *as_list(reading.blank_word)])),
         options=dict(model.options),
+        no_photos=reading.skips_photos,
     )
     return Rows(path, table, schema, columns, list(texts.values()))
 
@@ -159,8 +162,10 @@ def _notes(rows: Rows, reading: Reading) -> Iterable[str]:
     for column in rows.text_columns:
         if rows.rows and not any(row.cells[column] for row in rows.rows):
             yield f'The text column "{rows.table.header[column]}" is empty.'
+    if "path" in rows.table.roles or rows.schema.no_photos:
+        return
     for column, name in enumerate(rows.table.header):
-        if "path" not in rows.table.roles and any(has_image_suffix(row.cells[column]) for row in rows.rows[:50]):
+        if any(has_image_suffix(row.cells[column]) for row in rows.rows[:50]):
             yield f'Only text is read. "{name}" seems to hold photos: to read them, give --path-column "{name}".'
 
 

@@ -94,7 +94,9 @@ def _rows_about_the_table(rows: Rows, headers: list[str]) -> list[Row]:
     found = [row for row in top if any(map(_AMAZON_KEY.fullmatch, row.cells))]
     if found or "parentagelevel" in headers or any(map(_AMAZON_KEY.fullmatch, rows.table.header)):
         found += [row for row in top if _AMAZON_EXAMPLE_SKU in map(fold, row.cells)]
-    totals = (row for row in rows.rows[-3:] if not row.photos and _TOTAL.fullmatch(next(filter(None, row.cells))))
+    totals = (
+        row for row in rows.rows[-3:] if not rows.names_photo(row) and _TOTAL.fullmatch(next(filter(None, row.cells)))
+    )
     return [*found, *totals]
 
 

@@ -241,7 +241,7 @@ def _check_photos(rows: Rows, skipped: Mapping[int, Item], faults: Mapping[int, 
     """A photo that was found but not needed counts as usable."""
     if skipped and all(row.number in skipped or not (row.paths or row.text) for row in rows.rows):
         number, first = next(iter(skipped.items()))
-        if not rows.schema.path:
+        if not rows.schema.path or rows.schema.no_photos:
             raise NovelpairError(f"No row of {rows.path} has text in {some(rows.schema.text)}. See --text-column.")
         place = f"Row {number} ({first.path})" if first.path else f"Row {number}"
         raise NovelpairError(f"No photo could be read. {place}: {first.fault}. Check --path-column and --images-root.")
