@@ -20,7 +20,7 @@ import novelpair
 from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.filling.engine import Engine
 from novelpair.search.database import create_database
-from novelpair.search.index import Index
+from novelpair.search.index import Index, Searcher
 from novelpair.search.indexing import Indexer
 from novelpair.search.matching import Matcher, Photos
 from novelpair.search.photo_store import Photo
@@ -142,12 +142,13 @@ synthetic = Synthetic(embedded.vectors, embedded.data.labels[:, 1])
 if arguments.without_kernel:
     weights = {name: array for name, array in model.head.weights.items() if not name.startswith("heads.kernel.")}
     stored = model.engine.stored
-    inputs = replace(model.inputs, photo=replace(model.head, weights=weights))
-    model = novelpair.Model(Engine(replace(stored, parts=replace(stored.fitted, inputs=inputs))))
+    photos = replace(stored.fitted.photos, head=replace(model.head, weights=weights))
+    fitted = replace(stored.fitted, sources=stored.fitted.sources | {photos.name: photos})
+    model = novelpair.Model(Engine(replace(stored, fitted=fitted)))
 
 with scratch() as folder:
     model.save(folder / "model")
-    searcher = model._searcher()
+    searcher = Searcher.of(model.engine)
     index = Index(searcher, create_database(folder / "index", searcher.spec, searcher.head.feature_size))
     building = 0.0
     additions = []

@@ -18,7 +18,7 @@ import novelpair
 PAGE = Path(__file__).with_name("api.md")
 SOURCE = Path(novelpair.__file__).parents[1]
 # Public annotations mention these, but users neither build them nor rely on their members.
-INTERNAL = {"Combiner", "Engine", "FeatureSpec", "Inputs", "Partners", "Settings", "TrainedHead", "Vocabulary"}
+INTERNAL = {"Engine", "FeatureSpec", "Partners", "Settings", "TrainedHead", "Vocabulary"}
 INTRODUCTION = """# API reference
 
 Functions and classes whose heading begins with `novelpair.` are imported from the package itself. The other classes

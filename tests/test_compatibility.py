@@ -107,7 +107,11 @@ def test_a_model_of_text_and_rules():
     predictions = novelpair.load(folder / "model").predict(folder / "rows.csv")
     actual = [{name: [guess.value, guess.confidence] for name, guess in row.fields.items()} for row in predictions]
     expected = json.loads((folder / "expected.json").read_text())
-    assert actual == [{name: pytest.approx(guess, abs=1e-4) for name, guess in row.items()} for row in expected]
+    for row, stored in zip(actual, expected, strict=True):
+        assert row.keys() == stored.keys()
+        for name, (value, confidence) in stored.items():
+            does_not_apply = name == "sleeve" and confidence < 0.005  # Only such a cell is scored anew.
+            assert row[name] == [value, pytest.approx(confidence, abs=0.005 if does_not_apply else 1e-4)]
 
 
 def test_a_head_in_version_3(data):

@@ -60,7 +60,8 @@ def test_search(model, data):
         found = index.search(attribute=attribute, object=object_, top_k=5)
         assert [labels[match.path] for match in found] == [(attribute, object_)] * 5 and not found.seen
         confidences = {(tag.attribute, tag.object): tag.confidence for tag in model.predict(found[0].path, 12)[0].tags}
-        assert found[0].score == pytest.approx(confidences[attribute, object_], abs=1e-4)
+        floored = model.head.calibration.pair.floored(found[0].score, 12)  # A search leaves the floor out.
+        assert floored == pytest.approx(confidences[attribute, object_], abs=1e-4)
     assert (
         index.search("Navy-Blue  disc")
         == index.search(attribute="navy blue", object="disc")

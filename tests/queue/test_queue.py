@@ -18,8 +18,8 @@ from novelpair.data.dataset import labels_by_field
 from novelpair.data.readers.options import Reading
 from novelpair.data.readers.rows import read_rows
 from novelpair.labels.schema import cell_values
+from novelpair.queue import session
 from novelpair.queue.session import Conflict, open_queue
-from novelpair.reviewing import queue as queue_module
 from novelpair.tables.writing import write_table
 
 pytest_plugins = ["shop_fixtures"]
@@ -129,7 +129,7 @@ def test_people_get_different_photos_until_a_lease_ends(queue, monkeypatch):
     cell = questions[holder].photo, "colour"
     assert queue.ask("late") is None
     assert not queue.hold("late", cell[0]) and queue.hold(holder, cell[0])
-    monkeypatch.setattr(queue_module, "LEASE_SECONDS", 0)
+    monkeypatch.setattr(session, "LEASE_SECONDS", 0)
     assert queue.ask(holder).name == "010.png"
     assert queue.ask("late").name == "010.png"
     queue.answer(*cell, ["red"])

@@ -100,7 +100,8 @@ def test_the_pages_figures_are_those_of_evaluate_and_predict(page, titled, title
     expect(page.locator("main")).not_to_contain_text("fewer than 3 training")
     accuracy = novelpair.evaluate(titled, table).fields["colour"]["accuracy"]
     expect(page.locator(".fields tbody b").nth(1)).to_have_text(f"{accuracy:.0f}%")
-    left = sum(not row.fields["colour"].accepted for row in titled.predict(table))
+    titles = write_csv(tmp_path / "titles.csv", [row[:2] for row in [HEADER, *export(120, seed=2, silent=0.4)]])
+    left = sum(not row.fields["colour"].accepted for row in titled.predict(titles))
     expect(page.get_by_role("region", name="Bars for colour").locator("tbody tr").nth(1)).to_contain_text(
         f"{left} of 120"
     )

@@ -115,7 +115,7 @@ def test_other_words_go_to_a_backbone_that_reads_text(model, photos, monkeypatch
     # Its text network is stood in for by the vector of one photo: a red ring.
     (ring,) = model.engine.embed([Item(str(photos.parent / "images/025.png"))])
     text = ring.vector[-96:] / np.linalg.norm(ring.vector[-96:])
-    monkeypatch.setattr("novelpair.filling.engine.phrase_vector", lambda spec, phrase: text)
+    monkeypatch.setattr("novelpair.search.index.phrase_vector", lambda spec, phrase: text)
     index = model.index(photos)
     assert index.search("shiny")[0] == Match(ring.item.path, 1.0)
     found = index.search("shiny green")

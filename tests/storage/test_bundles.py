@@ -16,7 +16,8 @@ import json, sys
 import novelpair
 
 tags = novelpair.load(sys.argv[1]).predict(sys.argv[2], top_k=3)[0].tags
-heavy = sorted({"torch", "scipy", "timm", "transformers"} & set(sys.modules))
+slow = {"torch", "timm", "transformers", "sklearn", "scipy.linalg", "scipy.optimize", "scipy.special"}
+heavy = sorted(slow & set(sys.modules))
 print(json.dumps({"tags": [vars(tag) for tag in tags], "imported": heavy}))
 """
 

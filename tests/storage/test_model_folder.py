@@ -12,7 +12,7 @@ from novelpair import NovelpairError
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("model.json", lambda text: text.replace(b'"version": 3', b'"version": 4', 1), "Upgrade novelpair"),
+        ("model.json", lambda text: text.replace(b'"version": 4', b'"version": 5', 1), "Upgrade novelpair"),
         ("model.json", lambda text: text.replace(b'"green"', b'"brown"'), "was altered"),
         ("model.json", lambda text: text[:200], "cut short"),
         ("*.safetensors", lambda content: content[:-9], "cut short or altered"),

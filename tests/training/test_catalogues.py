@@ -11,7 +11,6 @@ from novelpair import NovelpairError
 from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.data.dataset import labels_by_field, recoded
 from novelpair.filling.learning.pipeline import without_test
-from novelpair.filling.tagging.tagger import batch_of
 from novelpair.io.items import EmbeddedImage, Item
 from novelpair.labels.schema import cell_values
 from novelpair.labels.vocabulary import BLANK, is_among, is_complete
@@ -155,7 +154,7 @@ def test_known_cells_are_evidence_and_a_products_photos_are_pooled(shop, tagger)
     predictor = tagger.engine.predictor()
 
     def right(name, truth, products, cells):
-        labels = predictor.predict(batch_of(predictor, products, [""] * len(rows), cells)).fields[name].labels
+        labels = predictor.predict(predictor.products(products, [""] * len(rows), cells)).fields[name].labels
         return np.mean(np.array(tagger.schema.field(name).values)[labels] == truth)
 
     nothing = [{}] * len(rows)

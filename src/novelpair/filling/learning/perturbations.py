@@ -106,7 +106,7 @@ def _original(
     if names and len(steps) > 1:  # Any step of a path may be the one that is missing.
         keys = set(map(name_key, spellings_in(steps[random.integers(len(steps))]))) - {""}
         names = [slice(place, place + 1) for place, word in enumerate(words) if token_of(word).key in keys] or names
-    rival = truths[random.integers(len(truths))][0]
+    rival = truths[int(random.integers(len(truths)))][0]
     if rival in truths[row]:
         rival = field.values[random.integers(len(field.values))]
     return Original(products.texts[row], truths[row], words, names, rival, random)
