@@ -14,8 +14,10 @@ pytest_plugins = ["shop_fixtures"]
 
 
 def with_head(model, head):
+    """The head alone, without the ranker."""
+    fitted = model.engine.stored.fitted
     return with_stored(
-        model, parts=replace(model.engine.stored.fitted, inputs=replace(model.inputs, photo=head), combiners={})
+        model, fitted=replace(fitted, sources={"photos": replace(fitted.photos, head=head)}, ranker=None)
     )
 
 

@@ -96,7 +96,9 @@ def try_fold(
     is_trained = fold.is_trained & (has_field | (len(fold.fields) == len(catalogue.data.codes)))
     has_variant = np.bincount(catalogue.groups[is_trained], minlength=catalogue.groups.max() + 1)[catalogue.groups] > 1
     is_sibling = is_trained & has_variant & catalogue.products.has_text & (random.random(len(is_trained)) < _SIBLINGS)
-    fitted, _ = fit_sources(catalogue.take(np.flatnonzero(is_trained & ~is_sibling)), fold.fields, fold.head, closed)
+    trained = catalogue.take(np.flatnonzero(is_trained & ~is_sibling))
+    trained = replace(trained, data=replace(trained.data, listed_pairs={}))  # The list has the held-out pairs too.
+    fitted, _ = fit_sources(trained, fold.fields, fold.head, closed)
     predictor = Predictor(fitted, fold.network)
 
     held = catalogue.take(np.concatenate([fold.held, np.flatnonzero(is_sibling)]))
