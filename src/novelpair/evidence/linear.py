@@ -121,3 +121,9 @@ def largest_in_rows(matrix: csr_array, count: int) -> csr_array:
     kept = order[np.arange(len(rows)) - matrix.indptr[rows] < count]
     starts = np.append(0, np.cumsum(np.minimum(sizes, count))).astype(np.int32)
     return csr_array((matrix.data[kept], matrix.indices[kept].astype(np.int32), starts), shape=matrix.shape)
+
+
+def best_in_rows(rows: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+    """The indices of each row's best few entries, by row and the best first."""
+    order = np.lexsort((-scores, rows))
+    return order[np.arange(len(order)) - np.searchsorted(rows[order], rows[order]) < count]

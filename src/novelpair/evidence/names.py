@@ -15,6 +15,7 @@ from novelpair.labels.schema import Field, has_label, value_counts
 from novelpair.labels.vocabulary import Mask
 from novelpair.text.hashes import places_in, tagged
 from novelpair.text.mentions import PATH_STEP, Mentions
+from novelpair.text.spelling import style_of
 from novelpair.text.terms import count_words
 from novelpair.text.tokens import LINE_END, Tokens, name_key
 
@@ -150,6 +151,7 @@ def _scores(fitted: FieldNames, products: Products, field: Field) -> Scores:
         "first": is_first,
         "in a list": is_listed,
         "exact": is_clear & mentions.is_exact,
+        "spelt otherwise": _is_spelt_otherwise(tokens, mentions, field),
         "in a longer name": mentions.is_nested,
         "in doubt": ~is_clear & ~mentions.is_nested,
         "times": np.log1p(times[mentions.rows, mentions.values]),
@@ -174,6 +176,16 @@ def _scores(fitted: FieldNames, products: Products, field: Field) -> Scores:
         "field usually named": np.full((len(products), 1), fitted.named_share),
     }
     return Scores(logits, of_cells, findings)
+
+
+def _is_spelt_otherwise(tokens: Tokens, mentions: Mentions, field: Field) -> Mask:
+    """In its signs or spaces. That matters only in a column whose values are spelt as their texts spell them."""
+    if not style_of(field.values).follows_text:
+        return np.zeros(len(mentions.rows), bool)
+    spans = zip(mentions.starts.tolist(), mentions.stops.tolist(), mentions.values.tolist(), strict=True)
+    return np.array(
+        [tokens.text(start, stop).lower() != field.values[value].lower() for start, stop, value in spans], bool
+    )
 
 
 def _is_beside_another(mentions: Mentions) -> Mask:

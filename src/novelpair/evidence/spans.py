@@ -9,71 +9,29 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from novelpair.evidence.linear import Classifiers
+from novelpair.evidence.linear import Classifiers, best_in_rows
 from novelpair.evidence.names import is_right
 from novelpair.evidence.products import Products
 from novelpair.evidence.source import Evidence, Findings, Scores, TrainingSet
 from novelpair.labels.schema import Field, has_label
-from novelpair.text.hashes import tagged
-from novelpair.text.tokens import LINE_END, Tokens
+from novelpair.labels.vocabulary import Mask
+from novelpair.text.mentions import Mentions
+from novelpair.text.spelling import style_of
+from novelpair.text.token_features import WordClasses, is_read, token_features
+from novelpair.text.tokens import LINE_END, NUMBER, SIGN, Tokens
 
-COPIES = 3
+_COPIES = 4
 """The most new values that a cell is offered."""
 _LEAST_NAMED_SHARE = 0.25
 _LEAST_NAMED_ROWS = 5
-_MOST_TEACHING_ROWS = 2000
-_MOST_NEGATIVES = 30_000
-_MOST_TOKENS = 160
-"""Of a row. A long description is read no further for new values."""
-_LONGEST = 8
-_STARTS_TRIED = 4
+_MOST_TEACHING_ROWS = 1500
+_MOST_NEGATIVES = 15_000
 _COST = 2
+_LONGEST = 10
+_STARTS_TRIED = 4
 _LEAST_START = -0.9
 _LEAST_SCORE = -2.0
-_HASH_BITS = 18
-
-
-def token_features(tokens: Tokens, places: np.ndarray) -> csr_array:
-    """[places, 2 ** _HASH_BITS]: each token, its neighbours, their shapes, and its position."""
-
-    def of(fact: str, offset: int) -> np.ndarray:
-        others = places + offset
-        is_same_row = (others >= firsts) & (others < ends)
-        return tokens.each(fact, np.where(is_same_row, others, ends - 1)).astype(np.uint64)
-
-    def both(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return tagged(first, "and") + second
-
-    firsts = tokens.starts[tokens.rows[places]]
-    ends = tokens.starts[tokens.rows[places] + 1]
-    words = {offset: of("plain", offset) for offset in range(-2, 3)}
-    shapes = {offset: both(of("shape", offset), of("is_spaced", offset)) for offset in range(-1, 2)}
-    in_title = tokens.in_title[places].astype(np.uint64)
-    position = np.minimum(places - firsts, 8).astype(np.uint64)
-    columns = [
-        *words.values(),
-        *shapes.values(),
-        of("ending", 0),
-        both(position, in_title),
-        both(shapes[0], position),
-        both(shapes[-1], shapes[0]),
-        both(shapes[0], shapes[1]),
-        both(words[-1], shapes[0]),
-        both(shapes[0], words[1]),
-        both(words[-2], words[-1]),
-        both(words[1], words[2]),
-    ]
-    hashes = np.column_stack([tagged(column, str(number)) for number, column in enumerate(columns)])
-    indices = ((hashes * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - _HASH_BITS)).astype(np.int32)
-    starts = np.arange(len(places) + 1, dtype=np.int32) * len(columns)
-    values = np.full(indices.size, len(columns) ** -0.5, np.float32)
-    return csr_array((values, indices.ravel(), starts), shape=(len(places), 2**_HASH_BITS))
-
-
-def _is_read(tokens: Tokens) -> np.ndarray:
-    return (np.arange(len(tokens)) - tokens.starts[tokens.rows] < _MOST_TOKENS) & (tokens.classes != LINE_END)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +39,7 @@ class Spans:
     name: ClassVar = "spans"
     reads_photos: ClassVar = False
 
+    word_classes: WordClasses
     classifiers: dict[str, Classifiers]
     """Start, end and inside, for each field whose values often stand in the text."""
     longest: dict[str, int]
@@ -90,46 +49,26 @@ class Spans:
     def fit(cls, training: TrainingSet) -> Self | None:
         products = training.products
         tokens = products.tokens
-        is_read = _is_read(tokens)
-        random = np.random.default_rng(0)
-        classifiers = {}
-        longest = {}
-        for field in training.fields:
-            labels = products.cells[field.name]
-            mentions = products.mentions(field)
-            own = mentions.take(is_right(mentions, labels) & mentions.stands_alone & is_read[mentions.stops - 1])
-            rows = np.unique(own.rows)
-            labelled = (has_label(labels) & products.has_text).sum()
-            if len(rows) < max(_LEAST_NAMED_ROWS, _LEAST_NAMED_SHARE * labelled):
-                continue
-            teaches = np.zeros(len(products), bool)
-            teaches[random.permutation(rows)[:_MOST_TEACHING_ROWS]] = True
-            own = own.take(teaches[own.rows])
-            starts, ends = np.zeros((2, len(tokens)), bool)
-            starts[own.starts] = True
-            ends[own.stops - 1] = True
-            depth = np.bincount(own.starts, minlength=len(tokens)) - np.bincount(own.stops, minlength=len(tokens))
-            inside = np.cumsum(depth) > 0
-
-            # A value's neighbours and the titles teach most. Of the other tokens, a sample will do.
-            is_near = inside | np.roll(inside, 1) | np.roll(inside, -1) | tokens.in_title
-            pool = np.flatnonzero(teaches[tokens.rows] & is_read)
-            places = pool[is_near[pool] | (random.random(len(pool)) < _MOST_NEGATIVES / len(pool))]
-            problems = [(np.arange(len(places)), targets[places]) for targets in (starts, ends, inside)]
-            classifiers[field.name] = Classifiers.fit(token_features(tokens, places), problems, _COST)
-            longest[field.name] = min(int((own.stops - own.starts).max()) + 1, _LONGEST)
-        return cls(classifiers, longest) if classifiers else None
+        named = {field.name: own for field in training.schema.fields if (own := _own_names(products, field))}
+        wanted = [field.name for field in training.fields if field.name in named]
+        if not wanted:
+            return None
+        word_classes = WordClasses.fit(tokens, [_covered(tokens, own) for own in named.values()])
+        classes = word_classes.of(tokens)
+        classifiers = {name: _fit_classifiers(tokens, classes, named[name]) for name in wanted}
+        longest = {name: min(int((named[name].stops - named[name].starts).max()) + 2, _LONGEST) for name in wanted}
+        return cls(word_classes, classifiers, longest)
 
     def scores(self, products: Products, fields: Sequence[Field]) -> Iterator[Scores | None]:
         tokens = products.tokens
-        places = np.flatnonzero(_is_read(tokens))
-        wanted = [field.name for field in fields if field.name in self.classifiers]
-        features = token_features(tokens, places) if wanted else None
-        by_feature = features.T.tocsr() if features is not None else None
+        places = np.flatnonzero(is_read(tokens))
+        by_feature = None
         for field in fields:
             if field.name not in self.classifiers:
                 yield None
                 continue
+            if by_feature is None:
+                by_feature = token_features(tokens, self.word_classes.of(tokens), places).T.tocsr()
             margins = np.full((len(tokens), 3), -2, np.float32)
             margins[places] = self.classifiers[field.name].margins(by_feature).clip(-2, 2)
             yield _scores(products, field, _Margins(margins), self.longest[field.name])
@@ -139,77 +78,123 @@ class Spans:
         return iter(())
 
 
+def _own_names(products: Products, field: Field) -> Mentions | None:
+    """Where the products name their own values. None unless a fair share of them do."""
+    labels = products.cells[field.name]
+    mentions = products.mentions(field)
+    own = mentions.take(
+        is_right(mentions, labels) & mentions.stands_alone & is_read(products.tokens, mentions.stops - 1)
+    )
+    labelled = (has_label(labels) & products.has_text).sum()
+    return own if len(np.unique(own.rows)) >= max(_LEAST_NAMED_ROWS, _LEAST_NAMED_SHARE * labelled) else None
+
+
+def _covered(tokens: Tokens, mentions: Mentions) -> np.ndarray:
+    """The places of the tokens that lie in some mention."""
+    depth = np.bincount(mentions.starts, minlength=len(tokens)) - np.bincount(mentions.stops, minlength=len(tokens))
+    return np.flatnonzero(np.cumsum(depth))
+
+
+def _fit_classifiers(tokens: Tokens, classes: np.ndarray, own: Mentions) -> Classifiers:
+    random = np.random.default_rng(0)
+    teaches = np.zeros(tokens.row_count, bool)
+    teaches[random.permutation(np.unique(own.rows))[:_MOST_TEACHING_ROWS]] = True
+    own = own.take(teaches[own.rows])
+    inside = _covered(tokens, own)
+    # A value's neighbours and the titles teach most. Of the other tokens, a sample will do.
+    pool = np.flatnonzero(teaches[tokens.rows])
+    pool = pool[is_read(tokens, pool)]
+    is_near = np.isin(pool, np.concatenate([inside - 1, inside, inside + 1])) | tokens.in_title[pool]
+    places = pool[is_near | (random.random(len(pool)) < _MOST_NEGATIVES / len(pool))]
+    problems = [(np.arange(len(places)), np.isin(places, marked)) for marked in (own.starts, own.stops - 1, inside)]
+    return Classifiers.fit(token_features(tokens, classes, places), problems, _COST)
+
+
 class _Margins:
-    """Those of every token, and from them the features of any stretch."""
+    """Those of every token, and from them the scores of any stretch."""
 
     def __init__(self, margins: np.ndarray) -> None:
         self.start, self.end, self.inside = margins.T
         self._sums = np.append(0, np.cumsum(self.inside, dtype=np.float64))
 
-    def features(self, starts: np.ndarray, stops: np.ndarray) -> dict[str, np.ndarray]:
-        inside = (self._sums[stops] - self._sums[starts]) / (stops - starts)
-        spill = np.maximum(self.inside[starts - 1], self.inside[stops])
-        return {"start": self.start[starts], "end": self.end[stops - 1], "inside": inside, "spill": spill}
+    def mean_inside(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        return (self._sums[stops] - self._sums[starts]) / (stops - starts)
 
     def total(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-        inside = (self._sums[stops] - self._sums[starts]) / (stops - starts)
-        return self.start[starts] + self.end[stops - 1] + inside
-
-
-def _best_in_rows(rows: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
-    """The indices of each row's best few entries, by row and the best first."""
-    order = np.lexsort((-scores, rows))
-    return order[np.arange(len(order)) - np.searchsorted(rows[order], rows[order]) < count]
+        return self.start[starts] + self.end[stops - 1] + self.mean_inside(starts, stops)
 
 
 def _likeliest_spans(tokens: Tokens, margins: _Margins, longest: int) -> tuple[np.ndarray, np.ndarray]:
     """The starts and stops of each row's best few stretches."""
     starts = np.flatnonzero(tokens.is_word & (margins.start > _LEAST_START))
-    starts = starts[_best_in_rows(tokens.rows[starts], margins.start[starts], _STARTS_TRIED)]
+    starts = starts[best_in_rows(tokens.rows[starts], margins.start[starts], _STARTS_TRIED)]
     stops = np.minimum(starts[:, None] + np.arange(1, longest + 1), len(tokens) - 1)
     in_line = np.logical_and.accumulate(tokens.classes[stops - 1] != LINE_END, axis=1)
-    which, _ = np.nonzero(in_line & tokens.is_word[stops - 1])
-    starts, stops = starts[which], stops[in_line & tokens.is_word[stops - 1]]
+    is_possible = in_line & tokens.is_word[stops - 1]
+    starts, stops = starts[np.nonzero(is_possible)[0]], stops[is_possible]
     totals = margins.total(starts, stops)
-    usable = np.flatnonzero(tokens.stand_alone(starts, stops) & (totals > _LEAST_SCORE))
-    best = usable[_best_in_rows(tokens.rows[starts[usable]], totals[usable], COPIES + 1)]
+    usable = np.flatnonzero(totals > _LEAST_SCORE)
+    usable = usable[tokens.stand_alone(starts[usable], stops[usable])]
+    best = usable[best_in_rows(tokens.rows[starts[usable]], totals[usable], _COPIES + 1)]
     return starts[best], stops[best]
+
+
+def _new_values(
+    tokens: Tokens, field: Field, mentions: Mentions, starts: np.ndarray, stops: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The copied texts [N, _COPIES], and [M, 3]: the start, stop and index of each."""
+    follows_text = style_of(field.values).follows_text
+    if not follows_text:
+        is_new = ~np.isin(starts << 8 | stops - starts, mentions.starts << 8 | mentions.stops - mentions.starts)
+        starts, stops = starts[is_new], stops[is_new]
+    copied = np.full((tokens.row_count, _COPIES), "", object)
+    taken: dict[int, list[str]] = {}
+    found = []
+    for row, start, stop in zip(tokens.rows[starts].tolist(), starts.tolist(), stops.tolist(), strict=True):
+        text = tokens.text(start, stop)
+        text += ")" * (text.count("(") > text.count(")"))
+        others = taken.setdefault(row, [])
+        if text.lower() not in others and len(others) < _COPIES and not (follows_text and field.find(text) is not None):
+            copied[row, len(others)] = text
+            found.append((start, stop, len(field.values) + len(others)))
+            others.append(text.lower())
+    return copied, np.array(found, np.int64).reshape(-1, 3)
+
+
+def _is_edge(tokens: Tokens, places: np.ndarray) -> Mask:
+    return (tokens.classes[places] == SIGN) | (tokens.classes[places] == LINE_END)
 
 
 def _scores(products: Products, field: Field, margins: _Margins, longest: int) -> Scores:
     tokens = products.tokens
     mentions = products.mentions(field)
     mentions = mentions.take(mentions.stands_alone)
-    copied = np.full((len(products), COPIES), "", object)
-    keys_by_row: dict[int, list[str]] = {}
-    new = []
-    starts, stops = _likeliest_spans(tokens, margins, longest)
-    is_new = ~np.isin(starts << 8 | stops - starts, mentions.starts << 8 | mentions.stops - mentions.starts)
-    for row, start, stop in zip(*(own[is_new].tolist() for own in (tokens.rows[starts], starts, stops)), strict=True):
-        key = tokens.key(start, stop)
-        keys = keys_by_row.setdefault(row, [])
-        if key not in keys and len(keys) < COPIES:
-            copied[row, len(keys)] = tokens.text(start, stop)
-            new.append((start, stop, len(field.values) + len(keys)))
-            keys.append(key)
-
-    known = np.column_stack([mentions.starts, mentions.stops, mentions.values])
-    starts, stops, values = np.vstack([known, np.array(new, np.int64).reshape(-1, 3)]).T
-    totals = margins.total(starts, stops)
+    copied, new = _new_values(tokens, field, mentions, *_likeliest_spans(tokens, margins, longest))
+    spans = np.vstack([np.column_stack([mentions.starts, mentions.stops, mentions.values]), new])
+    totals = margins.total(spans[:, 0], spans[:, 1])
     order = np.argsort(-totals, kind="stable")
-    starts, stops, values, totals = starts[order], stops[order], values[order], totals[order]
+    (starts, stops, values), totals = spans[order].T, totals[order].astype(np.float32)
     rows = tokens.rows[starts]
     best = np.full(len(products), _LEAST_SCORE - 1, np.float32)
-    np.maximum.at(best, rows, totals.astype(np.float32))
-    features = margins.features(starts, stops) | {
+    np.maximum.at(best, rows, totals)
+    features = {
         "found": np.ones(len(rows)),
+        "start": margins.start[starts],
+        "end": margins.end[stops - 1],
+        "inside": margins.mean_inside(starts, stops),
+        "inside before": margins.inside[starts - 1],
+        "inside after": margins.inside[stops],
         "behind": (best[rows] - totals) / 2,
-        "is best": totals >= best[rows] - 1e-5,
+        "is best": totals >= best[rows],
         "length": np.log(stops - starts),
         "in title": tokens.in_title[starts],
-        "has number": tokens.has_number(starts, stops),
+        "has number": tokens.count_between(NUMBER, starts, stops) > 0,
+        "signs": np.log1p(tokens.count_between(SIGN, starts, stops)),
+        "edge before": _is_edge(tokens, starts - 1),
+        "edge after": _is_edge(tokens, stops),
+        "is hyphenated": tokens.is_hyphenated(starts, stops),
     }
-    logits = np.zeros((len(products), len(field.values) + COPIES), np.float32)
-    np.maximum.at(logits, (rows, values), (totals / 2 + 1).astype(np.float32))
+    logits = np.zeros((len(products), len(field.values) + _COPIES), np.float32)
+    np.maximum.at(logits, (rows, values), totals / 2 + 1)
     of_cells = {"best": best[:, None] / 2, "looked for": np.ones((len(products), 1))}
     return Scores(logits, of_cells, Findings(rows, values, features), copied)

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def shortlist(field: Field, scores: Mapping[str, Scores], withheld: np.ndarray |
     known = (
         np.argpartition(-logits, most, axis=1)[:, :most] if size > most else np.tile(np.arange(size), (row_count, 1))
     )
-    copied = next((own.copied for own in scores.values() if own.copied is not None), np.empty((row_count, 0), object))
+    copied, scores = _with_copies_joined(field, scores, row_count)
     values = np.hstack([known, np.tile(size + np.arange(copied.shape[1]), (row_count, 1))])
     is_present = np.hstack([np.take_along_axis(logits, known, axis=1) > _ABSENT, copied != ""])
     rows, places = np.nonzero(is_present)
@@ -70,6 +70,25 @@ def shortlist(field: Field, scores: Mapping[str, Scores], withheld: np.ndarray |
     features["log share"] = _log_shares(total, is_present, field) / 4
     features["lead"] = np.arcsinh(_leads(total, is_present))
     return Shortlist(rows, flat, features, logits, copied)
+
+
+def _with_copies_joined(
+    field: Field, scores: Mapping[str, Scores], row_count: int
+) -> tuple[np.ndarray, dict[str, Scores]]:
+    """All the sources' new values side by side, and the scores with those numbered accordingly."""
+    size = len(field.values)
+    copied = np.empty((row_count, 0), object)
+    joined = dict(scores)
+    for name, own in scores.items():
+        if own.copied is not None and own.findings:
+            shift = copied.shape[1]
+            values = own.findings.values + shift * (own.findings.values >= size)
+            logits = np.insert(own.logits, [size] * shift, 0, axis=1) if shift else own.logits
+            joined[name] = replace(own, logits=logits, findings=replace(own.findings, values=values))
+            # A value that an earlier source has offered is not offered twice.
+            is_repeated = (own.copied[:, :, None] == copied[:, None]).any(axis=2)
+            copied = np.hstack([copied, np.where(is_repeated, "", own.copied)])
+    return copied, joined
 
 
 def _logits_of(logits: np.ndarray, values: np.ndarray, is_present: Mask) -> np.ndarray:

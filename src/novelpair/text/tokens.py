@@ -87,7 +87,7 @@ _FACTS = np.dtype(
 def _facts(spelling: str) -> tuple[int, ...]:
     plain, key, token_class = token_of(spelling)
     hashes = text_hash(key), shift_for(key), text_hash(plain), shift_for(plain)
-    looks = text_hash(_shape(spelling.lstrip(" "))), text_hash(plain[-3:])
+    looks = text_hash(" " * spelling.startswith(" ") + _shape(spelling.lstrip(" "))), text_hash(plain[-3:])
     return *hashes, *looks, token_class, spelling[0] == " "
 
 
@@ -111,6 +111,7 @@ class Tokens:
         id_of = {spelling: number for number, spelling in enumerate(self.spellings)}
         self.ids = np.fromiter(map(id_of.__getitem__, found), np.int32, len(found))
         self.classes = self.each("token_class")
+        self._places_of: dict[int, np.ndarray] = {}
 
         line_starts = np.append(0, np.flatnonzero(self.classes == LINE_END) + 1)
         first_lines = np.cumsum([0, *(text.count("\n") + 1 for text in texts)])
@@ -132,15 +133,22 @@ class Tokens:
     def text(self, start: int, stop: int) -> str:
         return "".join(self.spellings[number] for number in self.ids[start:stop].tolist()).strip()
 
-    def key(self, start: int, stop: int) -> str:
-        return "".join(token_of(self.spellings[number]).key for number in self.ids[start:stop].tolist())
+    def count_between(self, token_class: int, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """How many tokens of one class each stretch holds."""
+        if token_class not in self._places_of:
+            self._places_of[token_class] = np.flatnonzero(self.classes == token_class)
+        return np.searchsorted(self._places_of[token_class], stops) - np.searchsorted(
+            self._places_of[token_class], starts
+        )
 
-    def has_number(self, starts: np.ndarray, stops: np.ndarray) -> Mask:
-        return self._numbers_before[stops] > self._numbers_before[starts]
+    def is_hyphenated(self, starts: np.ndarray, stops: np.ndarray) -> Mask:
+        """Whether a hyphen or a slash ties each stretch to a word outside it."""
+        return self._is_tie[starts - 1] | self._is_tie[stops]
 
     @cached_property
-    def _numbers_before(self) -> np.ndarray:
-        return np.append(0, np.cumsum(self.classes == NUMBER))
+    def _is_tie(self) -> Mask:
+        is_tight = ~self.each("is_spaced")
+        return self.is_among({"-", "/"}) & is_tight & np.roll(is_tight & self.is_word, -1)
 
     @cached_property
     def is_word(self) -> Mask:

@@ -11,12 +11,12 @@ from novelpair.labels.vocabulary import Mask
 
 NETWORKS = 3
 """Each is fitted without a third of the held-out products, and so can forecast on those."""
-_HIDDEN = 48
+_HIDDEN = 32
 _CONTESTS_IN_A_BATCH = 128
 _EPOCHS = 12
 _STEPS = 300, 2500
 _RATE = 0.01
-_PENALTY = 3.0
+_PENALTY = 2.0
 """On the squares of the weights, against the summed loss. So it counts for less as more cells are labelled."""
 
 
