@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array
 
 from novelpair.evidence.linear import StoredMatrix, label_matrix
 from novelpair.evidence.products import Products
@@ -96,7 +96,16 @@ class Cells:
 
 def _given(cells: Labels, sizes: dict[str, int]) -> csr_array:
     """[N, W]"""
-    return hstack([label_matrix(cells[name], size) for name, size in sizes.items()], format="csr")
+    rows, columns = [], []
+    offset = 0
+    for name, size in sizes.items():
+        labels = cells[name]
+        own_rows = np.nonzero(labels if labels.ndim == 2 else labels != BLANK)
+        rows.append(own_rows[0])
+        columns.append(offset + (own_rows[1] if labels.ndim == 2 else labels[own_rows]))
+        offset += size
+    entries = np.concatenate(rows).astype(np.int32), np.concatenate(columns).astype(np.int32)
+    return csr_array((np.ones(len(entries[0]), np.float32), entries), shape=(len(labels), offset))
 
 
 def _usual_shares(fitted: FieldCells) -> np.ndarray:

@@ -14,8 +14,8 @@ from novelpair.labels.vocabulary import BLANK, Mask
 
 _INTERCEPT_SCALE = 0.5
 _ENTRIES_AT_ONCE = 300_000
-_PASSES = 8
-_LEAST_WEIGHT = 0.02
+_PASSES = 6
+_LEAST_WEIGHT = 0.04
 """Smaller weights change no decision, and are most of them."""
 
 
@@ -41,9 +41,9 @@ def label_matrix(labels: np.ndarray, size: int) -> csr_array:
     """[N, V]: a 1 for each value that a row has."""
     if labels.ndim == 2:
         return csr_array(as_mask(labels, size), dtype=np.float32)
-    rows = np.flatnonzero((labels != BLANK) & (labels < size)).astype(np.int32)
-    entries = rows, labels[rows].astype(np.int32)
-    return csr_array((np.ones(len(rows), np.float32), entries), shape=(len(labels), size))
+    is_known = (labels != BLANK) & (labels < size)
+    starts = np.append(0, np.cumsum(is_known)).astype(np.int32)
+    return csr_array((np.ones(starts[-1], np.float32), labels[is_known].astype(np.int32), starts), (len(labels), size))
 
 
 Problem = tuple[np.ndarray, Mask]
@@ -76,6 +76,10 @@ class Classifiers:
     def margins(self, by_feature: csr_array) -> np.ndarray:
         """[N, C], from the transposed vectors [D, N]."""
         return np.ascontiguousarray((self.weights.matrix @ by_feature).toarray().T) + self.intercepts
+
+    def dense_margins(self, vectors: csr_array) -> np.ndarray:
+        """[N, C], from the vectors [N, D]. This is the quicker way for a few classifiers and many rows."""
+        return vectors @ self.weights.matrix.T.toarray(order="C") + self.intercepts
 
 
 def _fit_together(vectors: csr_array, problems: Sequence[Problem], cost: float) -> csr_array:

@@ -182,10 +182,8 @@ def _is_spelt_otherwise(tokens: Tokens, mentions: Mentions, field: Field) -> Mas
     """In its signs or spaces. That matters only in a column whose values are spelt as their texts spell them."""
     if not style_of(field.values).follows_text:
         return np.zeros(len(mentions.rows), bool)
-    spans = zip(mentions.starts.tolist(), mentions.stops.tolist(), mentions.values.tolist(), strict=True)
-    return np.array(
-        [tokens.text(start, stop).lower() != field.values[value].lower() for start, stop, value in spans], bool
-    )
+    spans = zip(tokens.texts(mentions.starts, mentions.stops), mentions.values.tolist(), strict=True)
+    return np.array([text.lower() != field.values[value].lower() for text, value in spans], bool)
 
 
 def _is_beside_another(mentions: Mentions) -> Mask:

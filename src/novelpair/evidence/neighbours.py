@@ -48,7 +48,7 @@ class Neighbours:
         if not products.has_text.any():
             return None
         blocks = products.terms[: len(_LENGTHS)]
-        tfidf = Tfidf.fit(blocks, _LENGTHS, least_rows=1)
+        tfidf = Tfidf.fit(blocks, _LENGTHS, least_rows=(1, 1))
         rows_by_term = largest_in_rows(tfidf.vectors(blocks).T.tocsr(), _ROWS_OF_A_TERM)
         labels = {
             field.name: StoredMatrix.of(label_matrix(products.cells[field.name], len(field.values)))

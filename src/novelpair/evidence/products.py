@@ -26,6 +26,8 @@ class Products:
     """[P]: the product of each photo, in order. A product may have several, or none."""
     cells: Labels
     """Those that are given, by field."""
+    held_from: np.ndarray | None = None
+    """[N]. For products that taught the ranker: which of its networks was fitted without each."""
     _remembered: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -38,7 +40,8 @@ class Products:
         owners = np.repeat(np.arange(len(rows)), counts)
         photos = firsts[owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
         cells = {name: labels[rows] for name, labels in self.cells.items()}
-        return Products([self.texts[row] for row in rows.tolist()], self.vectors[photos], owners, cells)
+        held_from = None if self.held_from is None else self.held_from[rows]
+        return Products([self.texts[row] for row in rows.tolist()], self.vectors[photos], owners, cells, held_from)
 
     @cached_property
     def has_photo(self) -> Mask:

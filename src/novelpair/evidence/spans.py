@@ -62,15 +62,15 @@ class Spans:
     def scores(self, products: Products, fields: Sequence[Field]) -> Iterator[Scores | None]:
         tokens = products.tokens
         places = np.flatnonzero(is_read(tokens))
-        by_feature = None
+        features = None
         for field in fields:
             if field.name not in self.classifiers:
                 yield None
                 continue
-            if by_feature is None:
-                by_feature = token_features(tokens, self.word_classes.of(tokens), places).T.tocsr()
+            if features is None:
+                features = token_features(tokens, self.word_classes.of(tokens), places)
             margins = np.full((len(tokens), 3), -2, np.float32)
-            margins[places] = self.classifiers[field.name].margins(by_feature).clip(-2, 2)
+            margins[places] = self.classifiers[field.name].dense_margins(features).clip(-2, 2)
             yield _scores(products, field, _Margins(margins), self.longest[field.name])
 
     def explain(self, products: Products, field: Field, values: np.ndarray) -> Iterator[tuple[int, Evidence]]:
@@ -150,8 +150,8 @@ def _new_values(
     copied = np.full((tokens.row_count, _COPIES), "", object)
     taken: dict[int, list[str]] = {}
     found = []
-    for row, start, stop in zip(tokens.rows[starts].tolist(), starts.tolist(), stops.tolist(), strict=True):
-        text = tokens.text(start, stop)
+    spans = tokens.rows[starts].tolist(), starts.tolist(), stops.tolist(), tokens.texts(starts, stops)
+    for row, start, stop, text in zip(*spans, strict=True):
         text += ")" * (text.count("(") > text.count(")"))
         others = taken.setdefault(row, [])
         if text.lower() not in others and len(others) < _COPIES and not (follows_text and field.find(text) is not None):

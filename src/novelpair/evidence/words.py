@@ -17,11 +17,15 @@ from novelpair.text.terms import Tfidf, word_hashes
 _USUAL_WEIGHT = 3
 _LENGTHS = 0.7, 1, 0.45
 """Of the title's words, the description's, and the pieces of the title's."""
-_LEAST_ROWS = 1
+_LEAST_ROWS = 1, 2, 2
+"""In how many rows a term of each of those must occur."""
+_MANY_VALUES = 100
+_LEAST_ROWS_AMONG_MANY = 2
+"""Where the values are many, one with a single row is left to its name and to the neighbours."""
 _COST = 2
-_RIVALS = 16
+_RIVALS = 14
 """A row teaches its own value, and this many that it could be taken for. So cost does not grow with the values."""
-_RANDOM_RIVALS = 25
+_RANDOM_RIVALS = 15
 """Each value also meets this many rows at random."""
 _TERMS_OF_A_CENTRE = 150
 _ROWS_AT_ONCE = 2048
@@ -92,21 +96,24 @@ def _one_against_the_rest(vectors: csr_array, has_value: csr_array) -> Classifie
     """From [N, D] and [N, V]. A value that no row has gets only an intercept."""
     row_count, value_count = has_value.shape
     own_rows = has_value.T.tocsr()
-    own = np.split(own_rows.indices, own_rows.indptr[1:-1])
+    is_taught = np.diff(own_rows.indptr) >= (_LEAST_ROWS_AMONG_MANY if value_count > _MANY_VALUES else 1)
     if value_count <= _RIVALS:
-        taught = [np.arange(row_count)] * value_count
+        rivals = csr_array(np.ones((value_count, row_count), bool))
     else:
-        rivals = _rivals(vectors, own_rows)
-        random = np.random.default_rng(0)
-        taught = [
-            np.unique(np.concatenate([rows, near, random.integers(row_count, size=_RANDOM_RIVALS + len(rows))]))
-            for rows, near in zip(own, np.split(rivals.indices, rivals.indptr[1:-1]), strict=True)
-        ]
-    problems = [
-        (rows, np.isin(rows, positives, assume_unique=True)) if len(positives) else (positives, positives > 0)
-        for rows, positives in zip(taught, own, strict=True)
-    ]
-    return Classifiers.fit(vectors, problems, _COST)
+        rivals = _rivals(vectors, own_rows) + _drawn_at_random(own_rows)
+    # A value's own rows get a 2 or a 3, and its rivals a 1.
+    taught = csr_array((2 * own_rows + rivals.astype(bool)) * is_taught[:, None])
+    taught.eliminate_zeros()
+    bounds = taught.indptr[1:-1]
+    problems = zip(np.split(taught.indices, bounds), np.split(taught.data > 1, bounds), strict=True)
+    return Classifiers.fit(vectors, list(problems), _COST)
+
+
+def _drawn_at_random(own_rows: csr_array) -> csr_array:
+    """[V, N]: for each value, as many rows as it has, and a few more."""
+    values = np.repeat(np.arange(own_rows.shape[0]), np.diff(own_rows.indptr) + _RANDOM_RIVALS)
+    rows = np.random.default_rng(0).integers(own_rows.shape[1], size=len(values))
+    return csr_array((np.ones(len(values), bool), (values, rows)), shape=own_rows.shape)
 
 
 def _rivals(vectors: csr_array, own_rows: csr_array) -> csr_array:

@@ -21,7 +21,7 @@ from novelpair.pairs.probabilities import sigmoid
 from novelpair.text.terms import Tfidf
 from novelpair.text.tokens import name_key
 
-LEAST_TO_APPLY = 0.33
+LEAST_TO_APPLY = 0.45
 """Below this probability a cell is not applicable. Above it, its confidence is multiplied by the probability."""
 _SURELY_APPLIES = 0.15
 """Of what the rows with a value get on average."""
@@ -106,7 +106,7 @@ def fit_applicability(products: Products, fields: Sequence[Field], groups: np.nd
     tfidf, classifiers = None, None
     margins = np.zeros((len(products), len(targets)), np.float32)
     if products.has_text.any():
-        tfidf = Tfidf.fit(products.terms[:2], _LENGTHS, least_rows=2)
+        tfidf = Tfidf.fit(products.terms[:2], _LENGTHS, least_rows=(2, 2))
         classifiers, margins = _fit_words(
             tfidf.vectors(products.terms), list(targets.values()), fold_of, products.has_text
         )

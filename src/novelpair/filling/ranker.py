@@ -111,18 +111,23 @@ class Ranker:
             return _unranked(field, shortlist(field, scores))
         ranked = scores if knows_photos else {name: own for name, own in scores.items() if name not in of_photos}
         patterns = patterns_of(products.has_text, products.has_photo & bool(of_photos) & knows_photos)
-        result = self._ranked(field, shortlist(field, ranked), cells[patterns])
+        result = self._ranked(field, shortlist(field, ranked), cells[patterns], products.held_from)
         if of_photos and not knows_photos:
             return _with_unmeasured(field, result, summed_logits(field, of_photos))
         return result
 
-    def _ranked(self, field: Field, candidates: Shortlist, cells: np.ndarray) -> FieldResult:
+    def _ranked(
+        self, field: Field, candidates: Shortlist, cells: np.ndarray, held_from: np.ndarray | None
+    ) -> FieldResult:
         features = self.scaler.centred(candidates.features)
         number = list(self.measured_cells).index(field.name)
         corrections = [
             network.corrections(features, network.activations(features, number)) for network in self.networks
         ]
-        logits = offsets_of(candidates.features) + np.mean(corrections, axis=0)
+        logits = offsets_of(candidates.features)
+        logits += (
+            np.mean(corrections, axis=0) if held_from is None else np.choose(held_from[candidates.rows], corrections)
+        )
         # By the rule of succession, n flawless cells promise no more than (n + 1) / (n + 2).
         total = self.measured_cells[field.name].sum()
         shares = contest_shares(logits, contests_of(field, candidates)) * np.float32((total + 1) / (total + 2))

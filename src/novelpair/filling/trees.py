@@ -17,6 +17,8 @@ _LEAST_AGREEMENT = 0.85
 _MOST_REMAINING_ERRORS = 0.2
 """Of those that always guessing the commonest parent would make."""
 _MOST_NEW_PATHS = 0.03
+_LEAST_COVER = 0.9
+_LEAST_SHARE = 0.25
 _MOSTLY = 0.7
 _MANY_NEW_VALUES = 0.05
 _GIVEN_WEIGHT = 100
@@ -96,7 +98,11 @@ def _is_nested(products: Products, child: Field, parent: Field) -> bool:
     """Only children with several rows count, so a column of ids is nested in nothing."""
     children, parents = products.cells[child.name], products.cells[parent.name]
     both = (children != BLANK) & (parents != BLANK)
-    if both.sum() < _LEAST_ROWS:
+    # Two sparse fields of different products may agree in the few rows that have both.
+    for labels in children, parents:
+        if both.sum() < _LEAST_ROWS or np.isin(labels[labels != BLANK], labels[both]).mean() < _LEAST_COVER:
+            return False
+    if both.sum() < _LEAST_SHARE * max(has_label(children).sum(), has_label(parents).sum()):
         return False
     repeats = both & (np.bincount(children[both], minlength=len(child.values))[children] > 1)
     rows = repeats.sum()

@@ -86,12 +86,12 @@ class Tfidf:
     lengths: list[float]
 
     @classmethod
-    def fit(cls, blocks: Sequence[Counts], lengths: Sequence[float], least_rows: int) -> "Tfidf":
+    def fit(cls, blocks: Sequence[Counts], lengths: Sequence[float], least_rows: Sequence[int]) -> "Tfidf":
         terms = []
         weights = []
-        for block in blocks:
+        for block, least in zip(blocks, least_rows, strict=True):
             rows_with = np.bincount(block.matrix.indices, minlength=len(block.terms))
-            is_kept = rows_with >= least_rows
+            is_kept = rows_with >= least
             terms.append(block.terms[is_kept])
             weights.append(_idf(rows_with[is_kept], block.matrix.shape[0]))
         return cls(terms, weights, list(lengths))

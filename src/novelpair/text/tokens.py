@@ -58,11 +58,14 @@ def token_of(spelling: str) -> Token:
 
 def spellings_in(text: str) -> list[str]:
     """Each token keeps the space before it, so that joining them gives the text back."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text.translate(_BEFORE_NORMALISING))
-    return _TOKEN.findall(text)
+    return _TOKEN.findall(_normalised(text))
 
 
+def _normalised(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFKC", text.translate(_BEFORE_NORMALISING))
+
+
+@functools.lru_cache(2**16)
 def name_key(name: str) -> str:
     """The form in which a value's name and its mention in a text are equal."""
     return "".join(token_of(spelling).key for spelling in spellings_in(name))
@@ -105,7 +108,9 @@ class Tokens:
     """
 
     def __init__(self, texts: Sequence[str]) -> None:
-        found = spellings_in("\n".join([*texts, ""]))
+        # Normalising is slow, and most texts need none.
+        found = _TOKEN.findall("\n".join([*map(_normalised, texts), ""]))
+        self._whole = "".join(found)
         self.spellings = list(dict.fromkeys(found))
         self.facts = np.array(list(map(_facts, self.spellings)), _FACTS)
         id_of = {spelling: number for number, spelling in enumerate(self.spellings)}
@@ -131,7 +136,16 @@ class Tokens:
         return self.facts[fact][self.ids[places]]
 
     def text(self, start: int, stop: int) -> str:
-        return "".join(self.spellings[number] for number in self.ids[start:stop].tolist()).strip()
+        return self.texts(np.array([start]), np.array([stop]))[0]
+
+    def texts(self, starts: np.ndarray, stops: np.ndarray) -> list[str]:
+        """Of some stretches of tokens."""
+        ends = zip(self._offsets[starts].tolist(), self._offsets[stops].tolist(), strict=True)
+        return [self._whole[start:stop].strip() for start, stop in ends]
+
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        return np.append(0, np.cumsum(np.array(list(map(len, self.spellings)), np.int64)[self.ids]))
 
     def count_between(self, token_class: int, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """How many tokens of one class each stretch holds."""

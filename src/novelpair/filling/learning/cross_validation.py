@@ -17,7 +17,7 @@ from novelpair.evidence.sources import SOURCES
 from novelpair.filling.fitted import FittedModel
 from novelpair.filling.held_out import HeldOut
 from novelpair.filling.learning.perturbations import perturbed
-from novelpair.filling.learning.ranker_fitting import FieldExamples
+from novelpair.filling.learning.ranker_fitting import NETWORKS, FieldExamples
 from novelpair.filling.predictor import ROWS_AT_ONCE, Predictor
 from novelpair.filling.ranker import PATTERNS, contests_of, patterns_of
 from novelpair.filling.shortlist import Shortlist, shortlist
@@ -58,6 +58,7 @@ class Fold:
     """Of the held products, under which new pairs have the share that is expected."""
     fields: tuple[str, ...]
     """Those that it measures."""
+    is_perturbed: bool
     head: TrainedHead | None = None
     network: Network | None = None
 
@@ -110,11 +111,13 @@ def try_fold(
     )
     weights = np.append(fold.weights, np.ones(is_sibling.sum()))
     fields = [field for field in fitted.schema.fields if field.name in fold.fields]
-    return fitted, list(_examples(predictor, replace(held, products=products), fields, weights, seed))
+    return fitted, list(
+        _examples(predictor, replace(held, products=products), fields, weights, seed, fold.is_perturbed)
+    )
 
 
 def _examples(
-    predictor: Predictor, held: Catalogue, fields: Sequence[Field], weights: np.ndarray, seed: int
+    predictor: Predictor, held: Catalogue, fields: Sequence[Field], weights: np.ndarray, seed: int, is_perturbed: bool
 ) -> Iterator[FieldExamples]:
     """Of the cells as they are, with no other cell given, and then of their perturbations."""
     data = held.data
@@ -134,7 +137,7 @@ def _examples(
             if own_weights.any():
                 yield _field_examples(field, candidates, own_truths, own_weights, held.groups[batch], cells)
 
-    for field in (field for field in fields if len(chosen[field.name])):
+    for field in (field for field in fields if is_perturbed and len(chosen[field.name])):
         rows = chosen[field.name]
         altered = perturbed(held.products.take(rows), field, [truths[field.name][row] for row in rows.tolist()], seed)
         if len(altered.origins):
@@ -190,16 +193,15 @@ def _are_right(field: Field, candidates: Shortlist, truths: Sequence[Sequence[st
     return is_true[candidates.rows, candidates.values]
 
 
-def held_out_parts(catalogue: Catalogue, fold: Fold, fitted: FittedModel) -> Iterator[tuple[HeldOut, np.ndarray]]:
-    """The fold's products, each with the one network of the ranker that never saw it, and with their weights."""
+def held_out_of_fold(catalogue: Catalogue, fold: Fold, fitted: FittedModel) -> tuple[HeldOut, np.ndarray] | None:
+    """The fold's products with their weights, if any has a cell in its fields."""
     schema = with_fields(fitted.schema, (field for field in fitted.schema.fields if field.name in fold.fields))
-    networks = fitted.ranker.networks if fitted.ranker else []
     has_field = np.any([has_label(catalogue.data.codes[name])[fold.held] for name in fold.fields], axis=0)
-    for third in range(max(len(networks), 1) if schema.fields else 0):
-        is_own = has_field & (catalogue.groups[fold.held] % max(len(networks), 1) == third)
-        held = catalogue.take(fold.held[is_own])
-        ranker = fitted.ranker and replace(fitted.ranker, networks=networks[third : third + 1])
-        predictor = Predictor(replace(fitted, schema=schema, ranker=ranker), fold.network)
-        products = replace(held.products, cells=labels_for(fitted.schema, held.data, known_only=True))
-        if is_own.any():
-            yield HeldOut(predictor, held.data, products), fold.weights[is_own]
+    if not (schema.fields and has_field.any()):
+        return None
+    held = catalogue.take(fold.held[has_field])
+    cells = labels_for(fitted.schema, held.data, known_only=True)
+    products = replace(held.products, cells=cells, held_from=held.groups % NETWORKS)
+    return HeldOut(Predictor(replace(fitted, schema=schema), fold.network), held.data, products), fold.weights[
+        has_field
+    ]

@@ -30,6 +30,9 @@ _WEIGHTS = {
     alterations.of_an_unknown_value: ("several values", 0.02),
 }
 """What a row needs for each alteration, and how much the altered rows weigh beside all such rows."""
+_USUAL = alterations.with_cells, alterations.without_photo, alterations.without_text
+"""These are how rows really come, so their weight grows with the table. The others are a prior, and theirs does not."""
+_MOST_PRIOR_ROWS = 120
 _DRAWS = 15, 500
 """The least and the most rows that are altered in one way, for one field in one fold."""
 _MISSING_CELLS = 0.2
@@ -57,10 +60,11 @@ def perturbed(products: Products, field: Field, truths: Sequence[Sequence[str]],
     weights: list[float] = []
     for alter, (need, weight) in _WEIGHTS.items():
         rows = np.flatnonzero(having[need])
-        chosen = random.permutation(rows)[: int(np.clip(weight * len(rows), *_DRAWS))].tolist()
+        total = weight * (len(rows) if alter in _USUAL else min(len(rows), _MOST_PRIOR_ROWS))
+        chosen = random.permutation(rows)[: int(np.clip(2 * total, *_DRAWS))].tolist()
         origins += chosen
         altered += [alter(_original(products, field, truths, own, row, random)) for row in chosen]
-        weights += [weight * len(rows) / len(chosen) for _ in chosen]
+        weights += [total / len(chosen) for _ in chosen]
 
     places = np.array(origins, np.int64)
     withheld = [BLANK if (index := field.find(row.withheld)) is None else index for row in altered]

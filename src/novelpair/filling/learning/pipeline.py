@@ -15,7 +15,7 @@ from novelpair.evidence.photos import Photos
 from novelpair.filling.applicability import fit_applicability
 from novelpair.filling.fitted import FittedModel, Lineage
 from novelpair.filling.held_out import products_in
-from novelpair.filling.learning.cross_validation import Catalogue, Fold, fit_sources, held_out_parts, try_fold
+from novelpair.filling.learning.cross_validation import Catalogue, Fold, fit_sources, held_out_of_fold, try_fold
 from novelpair.filling.learning.forecast import Measured, expectations, warn_at_chance
 from novelpair.filling.learning.ranker_fitting import fit_ranker
 from novelpair.filling.summary import Summary
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 _MOST_HELD_OUT = 12_000
 _ENOUGH_CELLS = 1000
 """With text alone, a field takes part in further folds until this many of its cells have been held out."""
+_FEW_FIELDS = 8
+"""The fields share the ranker. So where there are more, the first fold alone gives it enough altered rows."""
 _LEAST_WORK_TO_SHARE = 20_000
 """In labelled cells. With fewer, starting a second process takes longer than it saves."""
 
@@ -93,9 +95,9 @@ def cross_validate(
     if not (fitted.reads_photos or data.schema.text):
         raise NovelpairError(f"{data.source} has no text, and too few labelled photos. Add about ten for each value.")
     measured = [
-        Measured(held_out, weights, is_first=plan is plans[0])
+        Measured(*held, is_first=plan is plans[0])
         for plan, own in zip(plans, of_folds, strict=True)
-        for held_out, weights in held_out_parts(catalogue, plan, own)
+        if (held := held_out_of_fold(catalogue, plan, own))
     ]
     return CrossValidation(train, photo, measured, fitted)
 
@@ -127,8 +129,9 @@ def _plans(
         wanted = [
             name for name in wanted if has_label(data.codes[name])[is_trained].any() or name in data.listed_values
         ]
+        is_perturbed = not number or bool(photo) or len(data.codes) <= _FEW_FIELDS
         if wanted:
-            yield Fold(is_trained, held, weights, tuple(wanted), head, network)
+            yield Fold(is_trained, held, weights, tuple(wanted), is_perturbed, head, network)
 
 
 def _head_alone(train: Dataset, head: TrainedHead | None) -> FittedModel:
