@@ -194,6 +194,8 @@ def finish(request: AnyRequest, images: EmbeddedDataset, folds: Folds, tried: Cr
 
         head, method = final_head(request, photo, folds)
         fitted = replace(fitted, sources=fitted.sources | {Photos.name: Photos(head, schema.fields)})
+        if fitted.is_head_alone:  # So far it had only the first fold's pairs.
+            fitted = replace(fitted, seen=head.seen)
 
     rules = [sentence for tree in fitted.trees for sentence in tree.sentences()]
     rules += fitted.applicability.sentences(schema) if fitted.applicability else []
