@@ -231,8 +231,7 @@ def _suspects_in(
     labels = data.codes[field.name]
     if not has_label(labels).any():
         return []
-    sharpened = log_probabilities[field.name] * (1 if field.multi_valued else _SHARPENING)
-    judged = judge_cells(data, field, log_probabilities | {field.name: sharpened})
+    judged = judge_cells(data, field, log_probabilities, _SHARPENING)
     is_disputed = ~is_right(judged.suggestions, labels[judged.positions])
     disputed = np.flatnonzero(is_disputed & (bool(top_k) | (judged.suggestion_probabilities > judged.probabilities)))
     most = top_k or math.ceil(len(judged.positions) / 10)

@@ -37,13 +37,19 @@ class JudgedCells:
     """That the suggestion is right, where it differs from the cell."""
 
 
-def judge_cells(data: Dataset, field: Field, log_probabilities: dict[str, np.ndarray]) -> JudgedCells:
-    """`log_probabilities` holds [N, V] for every field, from a model that did not see the row."""
+def judge_cells(
+    data: Dataset, field: Field, log_probabilities: dict[str, np.ndarray], sharpening: float = 1
+) -> JudgedCells:
+    """`log_probabilities` holds [N, V] for every field, from a model that did not see the row.
+
+    The logits of this field are multiplied by `sharpening`.
+    """
     all_labels = labels_by_field(data)
     labels = all_labels.pop(field)
     logits = log_probabilities[field.name].copy()
     if field.multi_valued:
         logits -= np.log(np.maximum(-np.expm1(logits), 1e-16))
+    logits *= sharpening
     for other, other_labels in all_labels.items():
         evidence = _evidence(labels, len(field.values), other_labels, log_probabilities[other.name], data.rows)
         logits += _EVIDENCE_WEIGHT * evidence
