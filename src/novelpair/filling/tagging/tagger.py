@@ -87,10 +87,8 @@ class Tagger:
         evidence = explain(self._predictor, predicted, field, decision, np.ones(len(items), bool))
         guesses = []
         for row, (item, values) in enumerate(zip(items, decision.values(field), strict=True)):
-            given = [
-                spelling(field, value)
-                for value in values_in(field, item.cells.get(field.name, ""), self._schema.separator)
-            ]
+            cell = item.cells.get(field.name, "")
+            given = sorted(spelling(field, value) for value in values_in(field, cell, self._schema.separator))
             guess = FieldGuess(
                 value=(given or values) if field.multi_valued else (given or values)[0],
                 confidence=1.0 if given else float(decision.confidences[row]),
