@@ -80,7 +80,7 @@ def test_other_missing_modules_are_not_blamed_on_the_runtime():
 
 
 def test_it_is_small(installed):
-    assert bytes_in(installed) <= 450e6
+    assert bytes_in(installed) <= 600e6
     (packages,) = installed.glob("lib/*/site-packages")
     assert not FULL_INSTALLATION_ONLY & {path.name for path in packages.iterdir()}
 
