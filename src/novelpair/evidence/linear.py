@@ -77,6 +77,14 @@ class Classifiers:
         """[N, C], from the transposed vectors [D, N]."""
         return np.ascontiguousarray((self.weights.matrix @ by_feature).toarray().T) + self.intercepts
 
+    def objections(self, by_feature: csr_array) -> np.ndarray:
+        """[N, C]: the part of each margin that comes from weights against the class, as a positive number."""
+        return (self._negative_weights @ by_feature).toarray().T
+
+    @cached_property
+    def _negative_weights(self) -> csr_array:
+        return (-self.weights.matrix).maximum(0)
+
     def dense_margins(self, vectors: csr_array) -> np.ndarray:
         """[N, C], from the vectors [N, D]. This is the quicker way for a few classifiers and many rows."""
         return vectors @ self.weights.matrix.T.toarray(order="C") + self.intercepts

@@ -14,7 +14,7 @@ from novelpair.evidence.source import Evidence, Findings, Scores, TrainingSet, l
 from novelpair.labels.schema import Field, has_label, value_counts
 from novelpair.labels.vocabulary import Mask
 from novelpair.text.hashes import places_in, tagged
-from novelpair.text.mentions import PATH_STEP, Mentions
+from novelpair.text.mentions import Mentions, has_paths
 from novelpair.text.spelling import style_of
 from novelpair.text.terms import count_words
 from novelpair.text.tokens import LINE_END, Tokens, name_key
@@ -84,7 +84,7 @@ class Names:
     @classmethod
     def fit(cls, training: TrainingSet) -> Self | None:
         products = training.products
-        if not products.has_text.any():
+        if not training.schema.text:
             return None
         fitted = {}
         for field in training.fields:
@@ -121,9 +121,9 @@ def _scores(fitted: FieldNames, products: Products, field: Field) -> Scores:
     mentions = products.mentions(field)
     word_shares = _word_shares(products, field)
     # Every step of a path counts, so "Men's Dress Socks" does not name Women > Dresses.
-    is_clear = mentions.is_clear & (
-        ~_is_path(field.values)[mentions.values] | (word_shares[mentions.rows, mentions.values] > 0.99)
-    )
+    is_clear = mentions.is_clear
+    if has_paths(field.values):
+        is_clear &= word_shares[mentions.rows, mentions.values] > 0.99
     features = {}
     for aspect, keys in _aspects(tokens, mentions).items():
         odds, trials = fitted.records[aspect].features(keys)
@@ -190,11 +190,6 @@ def _is_beside_another(mentions: Mentions) -> Mask:
     gaps = mentions.starts[1:] - mentions.stops[:-1]
     is_close = (gaps >= 0) & (gaps <= _NEAR) & (np.diff(mentions.rows) == 0) & (np.diff(mentions.values) != 0)
     return (np.append(is_close, False) | np.append(False, is_close))[: len(mentions.rows)]
-
-
-@functools.lru_cache(256)
-def _is_path(values: tuple[str, ...]) -> Mask:
-    return np.array([bool(PATH_STEP.search(value)) for value in values], bool)
 
 
 @functools.lru_cache(256)

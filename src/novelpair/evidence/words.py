@@ -1,5 +1,6 @@
 """The words of a text: a linear support vector machine for each value, on their TF-IDF."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -7,11 +8,12 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from novelpair.evidence.linear import Classifiers, label_matrix, largest_in_rows
+from novelpair.evidence.linear import Classifiers, StoredMatrix, label_matrix, largest_in_rows
 from novelpair.evidence.products import Products
 from novelpair.evidence.source import Evidence, Scores, TrainingSet
 from novelpair.labels.schema import Field, has_label
 from novelpair.labels.vocabulary import BLANK, Mask
+from novelpair.pairs.probabilities import log_softmax
 from novelpair.text.terms import Tfidf, word_hashes
 
 _USUAL_WEIGHT = 3
@@ -29,6 +31,10 @@ _RANDOM_RIVALS = 15
 """Each value also meets this many rows at random."""
 _TERMS_OF_A_CENTRE = 150
 _ROWS_AT_ONCE = 2048
+_MOST_RELATIVES = 2
+_FULL = 0.5
+_LEAST_TIE = 0.5
+_SHARPNESS = 6
 _LEAST_TELLING = 1.0
 _SHARE_OF_THE_BEST = 0.7
 
@@ -41,6 +47,8 @@ class WordClassifier:
     tfidf: Tfidf
     classifiers: dict[str, Classifiers]
     """By field."""
+    relatives: dict[str, dict[str, StoredMatrix]]
+    """For a field and each that is closely tied to it, [W, V]: how the rows with the other's values share its own."""
 
     @classmethod
     def fit(cls, training: TrainingSet) -> Self | None:
@@ -57,19 +65,34 @@ class WordClassifier:
                 classifiers[field.name] = _one_against_the_rest(
                     vectors[rows], label_matrix(labels[rows], len(field.values))
                 )
-        return cls(tfidf, classifiers)
+        learnt = [field for field in training.fields if field.name in classifiers]
+        return cls(tfidf, classifiers, {field.name: _relatives(products, field, learnt) for field in learnt})
 
     def scores(self, products: Products, fields: Sequence[Field]) -> Iterator[Scores | None]:
         vectors = self.tfidf.vectors(products.terms)
         known_share = np.sqrt(vectors.power(2).sum(axis=1))[:, None]
         by_term = vectors.T.tocsr()
+
+        @functools.lru_cache(_MOST_RELATIVES + 2)
+        def margins_of(name: str) -> np.ndarray:
+            return self.classifiers[name].margins(by_term) * products.has_text[:, None]
+
         for field in fields:
             if field.name not in self.classifiers:
                 yield None
                 continue
-            margins = self.classifiers[field.name].margins(by_term)
-            margins[~products.has_text] = 0
-            yield Scores(_USUAL_WEIGHT * margins, {"margin": margins, "known terms": known_share})
+            margins = margins_of(field.name)
+            features = {"margin": margins, "known terms": known_share}
+            if (
+                len(field.values) <= _RIVALS
+            ):  # A small margin may come from silence, or from a text at odds with itself.
+                features["objection"] = 2 * self.classifiers[field.name].objections(by_term)
+            # A department is likely if its aisles are, and an aisle if its department is.
+            for place, (other, shares) in enumerate(self.relatives[field.name].items()):
+                implied = np.exp(log_softmax(_SHARPNESS * margins_of(other))) @ shares.matrix
+                features[f"relative {place}"] = np.log(implied + 1e-3) / 3
+                features[f"relative {place}, share"] = 2 * implied
+            yield Scores(_USUAL_WEIGHT * margins, features)
 
     def explain(self, products: Products, field: Field, values: np.ndarray) -> Iterator[tuple[int, Evidence]]:
         """The few words that weigh most for the value."""
@@ -90,6 +113,30 @@ class WordClassifier:
     def knows(self, words: np.ndarray) -> Mask:
         """Whether a training title had each of these hashes."""
         return self.tfidf.columns(words, np.zeros(len(words), np.int64))[0] >= 0
+
+
+def _relatives(products: Products, field: Field, fields: Sequence[Field]) -> dict[str, StoredMatrix]:
+    """The few well-filled fields that say most about this one, or about which it says most."""
+    full = [own for own in fields if not own.multi_valued and has_label(products.cells[own.name]).mean() > _FULL]
+    if field not in full:
+        return {}
+    own = label_matrix(products.cells[field.name], len(field.values))
+    found = []
+    for other in (other for other in full if other != field):
+        together = label_matrix(products.cells[other.name], len(other.values)).T @ own
+        tie = max(_foretold_share(together.tocsr()), _foretold_share(together.T.tocsr()))
+        shares = csr_array(together / np.maximum(together.sum(axis=1), 1)[:, None])
+        found.append((tie, other.name, StoredMatrix.of(shares)))
+    found.sort(key=lambda entry: -entry[0])
+    return {name: shares for tie, name, shares in found[:_MOST_RELATIVES] if tie > _LEAST_TIE}
+
+
+def _foretold_share(together: csr_array) -> float:
+    """From counts [W, V]: the share of the commonest value's errors that knowing the other value would save."""
+    total = together.sum()
+    commonest = together.sum(axis=0).max()
+    foretold = together.max(axis=1).toarray()
+    return float((foretold[foretold > 1].sum() - commonest) / max(total - commonest, 1))
 
 
 def _one_against_the_rest(vectors: csr_array, has_value: csr_array) -> Classifiers:

@@ -110,12 +110,15 @@ def fit_applicability(products: Products, fields: Sequence[Field], groups: np.nd
         classifiers, margins = _fit_words(
             tfidf.vectors(products.terms), list(targets.values()), fold_of, products.has_text
         )
-    types = [field for field in fields if not field.multi_valued and has_value[field.name].mean() > _USUALLY]
     presences = {}
     for (name, own), own_margins in zip(targets.items(), margins.T, strict=True):
-        presences[name] = _fit_presence(
-            products, [field for field in types if field.name != name], own, own_margins, fold_of
-        )
+        # A type must be given whether or not the row has the field, or its own blanks would be what foretells.
+        types = [
+            field
+            for field in fields
+            if not field.multi_valued and min(has_value[field.name][rows].mean() for rows in (own, ~own)) > _USUALLY
+        ]
+        presences[name] = _fit_presence(products, types, own, own_margins, fold_of)
     return Applicability(presences, tfidf, classifiers)
 
 
@@ -125,7 +128,7 @@ def _has_real_value(field: Field, labels: np.ndarray) -> Mask:
 
 
 def _is_sparse(has_value: Mask) -> bool:
-    return bool(has_value.mean() < _FULL and (~has_value).sum() >= _LEAST_BLANKS and has_value.sum() >= _LEAST_CELLS)
+    return bool(has_value.sum() >= _LEAST_CELLS and (~has_value).sum() >= _LEAST_BLANKS and has_value.mean() < _FULL)
 
 
 def _not_yet_labelled(

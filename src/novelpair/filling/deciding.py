@@ -26,7 +26,7 @@ from novelpair.labels.schema import (
     placeholders_among,
 )
 from novelpair.labels.vocabulary import BLANK, Mask, fold
-from novelpair.text.mentions import PATH_STEP
+from novelpair.text.mentions import PATH_STEP, has_paths
 from novelpair.text.spelling import style_of
 
 
@@ -128,7 +128,9 @@ def _is_allowed_by_list(predictor: Predictor, *names: str) -> bool:
 
 def _is_open(predictor: Predictor, name: str) -> bool:
     """Whether the field takes new values. A level of a tree does not, for a new one is on no path."""
-    is_level = any(name in tree.fields for tree in predictor.fitted.trees)
+    is_level = any(name in tree.fields for tree in predictor.fitted.trees) or has_paths(
+        predictor.schema.field(name).values
+    )
     return not (name in predictor.fitted.closed or is_level or _is_allowed_by_list(predictor, name))
 
 
@@ -167,8 +169,8 @@ def _best_value(
     if chosen is not None:
         return np.where(chosen == BLANK, labels, chosen), probabilities[rows, np.where(chosen == BLANK, labels, chosen)]
     confidences = probabilities[rows, labels]
-    descendants, depths = _descendants(field.values)
-    if descendants.nnz > len(field.values):
+    if has_paths(field.values):
+        descendants, depths = _descendants(field.values)
         totals = np.where(probabilities < 0, 0, (descendants @ np.maximum(probabilities, 0).T).T)
         deepest = np.where(totals >= bar, depths, 0).argmax(axis=1)
         climbs = (confidences < bar) & (totals[rows, deepest] >= bar)

@@ -30,6 +30,20 @@ class FieldResult:
         )
 
     @property
+    def novelty(self) -> np.ndarray:
+        """[N]: the probability that the right value is none that the model can offer."""
+        return (1 - self.probabilities.sum(axis=1) - self.copied_probabilities).clip(0, 1)
+
+    def scaled(self, factors: np.ndarray) -> "FieldResult":
+        return FieldResult(
+            self.probabilities * factors[:, None].astype(np.float32),
+            self.measured,
+            self.copied,
+            self.copied_probabilities * factors,
+            None if self.set_confidences is None else self.set_confidences * factors,
+        )
+
+    @property
     def labels(self) -> np.ndarray:
         """The likeliest of the model's values, or the likeliest set of them, coded as a data set's are."""
         best = self.probabilities.argmax(axis=1)

@@ -14,6 +14,12 @@ PATH_STEP = re.compile(r"\s*[>›»]+\s*(?=\D)|\s+/\s+")
 """What stands between the steps of a value such as "Men > Shirts"."""
 
 
+@functools.lru_cache(256)
+def has_paths(values: tuple[str, ...]) -> bool:
+    """Whether these are the values of a column of paths, and not of one with the odd "Black / White"."""
+    return sum(bool(PATH_STEP.search(value)) for value in values) > len(values) / 2
+
+
 @dataclass(frozen=True)
 class Mentions:
     """Stretches of tokens that spell a value's name, in the order of the texts. Each array has an entry for each."""
@@ -41,7 +47,7 @@ class _Names:
     """The hashes of a field's names. Of a path, the last step is the name."""
 
     def __init__(self, values: tuple[str, ...]) -> None:
-        names = [PATH_STEP.split(value)[-1] for value in values]
+        names = [PATH_STEP.split(value)[-1] for value in values] if has_paths(values) else values
         keys = list(map(name_key, names))
         hashes = np.array(list(map(text_hash, keys)), np.uint64)
         self.values = np.argsort(hashes, kind="stable")

@@ -31,8 +31,8 @@ def with_numbers(form: tuple[str, ...], numbers: list[str]) -> str:
 
 def _capitalised(text: str) -> str:
     """Short words in capitals, such as XL and USB, stay as they are."""
-    words = text.split(" ")
-    return " ".join(word.title() if word.islower() or (word.isupper() and len(word) > 3) else word for word in words)
+    is_shouted = text.isupper() and any(len(word) > 3 and word.isalpha() for word in text.split(" "))
+    return " ".join(word.title() if word.islower() or is_shouted else word for word in text.split(" "))
 
 
 class ColumnStyle:

@@ -6,14 +6,15 @@ a name in an aside, or a brand against the title. A real table has such rows its
 
 import string
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
 from novelpair.text.tokens import NUMBER, WORD, token_of
 
 _CIPHER = str.maketrans(string.ascii_letters, "qzxjvkwybfmhcgdlpnsrtieoau" + "QZXJVKWYBFMHCGDLPNSRTIEOAU")
-_UNKNOWN_WORDS = " zqk", " Zqk", " Xvqyz", " qj"
+_UNKNOWN_WORDS = " zqk", " Zqk", " Xvqyz", " qj", " 4Q", " Zq Xv"
 
 NO_CELLS, OWN_CELLS, OTHER_CELLS = range(3)
 
@@ -40,6 +41,8 @@ class Original:
     """Where they name the row's value."""
     rival: str
     """Another value of the field."""
+    rival_words: list[str]
+    """The tokens of a row that has it."""
     random: np.random.Generator
 
     @property
@@ -91,9 +94,23 @@ def cut_short(row: Original) -> Altered:
     return row.reading([*words[start : start + 1 + row.coin()], row.unknown_word() * row.coin()])
 
 
+def mixed(row: Original) -> Altered:
+    """Half of the title's words are those of a row with another value. It contradicts itself, and in part the cells."""
+    words = list(row.words)
+    pairs = takewhile(lambda pair: "\n" not in pair, zip(row.words, row.rival_words, strict=False))
+    differing = [place for place, (own, other) in enumerate(pairs) if own != other]
+    for place in row.random.permutation(differing)[: (len(differing) + 1) // 2]:
+        words[place] = row.rival_words[place]
+    return replace(row.reading(words, row.truth if row.coin() else [row.rival]), cells=OWN_CELLS)
+
+
 def struck(row: Original) -> Altered:
     """The text no longer names its value."""
     return row.reading(row.renamed(lambda _: []))
+
+
+def left_to_the_photo(row: Original) -> Altered:
+    return replace(struck(row), has_photo=True)
 
 
 def in_new_company(row: Original) -> Altered:
@@ -131,16 +148,20 @@ def with_an_aside(row: Original) -> Altered:
     return row.reading(words)
 
 
-def reworded(row: Original) -> Altered:
-    """The name has a word that the model never met. A new number is a new value. A new word may be a synonym."""
+def renumbered(row: Original) -> Altered:
+    """The name has a number that the model never met. That makes it a new value."""
     numbers = [place for place, word in enumerate(row.name) if token_of(word).token_class == NUMBER]
-    if numbers and row.random.random() < 0.8:
-        changed = [int(row.random.choice(numbers))]
-    else:
-        changed = list(range(len(row.name))) if row.coin() else [int(row.random.integers(len(row.name)))]
+    changed = row.random.choice(numbers or [-1])
+    new = [_unknown(word, row) if place == changed else word for place, word in enumerate(row.name)]
+    return row.reading(row.renamed(lambda _: new), ["".join(new).strip()])
+
+
+def reworded(row: Original) -> Altered:
+    """The name has a word that the model never met. That may be a new value, or a synonym."""
+    words = [place for place, word in enumerate(row.name) if token_of(word).token_class == WORD]
+    changed = words if row.coin() else [row.random.choice(words or [-1])]
     new = [_unknown(word, row) if place in changed else word for place, word in enumerate(row.name)]
-    is_new_value = set(changed) <= set(numbers) or row.coin()
-    return row.reading(row.renamed(lambda _: new), ["".join(new).strip()] if is_new_value else row.truth)
+    return row.reading(row.renamed(lambda _: new), ["".join(new).strip()] if row.coin() else row.truth)
 
 
 def lengthened(row: Original) -> Altered:
@@ -152,8 +173,12 @@ def lengthened(row: Original) -> Altered:
 
 def of_an_unknown_value(row: Original) -> Altered:
     """The model lacks the row's value, and the text does not name it."""
-    shown = row.reading(row.renamed(lambda _: []))
-    return Altered(shown.text if row.coin() else "", [], cells=shown.cells, withheld=row.truth[0])
+    return replace(struck(row), truth=[], withheld=row.truth[0])
+
+
+def showing_an_unknown_value(row: Original) -> Altered:
+    """Likewise, with a photo and no text."""
+    return Altered("", [], withheld=row.truth[0])
 
 
 def _unknown(word: str, row: Original) -> str:

@@ -11,30 +11,42 @@ from novelpair.filling.learning import alterations
 from novelpair.filling.learning.alterations import NO_CELLS, OTHER_CELLS, Altered, Original
 from novelpair.labels.schema import Field, blanked
 from novelpair.labels.vocabulary import BLANK, Mask
-from novelpair.text.mentions import PATH_STEP, Mentions
-from novelpair.text.tokens import name_key, spellings_in, token_of
+from novelpair.text.mentions import PATH_STEP, Mentions, has_paths
+from novelpair.text.tokens import NUMBER, Tokens, name_key, spellings_in, token_of
 
 _WEIGHTS = {
     alterations.with_cells: ("other fields", 0.5),
     alterations.with_wrong_cells: ("other fields", 0.02),
     alterations.without_photo: ("photo and text", 0.3),
     alterations.without_text: ("photo and text", 0.3),
+    alterations.left_to_the_photo: ("a name and a photo", 0.3),
     alterations.cut_short: ("text", 0.1),
+    alterations.mixed: ("a rival", 0.12),
     alterations.struck: ("a name", 0.1),
     alterations.in_new_company: ("a name", 0.15),
+    alterations.renumbered: ("a number", 0.2),
     alterations.reworded: ("a name", 0.06),
-    alterations.lengthened: ("a name", 0.03),
+    alterations.lengthened: ("a name", 0.05),
     alterations.swapped: ("a plain name", 0.03),
-    alterations.in_a_list: ("a plain name", 0.03),
+    alterations.in_a_list: ("a plain name", 0.05),
     alterations.with_an_aside: ("a plain name", 0.05),
     alterations.of_an_unknown_value: ("several values", 0.02),
+    alterations.showing_an_unknown_value: ("a type and a photo", 0.03),
 }
 """What a row needs for each alteration, and how much the altered rows weigh beside all such rows."""
-_USUAL = alterations.with_cells, alterations.without_photo, alterations.without_text
+_USUAL = (
+    alterations.with_cells,
+    alterations.without_photo,
+    alterations.without_text,
+    alterations.left_to_the_photo,
+    alterations.showing_an_unknown_value,
+)
 """These are how rows really come, so their weight grows with the table. The others are a prior, and theirs does not."""
 _MOST_PRIOR_ROWS = 120
-_DRAWS = 15, 500
+_DRAWS = 15, 1000
 """The least and the most rows that are altered in one way, for one field in one fold."""
+_TRIES = 10
+"""To draw a row with another value."""
 _MISSING_CELLS = 0.2
 """Where cells are given, this share of them is not."""
 
@@ -61,7 +73,9 @@ def perturbed(products: Products, field: Field, truths: Sequence[Sequence[str]],
     for alter, (need, weight) in _WEIGHTS.items():
         rows = np.flatnonzero(having[need])
         total = weight * (len(rows) if alter in _USUAL else min(len(rows), _MOST_PRIOR_ROWS))
-        chosen = random.permutation(rows)[: int(np.clip(2 * total, *_DRAWS))].tolist()
+        chosen = random.permutation(rows)[
+            : int(np.clip(max(2 * total, len(rows) * (alter in _USUAL) / 4), *_DRAWS))
+        ].tolist()
         origins += chosen
         altered += [alter(_original(products, field, truths, own, row, random)) for row in chosen]
         weights += [total / len(chosen) for _ in chosen]
@@ -79,15 +93,23 @@ def perturbed(products: Products, field: Field, truths: Sequence[Sequence[str]],
 
 def _rows_having(products: Products, field: Field, own: Mentions) -> dict[str, Mask]:
     is_named = np.isin(np.arange(len(products)), own.rows) & (not field.multi_valued)
-    has_paths = any(map(PATH_STEP.search, field.values))
+    has_number = products.tokens.count_between(NUMBER, own.starts, own.stops) > 0
     return {
         "other fields": np.full(len(products), len(products.cells) > 1),
         "photo and text": products.has_photo & products.has_text,
         "text": products.has_text,
+        "a rival": products.has_text & (len(products.cells) > 1) & (not field.multi_valued),
         "a name": is_named,
-        "a plain name": is_named & (len(field.values) > 1) & (not has_paths),
+        "a name and a photo": is_named & products.has_photo,
+        "a type and a photo": products.has_photo & (field.name == next(iter(products.cells))) & (len(field.values) > 2),
+        "a number": is_named & np.isin(np.arange(len(products)), own.rows[has_number]),
+        "a plain name": is_named & (len(field.values) > 1) & (not has_paths(field.values)),
         "several values": np.full(len(products), not field.multi_valued and len(field.values) > 2),
     }
+
+
+def _words_of(tokens: Tokens, row: int) -> list[str]:
+    return [tokens.spellings[number] for number in tokens.ids[tokens.starts[row] : tokens.starts[row + 1] - 1].tolist()]
 
 
 def _original(
@@ -99,21 +121,20 @@ def _original(
     random: np.random.Generator,
 ) -> Original:
     tokens = products.tokens
-    first, end = tokens.starts[row : row + 2].tolist()
-    words = [tokens.spellings[number] for number in tokens.ids[first : end - 1].tolist()]
+    first = int(tokens.starts[row])
+    words = _words_of(tokens, row)
     names: list[slice] = []
     for place in range(*np.searchsorted(own.rows, [row, row + 1])):
         start, stop = int(own.starts[place]) - first, int(own.stops[place]) - first
         if not names or start >= names[-1].stop:
             names.append(slice(start, stop))
     steps = PATH_STEP.split(truths[row][0])
-    if names and len(steps) > 1:  # Any step of a path may be the one that is missing.
+    if names and has_paths(field.values):  # Any step of a path may be the one that is missing.
         keys = set(map(name_key, spellings_in(steps[random.integers(len(steps))]))) - {""}
         names = [slice(place, place + 1) for place, word in enumerate(words) if token_of(word).key in keys] or names
-    rival = truths[int(random.integers(len(truths)))][0]
-    if rival in truths[row]:
-        rival = field.values[random.integers(len(field.values))]
-    return Original(products.texts[row], truths[row], words, names, rival, random)
+    others = random.integers(len(truths), size=_TRIES).tolist()
+    other = next((other for other in others if truths[other] != truths[row]), others[0])
+    return Original(products.texts[row], truths[row], words, names, truths[other][0], _words_of(tokens, other), random)
 
 
 def _products(

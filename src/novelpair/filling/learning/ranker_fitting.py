@@ -84,7 +84,10 @@ def fit_ranker(examples: Sequence[FieldExamples], fields: Sequence[str], seed: i
     networks = [
         _fit_network(everything.take(thirds != third), varies, len(fields), seed + third) for third in range(NETWORKS)
     ]
-    return Ranker(scaler, networks, cells)
+    first = everything.take(everything.fields == 0)
+    starts = np.flatnonzero(np.diff(first.contests, prepend=-1))
+    novelty = 1 - (first.is_right @ first.weights) / (first.weights[starts].sum() + 1)
+    return Ranker(scaler, networks, cells, float(novelty))
 
 
 def gradients(network: Perceptron, batch: Minibatch) -> list[np.ndarray]:

@@ -10,10 +10,12 @@ import numpy as np
 from novelpair.data.readers.products import agreed_labels, agreement
 from novelpair.data.row import Row
 from novelpair.filling.deciding import Decision, decide, explain
+from novelpair.filling.drift import raised_novelty
 from novelpair.filling.predictor import ROWS_AT_ONCE, Predicted, Predictor
 from novelpair.filling.writing.edits import Outcome
 from novelpair.io.items import NO_PHOTO, EmbeddedImage, Item
 from novelpair.labels.schema import NOT_APPLICABLE, Field, has_label
+from novelpair.progress import log
 
 Embed = Callable[[Iterable[Item]], Iterator[EmbeddedImage]]
 _NO_SINGLE_REASON = "most products like this one have it"
@@ -45,6 +47,7 @@ class Suggester:
         self, predictor: Predictor, bars: Mapping[str, float], groups: Sequence[Sequence[Row]], explains: bool = False
     ) -> None:
         self._explains = explains
+        self._raised_novelty: float | None = None
         self._predictor = predictor
         self._schema = predictor.schema
         self._bars = bars
@@ -66,6 +69,18 @@ class Suggester:
         self.unfamiliar: list[int] = []
 
     def suggest(self, wanted: set[int], embed: Embed) -> None:
+        """A table with many new types of product is judged a second time, with that in mind."""
+        self._judge(wanted, embed)
+        first = self._schema.fields[0].name
+        blank = [row.number for group in self._groups for row in group if first not in row.labels]
+        novelty = [self.novelty[number] for number in blank if number in self.novelty]
+        if share := raised_novelty(self._predictor.fitted, novelty):
+            log.info("About %.0f%% of these rows look like new kinds of product, so all are judged again.", 100 * share)
+            self._raised_novelty = share
+            self.unfamiliar.clear()
+            self._judge(wanted, embed)
+
+    def _judge(self, wanted: set[int], embed: Embed) -> None:
         """Only the photos of groups with a wanted row are embedded."""
         groups = [[row for row in group if not row.product] for group in self._groups]
         groups = [group for group in groups if any(row.number in wanted for row in group)]
@@ -133,12 +148,12 @@ class Suggester:
         if not views:
             return
         photos, texts, cells = zip(*((view.photos, view.text, view.cells) for view in views), strict=True)
-        predicted = self._predictor.predict(self._predictor.products(photos, texts, cells))
+        predicted = self._predictor.predict(self._predictor.products(photos, texts, cells), self._raised_novelty)
         decisions = decide(self._predictor, predicted, self._bars)
         outcomes = {
             field.name: self._outcomes(predicted, field, decisions[field.name]) for field in self._schema.fields
         }
-        novelty = 1 - predicted.fields[self._schema.fields[0].name].probabilities.sum(axis=1)
+        novelty = predicted.fields[self._schema.fields[0].name].novelty
         for place, view in enumerate(views):
             view.outcomes = {name: own[place] for name, own in outcomes.items()}
             view.novelty = float(novelty[place])
