@@ -59,7 +59,8 @@ class Assembly:
             problems.append(Problem(kind, message, True, tuple(places), tuple(self._findings[kind, reason])))
         if not self._paths:
             commonest = max(problems, key=lambda problem: len(problem.skipped)).message if problems else ""
-            raise NovelpairError(f"{self.source} has no usable images. {commonest}".strip())
+            things = "rows" if self.schema.text else "images"
+            raise NovelpairError(f"{self.source} has no usable {things}. {commonest}".strip())
         self._refuse_shared_paths()
 
         listed = listed or {}
