@@ -72,8 +72,8 @@ def test_contract(name, vectors, tmp_path, monkeypatch, request):
     model.export(tmp_path / "bundle", bundle=True)
     bundle = novelpair.load(tmp_path / "bundle")
     if name != "auto":  # NumPy runs `auto` in both, and check_single_graph has compared it with torch.
-        assert isinstance(model.engine.predictor().photo.network, TorchNetwork)
-        assert isinstance(bundle.engine.predictor().photo.network, OnnxNetwork)
+        assert isinstance(model.engine.predictor().photos.network, TorchNetwork)
+        assert isinstance(bundle.engine.predictor().photos.network, OnnxNetwork)
     check_same_tags(bundle, model, inputs)
     check_same_search(bundle, model, inputs)
 
