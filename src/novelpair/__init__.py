@@ -16,6 +16,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from novelpair.audit.checking import check as check
+    from novelpair.audit.columns import propose_columns as propose_columns
     from novelpair.audit.duplicates import duplicates as duplicates
     from novelpair.data.dataset import Dataset as Dataset
     from novelpair.data.reading import from_arrays as from_arrays
@@ -40,11 +41,13 @@ if TYPE_CHECKING:
     from novelpair.workflows.compare import compare as compare
     from novelpair.workflows.embed import embed as embed
     from novelpair.workflows.evaluate import evaluate as evaluate
+    from novelpair.workflows.fill import fill as fill
     from novelpair.workflows.score_export import write_scores as write_scores
     from novelpair.workflows.train import train as train
 
 _EXPORTS = {
     "audit.checking": ["check"],
+    "audit.columns": ["propose_columns"],
     "data.dataset": ["Dataset"],
     "audit.duplicates": ["duplicates"],
     "data.reading": ["from_arrays", "read_dataset"],
@@ -60,6 +63,7 @@ _EXPORTS = {
     "workflows.compare": ["compare"],
     "workflows.embed": ["embed"],
     "workflows.evaluate": ["evaluate"],
+    "workflows.fill": ["fill"],
     "model": ["Model", "load"],
     "workflows.score_export": ["write_scores"],
     "workflows.train": ["train"],

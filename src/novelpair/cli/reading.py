@@ -44,6 +44,7 @@ def rows(
 
 @_declarations.command()
 def labels(
+    field: Annotated[list[str] | None, Option(help="A label column. May be repeated, in any order.")] = None,
     object_column: Annotated[str | None, Option(help="A table's column of objects.")] = None,
     attribute_column: Annotated[
         list[str] | None, Option(help="A table's column of attributes. May be repeated.")

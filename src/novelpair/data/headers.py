@@ -119,7 +119,7 @@ def plain_header(name: str) -> str:
 
 
 @functools.lru_cache(4096)
-def _unmarked(name: str) -> str:
+def unmarked(name: str) -> str:
     """The plain header, without a locale or a mark for a required column: "name" for "Name *" and "name-en_US"."""
     return plain_header(_HEADER_MARKS.sub("", name.strip()))
 
@@ -143,7 +143,7 @@ def _matches(header: list[str], name: str, role: Role) -> list[int]:
     header = [cell[:_LONGEST_HEADER] for cell in header]
     found = columns_named(header, role.header) if role.header else []
     if not found and role.is_usual_text:
-        return [i for i, cell in enumerate(header) if _unmarked(cell) == _unmarked(role.header or name)]
+        return [i for i, cell in enumerate(header) if unmarked(cell) == unmarked(role.header or name)]
     if found or role.is_named or name not in _NAMES:
         return found
     first, *others = _NAMES[name]
@@ -151,11 +151,11 @@ def _matches(header: list[str], name: str, role: Role) -> list[int]:
 
 
 def _found(header: list[str], roles: Mapping[str, Role]) -> list[str]:
-    unmarked = {_unmarked(cell[:_LONGEST_HEADER]) for cell in header}
+    plain = {unmarked(cell[:_LONGEST_HEADER]) for cell in header}
     return [
         name
         for name, role in roles.items()
-        if (_unmarked(role.header or name) in unmarked if role.is_usual_text else _matches(header, name, role))
+        if (unmarked(role.header or name) in plain if role.is_usual_text else _matches(header, name, role))
     ]
 
 

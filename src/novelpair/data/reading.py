@@ -38,6 +38,7 @@ _SETS = list, tuple, set
 def read_dataset(
     source: TableSource | Sequence[TableSource],
     *,
+    field: str | Sequence[str] | None = None,
     path_column: str | None = None,
     attribute_column: str | Sequence[str] | None = None,
     object_column: str | None = None,
@@ -65,6 +66,7 @@ def read_dataset(
         source: The file, folder or pandas or polars DataFrame, or a list of several. A later row about a product
             overrides an earlier one, except in its blank cells. The options for columns, encoding and sheet describe
             the first, and the later ones may lack some of its label columns.
+        field: A table's label columns, in any order. Which of them says what a product is, is found from the cells.
         path_column: A table's column of image paths or ids, if its header is not a usual one.
         attribute_column: A table's column of attributes, or a list of several.
         object_column: A table's column of objects. With two or more attribute columns it may be left out.
@@ -91,6 +93,7 @@ def read_dataset(
         >>> data = novelpair.read_dataset("shop.csv", object_column="type", attribute_column=["colour", "pattern"])
     """
     reading = Reading(
+        field=field,
         path_column=path_column,
         attribute_column=attribute_column,
         object_column=object_column,

@@ -42,6 +42,11 @@ def apply_option_names(rows: Rows, first_rows: Mapping[int, Row], is_woocommerce
                 row.meant_blanks |= {field}
 
 
+def names_options(header: list[str], column: int) -> bool:
+    """Whether the column says what another one holds, as "Option1 Name" does."""
+    return any(_say_name_and_value(header[column], other) for other in header)
+
+
 def _key(name: str) -> str:
     return fold(name).replace("colour", "color")
 

@@ -1,19 +1,23 @@
 """What the user said about how to read a table, and the columns to look for in it."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from novelpair.data.headers import Role, named, plain_header
+from novelpair.data.headers import Role, named, plain_header, unmarked
 from novelpair.data.row import Rows
 from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike
 from novelpair.labels.schema import Schema
 
-_USUAL_TEXT = (
+_USUAL_TITLES = (
     "title", "name", "product name", "product title", "product display name", "item name", "item title", "post title",
     "Titel", "Produktname", "Artikelname", "Bezeichnung", "Artikelbezeichnung", "titre", "nom", "nom du produit",
     "título", "nombre", "titolo", "nome", "naam", "namn", "nazwa", "имя", "название", "наименование",
     "名前", "商品名", "名称",
+)  # fmt: skip
+_USUAL_TEXT = (
+    *_USUAL_TITLES,
     "short description", "description", "product description", "item description", "long description", "Body (HTML)",
     "Kurzbeschreibung", "Beschreibung", "description courte", "descripción corta", "descripción", "breve descrizione",
     "descrizione", "descrição", "beschrijving", "omschrijving", "beskrivning", "opis", "описание", "説明", "描述",
@@ -27,6 +31,7 @@ class Reading:
     path_column: str | None = None
     attribute_column: str | Sequence[str] | None = None
     object_column: str | None = None
+    field: str | Sequence[str] | None = None
     split_column: str | None = None
     multi_valued: str | Sequence[str] | None = None
     value_separator: str | None = None
@@ -34,7 +39,7 @@ class Reading:
     no_text: bool = False
     no_photos: bool = False
     blank_word: str | Sequence[str] | None = None
-    values: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    values: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     images_root: PathLike | None = None
     encoding: str | None = None
     sheet_name: str | None = None
@@ -48,8 +53,13 @@ class Reading:
 
     @property
     def names_columns(self) -> bool:
-        labels = self.object_column or self.attribute_column or self.multi_valued
+        labels = self.object_column or self.attribute_column or self.field or self.multi_valued
         return bool(labels or self.path_column or self.split_column or self.text_column)
+
+    @property
+    def named_fields(self) -> list[str]:
+        """Those that the user chose. `multi_valued` and `values` only add to a choice."""
+        return [*as_list(self.object_column), *as_list(self.attribute_column), *as_list(self.field)]
 
     @property
     def skips_photos(self) -> bool:
@@ -83,6 +93,10 @@ class Reading:
         for name in attributes:
             is_set = plain_header(name) in sets or name in remembered_sets
             add(name, None if is_set or "attribute" in roles else "attribute", named(name), is_set)
+        remembered = {plain_header(column.name) for column in model.fields} if model else set()
+        for name in sorted(as_list(self.field)):
+            if plain_header(name) not in taken | remembered:
+                add(name, None, named(name))
         for column in model.fields if model else ():
             role = {model.object: "object", model.attribute: "attribute"}.get(column.name) if model else None
             if role not in roles and plain_header(column.name) not in taken:
@@ -90,7 +104,7 @@ class Reading:
         for name in self.values:
             if plain_header(name) not in taken:
                 add(name, None, named(name))
-        if not model and self.needs_labels:
+        if not model and self.needs_labels and not self.field:
             usual = Role(required=not roles), False
             roles.setdefault("attribute", usual)
             roles.setdefault("object", usual)
@@ -112,6 +126,10 @@ class Reading:
         if not self.text_column and not self.no_text and (model.text or not self.schema):
             roles |= {f"text {name}": Role(name, is_text=True) for name in (*model.text, *_USUAL_TEXT)}
         return roles
+
+
+def is_usual_title(header: str) -> bool:
+    return unmarked(header) in map(unmarked, _USUAL_TITLES)
 
 
 def as_list(names: str | Sequence[str] | None) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 from novelpair.data.dataset import SPLIT_WORDS, Problem, no_text_to_read
 from novelpair.data.fill_origins import origin_of
 from novelpair.data.headers import HeadedTable, Role, read_table
+from novelpair.data.readers.field_order import with_pair_chosen
 from novelpair.data.readers.list_cells import listed_values
 from novelpair.data.readers.options import Reading, as_list
 from novelpair.data.readers.photo_cells import photos_of_cells
@@ -37,7 +38,7 @@ def read_rows(
     source: TableSource, reading: Reading, photo_folders: Sequence[Path] = (), grid: Grid | None = None
 ) -> Rows:
     """`photo_folders` are further places where the table's paths may start. `grid` stands in for its content."""
-    path, grids = (Path(source), [grid]) if grid else _open(source, reading)
+    path, grids = (Path(source), [grid]) if grid else open_table(source, reading)
     origin = origin_of(path)
     if origin and not reading.path_column and reading.schema:
         reading = replace(reading, schema=replace(reading.schema, path=origin.path_column))
@@ -51,6 +52,8 @@ def read_rows(
     rows = _rows_without_cells(path, table, reading)
     rows.rows = [_row(rows, number, cells, reading.needs_labels) for number, cells in table.rows]
     rows.id_column = id_column(rows)
+    if reading.field and not reading.schema:
+        rows.schema = with_pair_chosen(rows)
 
     if rows.schema.no_photos and not rows.text_columns and reading.needs_labels:
         raise no_text_to_read(path)
@@ -72,7 +75,7 @@ def read_rows(
     return rows
 
 
-def _open(source: TableSource, reading: Reading) -> tuple[Path, Iterable[Grid]]:
+def open_table(source: TableSource, reading: Reading) -> tuple[Path, Iterable[Grid]]:
     if is_frame(source):
         return _FRAME, [frame_grid(source)]
     if not isinstance(source, str | os.PathLike):
@@ -97,7 +100,7 @@ def _rows_without_cells(path: Path, table: HeadedTable, reading: Reading) -> Row
         if name and header:
             columns[name] = table.roles[role]
     stand_ins = [role for role, field in fields.items() if role != "attribute" and not field.multi_valued]
-    if "object" not in fields and stand_ins and "attribute" in fields and not reading.schema:
+    if "object" not in fields and stand_ins and "attribute" in fields and not (reading.schema or reading.field):
         fields["object"] = fields.pop(stand_ins[0])
     pair = {role: fields.pop(role) for role in ("object", "attribute") if role in fields}
 

@@ -70,6 +70,7 @@ class Filled:
         checks: By field, where the answers hold spot checks.
         less_sure: The fields in which this table is much less sure than the held-out rows were.
         new_values: By field, the written values that were copied from the text, and that no labelled row has.
+        expected_right: By field, how many filled cells should be right: the sum of their confidences.
         new_kinds: The largest clusters of rows that look new.
     """
 
@@ -83,3 +84,4 @@ class Filled:
     less_sure: list[str]
     new_kinds: list[NewKind]
     new_values: dict[str, list[str]]
+    expected_right: dict[str, float]

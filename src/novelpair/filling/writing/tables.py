@@ -120,6 +120,7 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
         left_alone=sum(len(row.meant_blanks) == len(schema.fields) for row in rows.rows),
         checks=settled.checks,
         new_values=_new_values(outcomes, written),
+        expected_right={name: _expected_right(outcomes, name) for name in written},
         less_sure=less_sure_fields(outcomes, engine.stored.lineage.summary.expected),
         new_kinds=new_kinds(engine.stored.fitted, rows.rows, outcomes, suggester.novelty),
     )
@@ -157,6 +158,11 @@ def settle(engine: Engine, rows: Rows, options: FillOptions, answered: Answered 
         suggested = suggester.outcomes.get(number) or dict.fromkeys(bars, Outcome("skipped"))
         outcomes[number] = suggested | outcomes.get(number, {})
     return Settled(rows, outcomes, {number: faults[number] for number in skipped}, checks, suggester)
+
+
+def _expected_right(outcomes: Outcomes, name: str) -> float:
+    cells = (own[name] for own in outcomes.values())
+    return round(sum(cell.confidence or 0 for cell in cells if cell.status == "filled"), 1)
 
 
 def _new_values(outcomes: Outcomes, names: Sequence[str]) -> dict[str, list[str]]:
