@@ -12,6 +12,7 @@ import time
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -98,12 +99,12 @@ def usage(*arguments, checkout=None):
 
 @contextmanager
 def scratch():
-    """A temporary folder that also holds an empty feature cache. Converted networks are kept."""
+    """A temporary folder that also holds an empty feature cache and record of fills. Converted networks are kept."""
     from novelpair.io.cache_folders import cache_folder
 
     graphs, before = cache_folder("graphs"), cache_folder("").parent
     graphs.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, patch.dict(os.environ, NOVELPAIR_DATA=f"{name}/data"):
         os.environ["NOVELPAIR_CACHE"] = f"{name}/cache"
         cache_folder("").mkdir(parents=True)
         cache_folder("graphs").symlink_to(graphs)

@@ -8,6 +8,7 @@ import logging
 import shutil
 import subprocess
 import sys
+import uuid
 from contextlib import contextmanager
 
 import pytest
@@ -37,9 +38,16 @@ def common(tmp_path_factory):
     folder = tmp_path_factory.getbasetemp()
     folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
     os.environ["NOVELPAIR_CACHE"] = str(folder / "cache")
+    os.environ["NOVELPAIR_DATA"] = str(folder / "data")
     for name in "RAY_ADDRESS", "NOVELPAIR_PLUGINS", "NOVELPAIR_TOKEN":
         os.environ.pop(name, None)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def own_guesses(common, monkeypatch):
+    """Tests share tables, so each has its own record of filled cells. The folder is made when it is needed."""
+    monkeypatch.setenv("NOVELPAIR_DATA", str(common / "guesses" / uuid.uuid4().hex))
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The whole journey, on an export that ships with the package."""
 
 import csv
+import os
 import shlex
 from importlib import import_module, resources
 from pathlib import Path
@@ -15,6 +16,8 @@ from novelpair.cli.output import say, say_json
 from novelpair.cli.training import say_expected
 from novelpair.io.files import write_whole
 from novelpair.io.records import mark_folder
+
+_CHECKED_AT = 1_700_000_000  # Before any fill, so that what an earlier demo guessed never casts doubt on checked.csv.
 
 
 def demo(
@@ -36,6 +39,7 @@ def demo(
     shop, checked, filled, answers, final = (
         folder / f"{name}.csv" for name in ("shop", "checked", "filled", "demo-answers", "import")
     )
+    os.utime(checked, (_CHECKED_AT, _CHECKED_AT))
     model = novelpair.train(shop, object_column="type", attribute_column="colour", no_photos=no_photos, device=device)
     model.save(folder / "model")
     first = model.fill(shop, filled)

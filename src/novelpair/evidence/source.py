@@ -55,13 +55,6 @@ class Evidence:
         words = list(dict.fromkeys(self.words + other.words))
         return Evidence(words, self.photo or other.photo, self.cells + other.cells, self.similar or other.similar)
 
-    def __str__(self) -> str:
-        parts = [f'the text says "{" ".join(self.words)}"'] if self.words else []
-        parts += ["the photo shows it"] if self.photo else []
-        parts += [f"it goes with this row's {' and '.join(self.cells)}"] if self.cells else []
-        parts += [f'the similar product "{self.similar}" has it'] if self.similar else []
-        return "; ".join(parts)
-
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:

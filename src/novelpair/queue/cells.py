@@ -13,7 +13,7 @@ from novelpair.filling.writing.tables import outcome_of_answer, settle
 from novelpair.labels.schema import meaning
 from novelpair.model import Model
 from novelpair.progress import log
-from novelpair.queue.final_table import FinalTable
+from novelpair.queue.final_table import CellOf, FinalTable
 from novelpair.queue.table import Doubt, Entry, confidence_of, queue_entries, shown_cell
 
 
@@ -100,6 +100,11 @@ class QueueCells:
         is_asked = entry is not None and name in entry.doubts
         is_meant = self._rows.note(row, name, "status").lower() == "not_applicable"
         return Outcome("not_applicable" if is_meant and not is_asked else "review")
+
+    def explained_outcomes(self) -> CellOf:
+        """As `outcome`, with the evidence for each filled cell. The served table does not hold that."""
+        settled = settle(self._model.engine, self._rows, self.final.options, self.answered, explains=True).outcomes
+        return lambda row, name: replace(self.outcome(row, name), evidence=settled[row.number][name].evidence)
 
     @cached_property
     def _first_outcomes(self) -> Outcomes:

@@ -11,10 +11,10 @@ from novelpair.data.readers.options import Reading
 from novelpair.data.readers.rows import read_rows
 from novelpair.data.row import Row, Rows
 from novelpair.errors import NovelpairError, some
-from novelpair.filling.writing.edits import CHANGES_HEADER, Outcome, edits_for
+from novelpair.filling.writing.edits import CHANGES_HEADER, Outcome, edits_for, write_filled
 from novelpair.filling.writing.tables import FillOptions
 from novelpair.labels.schema import EMPTIED, Schema, meaning
-from novelpair.tables.copies import COPY_SUFFIXES, write_copy
+from novelpair.tables.copies import COPY_SUFFIXES
 from novelpair.tables.writing import write_table
 
 CellOf = Callable[[Row, str], Outcome]
@@ -103,7 +103,7 @@ class FinalTable:
                 if (number, source.columns.get(name)) not in source.table.grid.occupied:
                     outcomes[number][name] = cell_of(row, name)
         edits, lines = edits_for(source, outcomes, adds_columns=False)
-        write_copy(out, source.path, source.table.grid, edits)
+        write_filled(out, source, outcomes, edits)
         id_header = [] if source.id_column is None else [source.table.header[source.id_column]]
         write_table(changes, [*CHANGES_HEADER, *id_header], lines)
 

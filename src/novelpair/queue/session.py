@@ -211,7 +211,7 @@ class Queue:
             self._cells.refresh()
             self._cells.judge_again()
             files = folder / f"import{self._cells.final.suffix}", folder / "changes.csv"
-            self._cells.final.write(self._cells.outcome, *files)
+            self._cells.final.write(self._cells.explained_outcomes(), *files)
             return files
 
     def _entry(self, photo: str) -> Entry:

@@ -8,6 +8,7 @@ from typing import Any
 
 from novelpair.data.dataset import SPLIT_WORDS, Problem, no_text_to_read
 from novelpair.data.fill_origins import origin_of
+from novelpair.data.guesses import recall_guesses
 from novelpair.data.headers import HeadedTable, Role, read_table
 from novelpair.data.readers.field_order import with_pair_chosen
 from novelpair.data.readers.list_cells import listed_values
@@ -71,6 +72,7 @@ def read_rows(
         drop_placeholder_photos(rows)
     join_further_photos(rows)
     apply_shop_conventions(rows)
+    recall_guesses(rows)
     rows.problems[:0] = [Problem("reading", note) for note in [*table.notes, *_notes(rows, reading)]]
     return rows
 

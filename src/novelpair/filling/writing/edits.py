@@ -6,12 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
+from novelpair.data.guesses import remember_guesses
 from novelpair.data.row import NOTES, Row, Rows
 from novelpair.errors import NovelpairError
+from novelpair.filling.writing.reasons import ANSWERED_BY_A_PERSON, WITHDRAWN
 from novelpair.labels.schema import Field, meaning, values_in
 from novelpair.labels.vocabulary import fold
+from novelpair.tables.copies import write_copy
 from novelpair.tables.edits import Edits, Typed
 
 STATUSES = "given", "filled", "review", "skipped", "not_applicable", "answered"
@@ -89,33 +93,27 @@ def edits_for(rows: Rows, outcomes: Outcomes, adds_columns: bool) -> tuple[Edits
             if meant(before) != meant(after):
                 cells[number][column] = spelt(after)
                 source = "person" if outcome.is_persons else "model"
-                changes.append(
-                    [
-                        number,
-                        field.name,
-                        before,
-                        after,
-                        source,
-                        outcome.confidence,
-                        outcome.evidence,
-                        *_id_of(rows, row),
-                    ]
-                )
+                why = ANSWERED_BY_A_PERSON if outcome.is_persons else outcome.evidence if after else WITHDRAWN
+                grounds = [source, outcome.confidence, why, *_id_of(rows, row)]
+                changes.append([number, field.name, before, after, *grounds])
                 for place, cell in row.written_with.get(field.name, {}).items() if after else ():
                     cells[number][place] = cell
-                    changes.append(
-                        [
-                            number,
-                            header[place],
-                            "",
-                            cell,
-                            source,
-                            outcome.confidence,
-                            outcome.evidence,
-                            *_id_of(rows, row),
-                        ]
-                    )
+                    changes.append([number, header[place], "", cell, *grounds])
     return Edits(width, len(header) - width, dict(cells)), sorted(changes, key=lambda change: change[0])
+
+
+def write_filled(out: Path, rows: Rows, outcomes: Outcomes, edits: Edits) -> None:
+    """Writes the edited copy, and records which of its cells are guesses."""
+    write_copy(out, rows.path, rows.table.grid, edits)
+    guessed: dict[int, dict[str, str]] = defaultdict(dict)
+    answered = set()
+    for number, cells in outcomes.items():
+        for name, outcome in cells.items():
+            if outcome.is_persons or outcome.status == "answered":
+                answered.add((number, name))
+            elif outcome.status == "filled" and outcome.value and (name in rows.columns or edits.added):
+                guessed[number][name] = outcome.value
+    remember_guesses(rows, guessed, answered, out)
 
 
 def _id_of(rows: Rows, row: Row) -> list[str]:

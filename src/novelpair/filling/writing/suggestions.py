@@ -13,12 +13,12 @@ from novelpair.filling.deciding import Decision, decide, explain
 from novelpair.filling.drift import raised_novelty
 from novelpair.filling.predictor import ROWS_AT_ONCE, Predicted, Predictor
 from novelpair.filling.writing.edits import Outcome
+from novelpair.filling.writing.reasons import reason
 from novelpair.io.items import NO_PHOTO, EmbeddedImage, Item
 from novelpair.labels.schema import NOT_APPLICABLE, Field, has_label
 from novelpair.progress import log
 
 Embed = Callable[[Iterable[Item]], Iterator[EmbeddedImage]]
-_NO_SINGLE_REASON = "most products like this one have it"
 
 
 @dataclass
@@ -151,7 +151,7 @@ class Suggester:
         predicted = self._predictor.predict(self._predictor.products(photos, texts, cells), self._raised_novelty)
         decisions = decide(self._predictor, predicted, self._bars)
         outcomes = {
-            field.name: self._outcomes(predicted, field, decisions[field.name]) for field in self._schema.fields
+            field.name: self._outcomes(predicted, field, decisions[field.name], views) for field in self._schema.fields
         }
         novelty = predicted.fields[self._schema.fields[0].name].novelty
         for place, view in enumerate(views):
@@ -159,7 +159,9 @@ class Suggester:
             view.novelty = float(novelty[place])
             view.unfamiliar = bool(predicted.unfamiliar[place])
 
-    def _outcomes(self, predicted: Predicted, field: Field, decision: Decision) -> list[Outcome]:
+    def _outcomes(
+        self, predicted: Predicted, field: Field, decision: Decision, views: Sequence[_View]
+    ) -> list[Outcome]:
         """A cell that does not apply keeps its suggestion."""
         statuses = np.where(
             decision.applies, np.where(decision.accepted, "filled", "review"), "not_applicable"
@@ -169,14 +171,13 @@ class Suggester:
         reasons = [""] * len(statuses)
         if self._explains:
             is_written = decision.accepted & ~has_label(predicted.products.cells[field.name])
-            reasons = [
-                str(own) or _NO_SINGLE_REASON
-                for own in explain(self._predictor, predicted, field, decision, is_written)
-            ]
+            evidence = explain(self._predictor, predicted, field, decision, is_written)
+            for place in np.flatnonzero(is_written).tolist():
+                reasons[place] = reason(evidence[place], views[place].text, views[place].cells)
         columns = zip(statuses, values, confidences, (decision.copied != "").tolist(), reasons, strict=True)
         return [
-            Outcome(status, value, confidence, is_new=is_new, evidence=reason if status == "filled" else "")
+            Outcome(status, value, confidence, is_new=is_new, evidence=why)
             if value != NOT_APPLICABLE or status != "not_applicable"
             else Outcome(status)  # With that suggestion, the cell would pass for a person's answer.
-            for status, value, confidence, is_new, reason in columns
+            for status, value, confidence, is_new, why in columns
         ]

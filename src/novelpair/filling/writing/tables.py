@@ -21,7 +21,15 @@ from novelpair.filling.bars import MinPrecision, bars_by_field
 from novelpair.filling.combinations import Listed, read_combinations
 from novelpair.filling.engine import Engine
 from novelpair.filling.writing.checking import less_sure_fields, new_kinds, spot_checks
-from novelpair.filling.writing.edits import CHANGES_HEADER, STATUSES, Outcome, Outcomes, check_note_columns, edits_for
+from novelpair.filling.writing.edits import (
+    CHANGES_HEADER,
+    STATUSES,
+    Outcome,
+    Outcomes,
+    check_note_columns,
+    edits_for,
+    write_filled,
+)
 from novelpair.filling.writing.results import Filled, SkippedRow, SpotCheck
 from novelpair.filling.writing.suggestions import Suggester
 from novelpair.io.files import PathLike, check_not_among, check_suffix
@@ -30,7 +38,7 @@ from novelpair.labels.schema import EMPTIED, NOT_APPLICABLE, placeholders_among
 from novelpair.labels.vocabulary import fold
 from novelpair.pairs.new_share import NewShare
 from novelpair.progress import log
-from novelpair.tables.copies import COPY_SUFFIXES, write_copy
+from novelpair.tables.copies import COPY_SUFFIXES
 from novelpair.tables.nested_tables import is_frame
 from novelpair.tables.writing import WRITABLE_SUFFIXES, write_table
 
@@ -95,13 +103,13 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
             log.warning("%s", note)
         if answered.answers.values and not answered.records:
             log.warning("None of the answers in %s is about a row of %s.", answered.answers.path, rows.path)
-    settled = settle(engine, rows, options, answered)
+    settled = settle(engine, rows, options, answered, explains=bool(options.changes))
     rows, outcomes, suggester = settled.rows, settled.outcomes, settled.suggester
     _check_photos(rows, settled.skipped, suggester.faults)
 
     edits, changes = edits_for(rows, outcomes, adds_columns=not options.no_notes)
     if out:
-        write_copy(Path(out).expanduser(), rows.path, rows.table.grid, edits)
+        write_filled(Path(out).expanduser(), rows, outcomes, edits)
         _remember(out, rows, options, [*edits.cells.get(rows.table.grid.header_row, {}).values()])
     if options.changes:
         id_header = [] if rows.id_column is None else [rows.table.header[rows.id_column]]
@@ -126,7 +134,9 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
     )
 
 
-def settle(engine: Engine, rows: Rows, options: FillOptions, answered: Answered | None) -> Settled:
+def settle(
+    engine: Engine, rows: Rows, options: FillOptions, answered: Answered | None, explains: bool = False
+) -> Settled:
     """Decides every label cell. `rows` are left as they are."""
     schema = engine.stored.fitted.schema
     closed = [schema.field(name).name for name in as_list(options.closed)]
@@ -149,7 +159,7 @@ def settle(engine: Engine, rows: Rows, options: FillOptions, answered: Answered 
                 outcomes[row.number][name] = settled
 
     groups = _groups(rows, options.group)
-    suggester = Suggester(predictor, bars, groups, explains=bool(options.changes))
+    suggester = Suggester(predictor, bars, groups, explains)
     wanted = {number for number, cells in outcomes.items() if len(cells) < len(schema.fields)}
     suggester.suggest(wanted, engine.embed)
     faults = dict.fromkeys(rows.table.overlong, _OVERLONG) | suggester.faults
