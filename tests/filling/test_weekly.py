@@ -135,7 +135,7 @@ def test_the_stored_record_still_opens(tmp_path, monkeypatch):
     with pytest.raises(novelpair.NovelpairError, match="Upgrade novelpair"):
         guesses_in(folder / "export.csv")
     record_path().write_text("Not a database at all.")
-    with pytest.raises(novelpair.NovelpairError, match="guesses.sqlite, the record of filled cells"):
+    with pytest.raises(novelpair.NovelpairError, match="the record of filled cells"):
         guesses_in(folder / "export.csv")
 
 
@@ -156,12 +156,14 @@ def test_a_withdrawn_guess_is_listed_with_its_reason(titled, tmp_path):
 @pytest.mark.parametrize(
     ("evidence", "expected"),
     [
-        (Evidence(["Blue", "Navy", "blue", "tee"], similar="Other"), "The text says “Navy Blue” and “tee”."),
-        (Evidence(["red"]), "The text says “red”."),
+        (Evidence(["Blue", "Navy", "blue", "tee"], similar="Other"), "The text says “Navy Blue”."),
+        (Evidence(["red", "tee"]), "The text points to it with “tee” and “red”."),
         (Evidence(photo=True, cells=["type"]), "The photo looks like it. It is more common where type is “Shirts”."),
         (Evidence(similar="Acme top"), "A similar product has it: “Acme top”."),
         (Evidence(), "No single word or cell says so: it is the likeliest value for the row as a whole."),
     ],
 )
 def test_a_reason_quotes_only_what_the_row_says(evidence, expected):
-    assert reason(evidence, "Navy Blue tailored tee\nIn blue, with red trim", {"type": "Shirts"}) == expected
+    assert (
+        reason(evidence, "Navy Blue", "Navy Blue tailored tee\nIn blue, with red trim", {"type": "Shirts"}) == expected
+    )

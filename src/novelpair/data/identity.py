@@ -76,11 +76,11 @@ class Identity:
     @cached_property
     def lines(self) -> list[str]:
         """Without case and punctuation."""
-        return [_PUNCTUATION.sub(" ", fold(line)).strip() for line in self.text.splitlines()]
+        return list(map(_plain_line, self.text.splitlines()))
 
-    @property
+    @cached_property
     def title(self) -> str:
-        return self.lines[0] if self.lines else ""
+        return _plain_line(self.text.splitlines()[0]) if self.text else ""
 
     @cached_property
     def plain_id(self) -> str:
@@ -218,6 +218,10 @@ class RowIndex:
         if place not in self._marks:
             self._marks[place] = self._rows[place].marks()
         return self._marks[place]
+
+
+def _plain_line(line: str) -> str:
+    return _PUNCTUATION.sub(" ", fold(line)).strip()
 
 
 def _are_alike(first: str, second: str) -> bool:

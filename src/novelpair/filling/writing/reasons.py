@@ -12,16 +12,23 @@ _MOST_PHRASES = 3
 _LONGEST_TITLE = 80
 
 
-def reason(evidence: Evidence, text: str, cells: Mapping[str, str]) -> str:
-    """`text` and `cells` are the row's own. A similar product is named only for want of words that say it."""
+def reason(evidence: Evidence, value: str, text: str, cells: Mapping[str, str]) -> str:
+    """`text` and `cells` are the row's own. Where the text names the value, weaker hints from it are left out."""
+    phrases = _phrases(evidence.words, text)
+    naming = [
+        phrase for phrase in phrases if _letters(phrase) in _letters(value) or _letters(value) in _letters(phrase)
+    ]
+    quoted = [f"“{phrase}”" for phrase in (naming or phrases)[:_MOST_PHRASES]]
     sentences = []
-    if phrases := _phrases(evidence.words, text)[:_MOST_PHRASES]:
-        sentences.append(f"The text says {_listed([f'“{phrase}”' for phrase in phrases])}.")
+    if naming:
+        sentences.append(f"The text says {_listed(quoted)}.")
+    elif phrases:
+        sentences.append(f"The text points to it with {_listed(quoted)}.")
     if evidence.photo:
         sentences.append("The photo looks like it.")
     if given := [f"{name} is “{cells[name]}”" for name in evidence.cells if name in cells]:
         sentences.append(f"It is more common where {_listed(given)}.")
-    if evidence.similar and not phrases:
+    if evidence.similar and not naming:
         title = evidence.similar[:_LONGEST_TITLE] + "…" * (len(evidence.similar) > _LONGEST_TITLE)
         sentences.append(f"A similar product has it: “{title}”.")
     return " ".join(sentences) or NO_SINGLE_REASON
@@ -42,6 +49,10 @@ def _phrases(words: Sequence[str], text: str) -> list[str]:
         if not any(phrase.casefold() in earlier.casefold() for earlier in phrases):
             phrases.append(phrase)
     return phrases
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
 
 
 def _listed(parts: Sequence[str]) -> str:

@@ -166,14 +166,14 @@ class Suggester:
         statuses = np.where(
             decision.applies, np.where(decision.accepted, "filled", "review"), "not_applicable"
         ).tolist()
-        values = map(self._schema.separator.join, decision.values(field))
+        values = list(map(self._schema.separator.join, decision.values(field)))
         confidences = decision.confidences.astype(float).round(4).tolist()
         reasons = [""] * len(statuses)
         if self._explains:
             is_written = decision.accepted & ~has_label(predicted.products.cells[field.name])
             evidence = explain(self._predictor, predicted, field, decision, is_written)
             for place in np.flatnonzero(is_written).tolist():
-                reasons[place] = reason(evidence[place], views[place].text, views[place].cells)
+                reasons[place] = reason(evidence[place], values[place], views[place].text, views[place].cells)
         columns = zip(statuses, values, confidences, (decision.copied != "").tolist(), reasons, strict=True)
         return [
             Outcome(status, value, confidence, is_new=is_new, evidence=why)
