@@ -1,7 +1,7 @@
 """Other shops' tables, from text alone: `train` on the training rows, and `fill` the others with every field blank.
 
-Each table's folder has table.csv, with `split` and the columns that about.json lists as `text` and `fields`. Figures are
-in percent, over the cells in which the table has a value, ignoring case. The control is a linear SVM for each field.
+Each table's folder has table.csv, with `split` and the columns that about.json lists as `text` and `fields`. Figures
+are in percent, over the cells in which the table has a value, ignoring case. The control is an SVM for each field.
 """
 
 import argparse
@@ -28,7 +28,7 @@ def read(file):
 
 
 def divided(rows, validation):
-    """With `validation`, a fifth of the training rows stands in for the test rows. Titles that start alike stay together."""
+    """With `validation`, a fifth of the training rows is tested. Titles that start alike stay together."""
     train = [row for row in rows if row["split"] == "train"]
     if not validation:
         return train, [row for row in rows if row["split"] == "test"]

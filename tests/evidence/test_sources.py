@@ -27,7 +27,7 @@ def products(rows):
 @pytest.fixture(scope="module")
 def training():
     rows = [(f"{colour} sack {kilos} kg", colour, f"{kilos}000") for colour in ("Blue", "Red") for kilos in "11123" * 3]
-    return TrainingSet(products(rows), Schema(FIELDS, None, None), FIELDS)
+    return TrainingSet(products(rows), Schema(FIELDS, None, None, text=("title",)), FIELDS)
 
 
 @pytest.mark.parametrize("source", [source for source in SOURCES if not source.reads_photos])

@@ -8,7 +8,7 @@ import numpy as np
 
 from novelpair.evidence.products import Products
 from novelpair.evidence.source import Evidence, Scores, TrainingSet
-from novelpair.labels.schema import Field, Labels, translate_labels
+from novelpair.labels.schema import Field, Labels, has_label, translate_labels
 from novelpair.labels.vocabulary import Mask
 from novelpair.pairs.guessing import Guessed, guess
 from novelpair.pairs.probabilities import Candidates, log_softmax
@@ -19,6 +19,7 @@ _DISTANCES = 0.2, 2.0
 """Relative to the limit of what is familiar. Beyond these, a distance tells no more."""
 _LEAST_LOG_PROBABILITY = -14
 """No photo may overrule everything else."""
+_FAINT = 0.1
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,14 @@ class Photos:
                 continue
             has_photo = products.has_photo[:, None]
             features = {"nearness": 2 * self.nearness(products, field), "has one": has_photo}
-            yield Scores(np.maximum(logits, _LEAST_LOG_PROBABILITY) * has_photo, features)
+            yield Scores(np.maximum(logits, _LEAST_LOG_PROBABILITY) * self._say(products)[:, None], features)
+
+    def _say(self, products: Products) -> np.ndarray:
+        """[N]: how much each product's photos count. Unfamiliar ones count little where anything else can speak."""
+        say = products.has_photo.astype(np.float32)
+        has_more = products.has_text | np.any([has_label(cells) for cells in products.cells.values()], axis=0)
+        say[products.has_photo] = np.where(self.look(products).unfamiliar & has_more[products.has_photo], _FAINT, 1)
+        return say
 
     def explain(self, products: Products, field: Field, values: np.ndarray) -> Iterator[tuple[int, Evidence]]:
         logits = self.log_probabilities(products, field)

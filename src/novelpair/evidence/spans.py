@@ -27,6 +27,7 @@ _LEAST_NAMED_SHARE = 0.25
 _LEAST_NAMED_ROWS = 5
 _MOST_TEACHING_ROWS = 1500
 _MOST_NEGATIVES = 15_000
+_HIDDEN_SHARE = 0.15
 _COST = 2
 _LONGEST = 10
 _STARTS_TRIED = 4
@@ -107,7 +108,14 @@ def _fit_classifiers(tokens: Tokens, classes: np.ndarray, own: Mentions) -> Clas
     is_near = np.isin(pool, np.concatenate([inside - 1, inside, inside + 1])) | tokens.in_title[pool]
     places = pool[is_near | (random.random(len(pool)) < _MOST_NEGATIVES / len(pool))]
     problems = [(np.arange(len(places)), np.isin(places, marked)) for marked in (own.starts, own.stops - 1, inside)]
-    return Classifiers.fit(token_features(tokens, classes, places), problems, _COST)
+    # Some values are hidden, or a field of a few would be learnt by heart. A number's unit stays.
+    disguised = own.take(random.random(tokens.row_count)[own.rows] < _HIDDEN_SHARE)
+    has_number = tokens.count_between(NUMBER, disguised.starts, disguised.stops) > 0
+    hidden = np.zeros(len(tokens), bool)
+    hidden[_covered(tokens, disguised)] = True
+    hidden &= tokens.classes == NUMBER
+    hidden[_covered(tokens, disguised.take(~has_number))] = True
+    return Classifiers.fit(token_features(tokens, classes, places, hidden), problems, _COST)
 
 
 class _Margins:

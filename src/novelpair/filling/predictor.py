@@ -12,7 +12,7 @@ from novelpair.evidence.photos import Photos, SeenPhotos
 from novelpair.evidence.products import Products
 from novelpair.evidence.source import Evidence, Scores
 from novelpair.filling.combinations import Combinations
-from novelpair.filling.drift import lowered
+from novelpair.filling.drift import Drift
 from novelpair.filling.field_result import FieldResult
 from novelpair.filling.fitted import FittedModel
 from novelpair.io.items import EmbeddedImage
@@ -109,8 +109,7 @@ class Predictor:
         for field in fields:
             yield field, {name: scores for name, own in by_source.items() if (scores := next(own))}
 
-    def predict(self, products: Products, novelty: float | None = None) -> Predicted:
-        """`novelty` is for a table with many new types of product: the share of its rows that are of one."""
+    def predict(self, products: Products, drift: Drift | None = None) -> Predicted:
         fitted = self.fitted
         fields = self.schema.fields
         seen = self.photos.look(products) if self.photos and len(products.owners) else None
@@ -130,8 +129,8 @@ class Predictor:
                 measured = np.full(len(products), len(field.values) > 1)
                 results[field.name] = FieldResult.closed(probabilities, measured, set_confidences)
         results = {field.name: _with_given(field, results[field.name], products.cells[field.name]) for field in fields}
-        if novelty:
-            results = lowered(fitted, results, novelty)
+        if drift:
+            results = drift.lowered(results)
 
         applicability = {}
         if fitted.applicability:

@@ -98,8 +98,8 @@ class Ranker:
     """Each was fitted without some of the held-out products. Their corrections are averaged."""
     measured_cells: dict[str, np.ndarray]
     """For each field, in the order of the networks' biases: the held-out cells that showed each pattern of evidence."""
-    usual_novelty: float = 1
-    """The share of the first field's examples in which no candidate was right."""
+    usual_novelty: np.ndarray
+    """[PATTERNS]: the share of the first field's examples in which no candidate was right."""
     never_filled: tuple[str, ...] = ()
     """The fields whose held-out cells show nothing, however many they are."""
 

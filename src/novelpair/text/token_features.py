@@ -52,8 +52,8 @@ class WordClasses:
         return np.append(self.classes, 0)[places_in(self.words, tokens.facts["plain"])][tokens.ids].astype(np.uint64)
 
 
-def token_features(tokens: Tokens, classes: np.ndarray, places: np.ndarray) -> csr_array:
-    """[places, 2 ** _HASH_BITS], from the `classes` [T] of all the tokens."""
+def token_features(tokens: Tokens, classes: np.ndarray, places: np.ndarray, hidden: Mask | None = None) -> csr_array:
+    """[places, 2 ** _HASH_BITS], from the `classes` [T] of all the tokens. The `hidden` ones [T] pass for new words."""
     firsts = tokens.starts[tokens.rows[places]]
     lasts = tokens.starts[tokens.rows[places] + 1] - 1
     # Beyond its row, a token has the end of a line for a neighbour.
@@ -61,6 +61,11 @@ def token_features(tokens: Tokens, classes: np.ndarray, places: np.ndarray) -> c
     words = {step: tokens.each("plain", own) for step, own in at.items()}
     shapes = {step: tokens.each("shape", at[step]) for step in range(-1, 2)}
     kinds = {step: classes[at[step]] for step in range(-1, 2)}
+    if hidden is not None:
+        words = {
+            step: np.where(hidden[own], tagged(own.astype(np.uint64), "new"), words[step]) for step, own in at.items()
+        }
+        kinds = {step: own * ~hidden[at[step]] for step, own in kinds.items()}
     position = np.minimum(places - firsts, 8).astype(np.uint64)
     columns = [
         *words.values(),

@@ -26,6 +26,7 @@ _BEFORE_NORMALISING = str.maketrans(
     {"™": "", "℠": "", "®": "", "\u00ad": "", "\u200b": ""}
     | {sign: " " + unicodedata.normalize("NFKC", sign).replace("⁄", "/") for sign in "¼½¾⅛⅜⅝⅞"}
 )
+_DIGITS = regex.compile(r"\d+")
 _LONGEST_SHAPE = 4
 
 SIGN, WORD, NUMBER, CHARACTER, LINE_END = range(5)
@@ -90,7 +91,10 @@ _FACTS = np.dtype(
 def _facts(spelling: str) -> tuple[int, ...]:
     plain, key, token_class = token_of(spelling)
     hashes = text_hash(key), shift_for(key), text_hash(plain), shift_for(plain)
-    looks = text_hash(" " * spelling.startswith(" ") + _shape(spelling.lstrip(" "))), text_hash(plain[-3:])
+    shape = _shape(spelling.lstrip(" "))
+    # Numbers of any length look alike. Their length stands in for their ending.
+    shape, ending = (_DIGITS.sub("9", plain), shape) if token_class == NUMBER else (shape, plain[-3:])
+    looks = text_hash(" " * spelling.startswith(" ") + shape), text_hash(ending)
     return *hashes, *looks, token_class, spelling[0] == " "
 
 

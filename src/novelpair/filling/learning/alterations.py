@@ -7,7 +7,6 @@ a name in an aside, or a brand against the title. A real table has such rows its
 import string
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
 import numpy as np
 
@@ -41,8 +40,12 @@ class Original:
     """Where they name the row's value."""
     rival: str
     """Another value of the field."""
-    rival_words: list[str]
-    """The tokens of a row that has it."""
+    telling: list[str]
+    """The title's words that stood only with this row's value."""
+    rival_word: str
+    """One that stood only with the rival."""
+    spell: Callable[[str], str]
+    """Spells a new value as the column would."""
     random: np.random.Generator
 
     @property
@@ -75,6 +78,10 @@ def with_cells(row: Original) -> Altered:
     return Altered(row.text, row.truth, cells=OWN_CELLS)
 
 
+def with_cells_alone(row: Original) -> Altered:
+    return Altered("", row.truth, has_photo=False, cells=OWN_CELLS)
+
+
 def with_wrong_cells(row: Original) -> Altered:
     return Altered(row.text, row.truth, cells=OTHER_CELLS)
 
@@ -91,16 +98,14 @@ def cut_short(row: Original) -> Altered:
     """Only a word or two of the text is left, so that the cells or the photo must speak."""
     words = row.renamed(lambda _: [])
     start = int(row.random.integers(max(len(words), 1)))
-    return row.reading([*words[start : start + 1 + row.coin()], row.unknown_word() * row.coin()])
+    short = row.reading([*words[start : start + 1 + row.coin()], row.unknown_word() * row.coin()])
+    return replace(short, cells=OWN_CELLS) if row.coin() else short
 
 
 def mixed(row: Original) -> Altered:
-    """Half of the title's words are those of a row with another value. It contradicts itself, and in part the cells."""
-    words = list(row.words)
-    pairs = takewhile(lambda pair: "\n" not in pair, zip(row.words, row.rival_words, strict=False))
-    differing = [place for place, (own, other) in enumerate(pairs) if own != other]
-    for place in row.random.permutation(differing)[: (len(differing) + 1) // 2]:
-        words[place] = row.rival_words[place]
+    """One of several telling words now speaks for another value, as "men" would in the title of a skirt."""
+    replaced = row.telling[row.random.integers(len(row.telling))]
+    words = [row.rival_word if word == replaced else word for word in row.words]
     return replace(row.reading(words, row.truth if row.coin() else [row.rival]), cells=OWN_CELLS)
 
 
@@ -143,7 +148,7 @@ def in_a_list(row: Original) -> Altered:
 def with_an_aside(row: Original) -> Altered:
     """Another value's name stands where it means nothing, as in "Black Friday offer"."""
     words = row.renamed(lambda _: []) if row.random.random() < 0.7 else list(row.words)
-    place = int(row.random.integers(len(words) + 1))
+    place = row.random.choice([place for place in range(len(words) + 2) if place != row.names[0].start])
     words[place:place] = [row.unknown_word() * row.coin(), *row.rival_name(), row.unknown_word() * row.coin(), " "]
     return row.reading(words)
 
@@ -153,7 +158,7 @@ def renumbered(row: Original) -> Altered:
     numbers = [place for place, word in enumerate(row.name) if token_of(word).token_class == NUMBER]
     changed = row.random.choice(numbers or [-1])
     new = [_unknown(word, row) if place == changed else word for place, word in enumerate(row.name)]
-    return row.reading(row.renamed(lambda _: new), ["".join(new).strip()])
+    return row.reading(row.renamed(lambda _: new), [row.spell("".join(new).strip())])
 
 
 def reworded(row: Original) -> Altered:
@@ -161,14 +166,14 @@ def reworded(row: Original) -> Altered:
     words = [place for place, word in enumerate(row.name) if token_of(word).token_class == WORD]
     changed = words if row.coin() else [row.random.choice(words or [-1])]
     new = [_unknown(word, row) if place in changed else word for place, word in enumerate(row.name)]
-    return row.reading(row.renamed(lambda _: new), ["".join(new).strip()] if row.coin() else row.truth)
+    return row.reading(row.renamed(lambda _: new), [row.spell("".join(new).strip())] if row.coin() else row.truth)
 
 
 def lengthened(row: Original) -> Altered:
     """The name has a further word, as in "Vivid Magenta". As often as not, that makes it another value."""
     word = row.unknown_word()
     new = [word, " " + "".join(row.name).strip()] if row.coin() else [*row.name, word]
-    return row.reading(row.renamed(lambda _: new), ["".join(new).strip()] if row.coin() else row.truth)
+    return row.reading(row.renamed(lambda _: new), [row.spell("".join(new).strip())] if row.coin() else row.truth)
 
 
 def of_an_unknown_value(row: Original) -> Altered:
@@ -184,7 +189,9 @@ def showing_an_unknown_value(row: Original) -> Altered:
 def _unknown(word: str, row: Original) -> str:
     token_class = token_of(word).token_class
     if token_class == NUMBER:
-        return word + (".5" if word.strip().isdigit() and row.coin() else str(row.random.integers(1, 10)))
+        digit = str(row.random.integers(1, 10))
+        others = {word + digit, word[:-1] + digit, word + ".5" * word.strip().isdigit()} - {word}
+        return str(row.random.choice(sorted(others)))
     if token_class == WORD:
         return word.translate(_CIPHER) if word.isascii() else word + "q"
     return word

@@ -135,7 +135,9 @@ def _examples(
             candidates = shortlist(field, scores)
             cells = np.bincount(_patterns(products)[own_weights > 0], minlength=PATTERNS)
             if own_weights.any():
-                yield _field_examples(field, candidates, own_truths, own_weights, held.groups[batch], cells)
+                yield _field_examples(
+                    field, candidates, own_truths, own_weights, held.groups[batch], _patterns(products), cells
+                )
 
     for field in (field for field in fields if is_perturbed and len(chosen[field.name])):
         rows = chosen[field.name]
@@ -149,7 +151,7 @@ def _examples(
             cells = np.bincount(np.unique((origins * PATTERNS + patterns)[is_other]) % PATTERNS, minlength=PATTERNS)
             candidates = shortlist(field, scores, altered.withheld)
             own_weights = altered.weights * weights[origins]
-            yield _field_examples(field, candidates, altered.truths, own_weights, held.groups[origins], cells)
+            yield _field_examples(field, candidates, altered.truths, own_weights, held.groups[origins], patterns, cells)
 
 
 def _patterns(products: Products) -> np.ndarray:
@@ -162,9 +164,10 @@ def _field_examples(
     truths: Sequence[Sequence[str]],
     weights: np.ndarray,
     groups: np.ndarray,
+    patterns: np.ndarray,
     cells: np.ndarray,
 ) -> FieldExamples:
-    """`truths`, `weights` and `groups` are those of the cells. One that weighs nothing is left out."""
+    """All but `cells` have an entry for each cell. One that weighs nothing is left out."""
     is_kept = weights[candidates.rows] > 0
     rows = candidates.rows[is_kept]
     return FieldExamples(
@@ -174,6 +177,7 @@ def _field_examples(
         is_right=_are_right(field, candidates, truths)[is_kept],
         weights=weights[rows],
         groups=groups[rows],
+        patterns=patterns[rows],
         cells=cells,
     )
 

@@ -12,16 +12,18 @@ from novelpair.filling.learning.alterations import NO_CELLS, OTHER_CELLS, Altere
 from novelpair.labels.schema import Field, blanked
 from novelpair.labels.vocabulary import BLANK, Mask
 from novelpair.text.mentions import PATH_STEP, Mentions, has_paths
+from novelpair.text.spelling import style_of
 from novelpair.text.tokens import NUMBER, Tokens, name_key, spellings_in, token_of
 
 _WEIGHTS = {
     alterations.with_cells: ("other fields", 0.5),
+    alterations.with_cells_alone: ("other fields", 0.15),
     alterations.with_wrong_cells: ("other fields", 0.02),
     alterations.without_photo: ("photo and text", 0.3),
     alterations.without_text: ("photo and text", 0.3),
     alterations.left_to_the_photo: ("a name and a photo", 0.3),
-    alterations.cut_short: ("text", 0.1),
-    alterations.mixed: ("a rival", 0.12),
+    alterations.cut_short: ("text", 0.2),
+    alterations.mixed: ("telling words", 0.08),
     alterations.struck: ("a name", 0.1),
     alterations.in_new_company: ("a name", 0.15),
     alterations.renumbered: ("a number", 0.2),
@@ -45,6 +47,7 @@ _USUAL = (
 _MOST_PRIOR_ROWS = 120
 _DRAWS = 15, 1000
 """The least and the most rows that are altered in one way, for one field in one fold."""
+_LEAST_USES = 6
 _TRIES = 10
 """To draw a row with another value."""
 _MISSING_CELLS = 0.2
@@ -66,7 +69,8 @@ def perturbed(products: Products, field: Field, truths: Sequence[Sequence[str]],
     random = np.random.default_rng(seed)
     mentions = products.mentions(field)
     own = mentions.take(is_right(mentions, products.cells[field.name]) & mentions.is_clear)
-    having = _rows_having(products, field, own)
+    telling = _telling_words(products.tokens, truths)
+    having = _rows_having(products, field, own, telling)
     origins: list[int] = []
     altered: list[Altered] = []
     weights: list[float] = []
@@ -77,7 +81,7 @@ def perturbed(products: Products, field: Field, truths: Sequence[Sequence[str]],
             : int(np.clip(max(2 * total, len(rows) * (alter in _USUAL) / 4), *_DRAWS))
         ].tolist()
         origins += chosen
-        altered += [alter(_original(products, field, truths, own, row, random)) for row in chosen]
+        altered += [alter(_original(products, field, truths, own, telling, row, random)) for row in chosen]
         weights += [total / len(chosen) for _ in chosen]
 
     places = np.array(origins, np.int64)
@@ -91,14 +95,14 @@ def perturbed(products: Products, field: Field, truths: Sequence[Sequence[str]],
     )
 
 
-def _rows_having(products: Products, field: Field, own: Mentions) -> dict[str, Mask]:
+def _rows_having(products: Products, field: Field, own: Mentions, telling: list[list[str]]) -> dict[str, Mask]:
     is_named = np.isin(np.arange(len(products)), own.rows) & (not field.multi_valued)
     has_number = products.tokens.count_between(NUMBER, own.starts, own.stops) > 0
     return {
         "other fields": np.full(len(products), len(products.cells) > 1),
         "photo and text": products.has_photo & products.has_text,
         "text": products.has_text,
-        "a rival": products.has_text & (len(products.cells) > 1) & (not field.multi_valued),
+        "telling words": np.array([len(words) > 1 for words in telling]) & ~is_named & (not field.multi_valued),
         "a name": is_named,
         "a name and a photo": is_named & products.has_photo,
         "a type and a photo": products.has_photo & (field.name == next(iter(products.cells))) & (len(field.values) > 2),
@@ -106,6 +110,19 @@ def _rows_having(products: Products, field: Field, own: Mentions) -> dict[str, M
         "a plain name": is_named & (len(field.values) > 1) & (not has_paths(field.values)),
         "several values": np.full(len(products), not field.multi_valued and len(field.values) > 2),
     }
+
+
+def _telling_words(tokens: Tokens, truths: Sequence[Sequence[str]]) -> list[list[str]]:
+    """For each row, the words of its title that stand in several titles, and always with one value."""
+    places = np.flatnonzero(tokens.in_title & tokens.is_word)
+    rows, ids = tokens.rows[places], tokens.ids[places]
+    values = np.unique([truth[0] for truth in truths], return_inverse=True)[1]
+    value_counts = np.bincount(np.unique(ids.astype(np.int64) << 32 | values[rows]) >> 32)
+    is_telling = (value_counts[ids] == 1) & (np.bincount(ids)[ids] >= _LEAST_USES)
+    telling: list[list[str]] = [[] for _ in truths]
+    for row, number in zip(rows[is_telling].tolist(), ids[is_telling].tolist(), strict=True):
+        telling[row].append(tokens.spellings[number])
+    return telling
 
 
 def _words_of(tokens: Tokens, row: int) -> list[str]:
@@ -117,6 +134,7 @@ def _original(
     field: Field,
     truths: Sequence[Sequence[str]],
     own: Mentions,
+    telling: list[list[str]],
     row: int,
     random: np.random.Generator,
 ) -> Original:
@@ -134,7 +152,10 @@ def _original(
         names = [slice(place, place + 1) for place, word in enumerate(words) if token_of(word).key in keys] or names
     others = random.integers(len(truths), size=_TRIES).tolist()
     other = next((other for other in others if truths[other] != truths[row]), others[0])
-    return Original(products.texts[row], truths[row], words, names, truths[other][0], _words_of(tokens, other), random)
+    rival_word = str(random.choice(telling[other] or [" " + truths[other][0]]))
+    spell = style_of(field.values).spell
+    text, rival = products.texts[row], truths[other][0]
+    return Original(text, truths[row], words, names, rival, telling[row], rival_word, spell, random)
 
 
 def _products(

@@ -16,7 +16,7 @@ _CONTESTS_IN_A_BATCH = 128
 _EPOCHS = 12
 _STEPS = 300, 2500
 _RATE = 0.01
-_PENALTY = 2.0
+_PENALTY = 1.5
 """On the squares of the weights, against the summed loss. So it counts for less as more cells are labelled."""
 
 
@@ -30,7 +30,8 @@ class FieldExamples:
     is_right: Mask
     weights: np.ndarray
     groups: np.ndarray
-    """[M] each. The group is that of the product."""
+    patterns: np.ndarray
+    """[M] each. The group and the pattern of evidence are those of the product."""
     cells: np.ndarray
     """[PATTERNS]: the distinct cells that were shown with each pattern of evidence."""
 
@@ -56,7 +57,7 @@ def fit_ranker(examples: Sequence[FieldExamples], fields: Sequence[str], seed: i
         name: sum((own.cells for own in examples if own.field == name), np.zeros(PATTERNS, int)) for name in fields
     }
     if not examples:
-        return Ranker(Scaler([], *np.zeros((3, 0), np.float32)), [], cells)
+        return Ranker(Scaler([], *np.zeros((3, 0), np.float32)), [], cells, np.ones(PATTERNS))
     names = list(dict.fromkeys(name for own in examples for name in own.features))
     sizes = [len(own.contests) for own in examples]
     contests = np.concatenate([own.contests + (place << 32) for place, own in enumerate(examples)])
@@ -84,10 +85,16 @@ def fit_ranker(examples: Sequence[FieldExamples], fields: Sequence[str], seed: i
     networks = [
         _fit_network(everything.take(thirds != third), varies, len(fields), seed + third) for third in range(NETWORKS)
     ]
-    first = everything.take(everything.fields == 0)
-    starts = np.flatnonzero(np.diff(first.contests, prepend=-1))
-    novelty = 1 - (first.is_right @ first.weights) / (first.weights[starts].sum() + 1)
-    return Ranker(scaler, networks, cells, float(novelty))
+    return Ranker(scaler, networks, cells, _usual_novelty([own for own in examples if own.field == fields[0]]))
+
+
+def _usual_novelty(examples: Sequence[FieldExamples]) -> np.ndarray:
+    right, total = np.zeros(PATTERNS), np.ones(PATTERNS)
+    for own in examples:
+        is_first = np.diff(own.contests, prepend=-1) != 0
+        right += np.bincount(own.patterns, own.weights * own.is_right, PATTERNS)
+        total += np.bincount(own.patterns, own.weights * is_first, PATTERNS)
+    return 1 - right / total
 
 
 def gradients(network: Perceptron, batch: Minibatch) -> list[np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from novelpair.data.readers.products import agreed_labels, agreement
 from novelpair.data.row import Row
 from novelpair.filling.deciding import Decision, decide, explain
-from novelpair.filling.drift import raised_novelty
+from novelpair.filling.drift import Drift, find_drift, usual_novelty
 from novelpair.filling.predictor import ROWS_AT_ONCE, Predicted, Predictor
 from novelpair.filling.writing.edits import Outcome
 from novelpair.filling.writing.reasons import reason
@@ -30,6 +30,7 @@ class _View:
     cells: Mapping[str, str]
     outcomes: dict[str, Outcome] | None = None
     novelty: float = 0
+    usual_novelty: float = 0
     unfamiliar: bool = False
 
 
@@ -47,7 +48,8 @@ class Suggester:
         self, predictor: Predictor, bars: Mapping[str, float], groups: Sequence[Sequence[Row]], explains: bool = False
     ) -> None:
         self._explains = explains
-        self._raised_novelty: float | None = None
+        self._drift: Drift | None = None
+        self._usual: dict[int, float] = {}
         self._predictor = predictor
         self._schema = predictor.schema
         self._bars = bars
@@ -73,10 +75,11 @@ class Suggester:
         self._judge(wanted, embed)
         first = self._schema.fields[0].name
         blank = [row.number for group in self._groups for row in group if first not in row.labels]
-        novelty = [self.novelty[number] for number in blank if number in self.novelty]
-        if share := raised_novelty(self._predictor.fitted, novelty):
-            log.info("About %.0f%% of these rows look like new kinds of product, so all are judged again.", 100 * share)
-            self._raised_novelty = share
+        blank = [number for number in blank if number in self.novelty]
+        self._drift = find_drift([self.novelty[number] for number in blank], [self._usual[number] for number in blank])
+        if self._drift:
+            percent = 100 * self._drift.share
+            log.info("About %.0f%% of these rows look like new kinds of product, so all are judged again.", percent)
             self.unfamiliar.clear()
             self._judge(wanted, embed)
 
@@ -123,6 +126,7 @@ class Suggester:
                 continue
             self.outcomes[row.number] = {name: self._outcome(name, views) for name in whole.outcomes}
             self.novelty[row.number] = whole.novelty
+            self._usual[row.number] = whole.usual_novelty
             if whole.unfamiliar:
                 self.unfamiliar.append(row.number)
 
@@ -148,15 +152,17 @@ class Suggester:
         if not views:
             return
         photos, texts, cells = zip(*((view.photos, view.text, view.cells) for view in views), strict=True)
-        predicted = self._predictor.predict(self._predictor.products(photos, texts, cells), self._raised_novelty)
+        predicted = self._predictor.predict(self._predictor.products(photos, texts, cells), self._drift)
         decisions = decide(self._predictor, predicted, self._bars)
         outcomes = {
             field.name: self._outcomes(predicted, field, decisions[field.name], views) for field in self._schema.fields
         }
         novelty = predicted.fields[self._schema.fields[0].name].novelty
+        usual = usual_novelty(self._predictor.fitted, predicted.products)
         for place, view in enumerate(views):
             view.outcomes = {name: own[place] for name, own in outcomes.items()}
             view.novelty = float(novelty[place])
+            view.usual_novelty = float(usual[place])
             view.unfamiliar = bool(predicted.unfamiliar[place])
 
     def _outcomes(
