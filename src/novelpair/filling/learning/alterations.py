@@ -13,7 +13,7 @@ import numpy as np
 from novelpair.text.tokens import NUMBER, WORD, token_of
 
 _CIPHER = str.maketrans(string.ascii_letters, "qzxjvkwybfmhcgdlpnsrtieoau" + "QZXJVKWYBFMHCGDLPNSRTIEOAU")
-_UNKNOWN_WORDS = " zqk", " Zqk", " Xvqyz", " qj", " 4Q", " Zq Xv"
+_UNKNOWN_WORDS = " zqk", " Zqk", " Xvqyz", " qj", " 4Q"
 
 NO_CELLS, OWN_CELLS, OTHER_CELLS = range(3)
 
@@ -170,10 +170,11 @@ def reworded(row: Original) -> Altered:
 
 
 def lengthened(row: Original) -> Altered:
-    """The name has a further word, as in "Vivid Magenta". As often as not, that makes it another value."""
-    word = row.unknown_word()
-    new = [word, " " + "".join(row.name).strip()] if row.coin() else [*row.name, word]
-    return row.reading(row.renamed(lambda _: new), [row.spell("".join(new).strip())] if row.coin() else row.truth)
+    """The name has further words, as in "Vivid Magenta". That may be a new value, the same one, or neither."""
+    words = "".join(row.unknown_word() for _ in range(1 + row.coin()))
+    new = [words, " " + "".join(row.name).strip()] if row.coin() else [*row.name, words]
+    truths = [row.spell("".join(new).strip())], row.truth, []
+    return row.reading(row.renamed(lambda _: new), truths[row.random.integers(len(truths))])
 
 
 def of_an_unknown_value(row: Original) -> Altered:

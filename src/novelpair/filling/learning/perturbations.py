@@ -28,7 +28,7 @@ _WEIGHTS = {
     alterations.in_new_company: ("a name", 0.15),
     alterations.renumbered: ("a number", 0.2),
     alterations.reworded: ("a name", 0.06),
-    alterations.lengthened: ("a name", 0.05),
+    alterations.lengthened: ("a name", 0.1),
     alterations.swapped: ("a plain name", 0.03),
     alterations.in_a_list: ("a plain name", 0.05),
     alterations.with_an_aside: ("a plain name", 0.05),
