@@ -6,6 +6,7 @@ import polars
 import pytest
 
 import novelpair
+from novelpair.filling.learning import pipeline
 
 MAKERS = ["Alder", "Brevik", "Corvane", "Dunmere", "Elsby", "Farrow", "Galen", "Hollin"]
 LINES = ["Classic", "Urban", "Trail", "Studio", "Essential", "Heritage", "Everyday", "Metro", "Coast", "Summit"]
@@ -254,3 +255,11 @@ def test_blanks_that_are_merely_unlabelled_are_filled(pick, blanks):
         new["colour"] == own["colour"] for new, old, own in zip(filled, rows, truth, strict=True) if not old["colour"]
     ]
     assert sum(written) > 0.9 * len(written)
+
+
+def test_two_processes_train_the_same_model_as_one(pick, monkeypatch):
+    rows = shop(pick, 120)
+    alone = fill(train(rows), *cells(rows[:20], "title"))
+    monkeypatch.setattr(pipeline, "cores", lambda: 2)
+    monkeypatch.setattr(pipeline, "_LEAST_WORK_TO_SHARE", 0)
+    assert fill(train(rows), *cells(rows[:20], "title")) == alone

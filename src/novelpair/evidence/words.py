@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from novelpair.evidence.linear import Classifiers, StoredMatrix, label_matrix, largest_in_rows
 from novelpair.evidence.products import Products
@@ -66,7 +66,7 @@ class WordClassifier:
                     vectors[rows], label_matrix(labels[rows], len(field.values))
                 )
         learnt = [field for field in training.fields if field.name in classifiers]
-        return cls(tfidf, classifiers, {field.name: _relatives(products, field, learnt) for field in learnt})
+        return cls(tfidf, classifiers, _relatives(products, learnt))
 
     def scores(self, products: Products, fields: Sequence[Field]) -> Iterator[Scores | None]:
         vectors = self.tfidf.vectors(products.terms)
@@ -115,28 +115,36 @@ class WordClassifier:
         return self.tfidf.columns(words, np.zeros(len(words), np.int64))[0] >= 0
 
 
-def _relatives(products: Products, field: Field, fields: Sequence[Field]) -> dict[str, StoredMatrix]:
-    """The few well-filled fields that say most about this one, or about which it says most."""
+def _relatives(products: Products, fields: Sequence[Field]) -> dict[str, dict[str, StoredMatrix]]:
+    """For each well-filled field, the few that say most about it, or about which it says most."""
     full = [own for own in fields if not own.multi_valued and has_label(products.cells[own.name]).mean() > _FULL]
-    if field not in full:
-        return {}
-    own = label_matrix(products.cells[field.name], len(field.values))
-    found = []
-    for other in (other for other in full if other != field):
-        together = label_matrix(products.cells[other.name], len(other.values)).T @ own
-        tie = max(_foretold_share(together.tocsr()), _foretold_share(together.T.tocsr()))
-        shares = csr_array(together / np.maximum(together.sum(axis=1), 1)[:, None])
-        found.append((tie, other.name, StoredMatrix.of(shares)))
-    found.sort(key=lambda entry: -entry[0])
-    return {name: shares for tie, name, shares in found[:_MOST_RELATIVES] if tie > _LEAST_TIE}
+    relatives: dict[str, dict[str, StoredMatrix]] = {field.name: {} for field in fields}
+    if len(full) < 2:
+        return relatives
+    labels = [label_matrix(products.cells[field.name], len(field.values)) for field in full]
+    by_value = hstack(labels, format="csr").T.tocsr()
+    starts = np.cumsum([0, *(len(field.values) for field in full)])
+    foretold = np.array([_foretold_shares(by_value @ own, starts[:-1], own.sum(axis=0).max()) for own in labels])
+    ties = np.maximum(foretold, foretold.T)
+    np.fill_diagonal(ties, 0)
+    for field, own, own_ties in zip(full, labels, ties, strict=True):
+        for other in np.argsort(-own_ties, kind="stable")[:_MOST_RELATIVES].tolist():
+            if own_ties[other] > _LEAST_TIE:
+                together = by_value[starts[other] : starts[other + 1]] @ own
+                shares = csr_array(together / np.maximum(together.sum(axis=1), 1)[:, None])
+                relatives[field.name][full[other].name] = StoredMatrix.of(shares)
+    return relatives
 
 
-def _foretold_share(together: csr_array) -> float:
-    """From counts [W, V]: the share of the commonest value's errors that knowing the other value would save."""
-    total = together.sum()
-    commonest = together.sum(axis=0).max()
-    foretold = together.max(axis=1).toarray()
-    return float((foretold[foretold > 1].sum() - commonest) / max(total - commonest, 1))
+def _foretold_shares(together: csr_array, starts: np.ndarray, commonest: float) -> np.ndarray:
+    """For each other field, the share of the commonest value's errors that knowing its cell would save.
+
+    `together` [W, V] counts the rows with each two values, and `starts` says where each field's are among the W.
+    """
+    best = together.max(axis=1).toarray()
+    hits = np.add.reduceat(best * (best > 1), starts)
+    rows = np.add.reduceat(together.sum(axis=1), starts)
+    return (hits - commonest) / np.maximum(rows - commonest, 1)
 
 
 def _one_against_the_rest(vectors: csr_array, has_value: csr_array) -> Classifiers:

@@ -36,7 +36,7 @@ _ENOUGH_CELLS = 1000
 """With text alone, a field takes part in further folds until this many of its cells have been held out."""
 _FEW_FIELDS = 8
 """The fields share the ranker. So where there are more, the first fold alone gives it enough altered rows."""
-_LEAST_WORK_TO_SHARE = 20_000
+_LEAST_WORK_TO_SHARE = 5000
 """In labelled cells. With fewer, starting a second process takes longer than it saves."""
 
 
