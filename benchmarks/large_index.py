@@ -1,41 +1,41 @@
-"""A stored index of a million vectors: building, opening, queries against one pass, recall, memory and additions.
+"""A stored index of a million entries: building, a cold start, searches, the server's memory, and recall.
 
-The vectors are synthetic. Each is a real photo's vector, moved up to half of the way towards another photo of the same
-object, plus noise of 0.3 of each feature's spread. Times are CPU seconds, user and system. It needs 20 GB of disk.
+With --against, another checkout builds and searches the same vectors with the same model, which it has trained, and
+the two take turns. The vectors are synthetic: a colour's vector plus a type's, plus noise. --titles indexes a synthetic
+table of titles too, with this checkout alone. Times are CPU seconds, user and system. A million vectors need 12 GB of
+disk for each checkout.
 """
 
 import argparse
+import csv
+import json
+import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-import httpx
 import numpy as np
-import psutil
-from measuring import scratch
 
 import novelpair
-from novelpair.backbones.embedded_dataset import embed_dataset
-from novelpair.filling.engine import Engine
-from novelpair.search.database import create_database
-from novelpair.search.index import Index, Searcher
-from novelpair.search.indexing import Indexer
-from novelpair.search.matching import Matcher, Photos
-from novelpair.search.photo_store import Photo
 
-NOISE = 0.3
+COLOURS = [f"colour{number}" for number in range(30)]
+TYPES = [f"type{number}" for number in range(40)]
 QUERIES_OF_EACH_KIND = 10
+ROUNDS = 3
 ROWS = 2000
+HERE = Path(__file__).resolve().parents[1]
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("model")
-parser.add_argument("data")
 parser.add_argument("--vectors", type=int, default=1_000_000)
-parser.add_argument("--without-kernel", action="store_true", help="Drop auto's kernel, which is most of the building.")
+parser.add_argument("--size", type=int, default=512, help="Of a vector.")
+parser.add_argument("--titles", type=int, default=0, help="Rows of the table of titles.")
+parser.add_argument("--against", type=Path, help="Another checkout, such as that of the last release.")
+parser.add_argument("--step", nargs=3, help=argparse.SUPPRESS)
 arguments = parser.parse_args()
-random = np.random.default_rng(0)
 
 
 def cpu_seconds(function):
@@ -44,132 +44,164 @@ def cpu_seconds(function):
     return time.process_time() - start
 
 
-class Synthetic:
-    def __init__(self, vectors, objects):
-        order = np.argsort(objects, kind="stable")
-        self.real = vectors[order]
-        self.first = np.searchsorted(objects[order], objects[order])
-        self.end = np.searchsorted(objects[order], objects[order], side="right")
-        self.noise_width = np.float32(NOISE * np.sqrt(12)) * vectors.std(axis=0)
-        self.made = 0
-        self.seconds = 0.0
-
-    def vectors(self, count):
-        start = time.process_time()
-        own = random.integers(len(self.real), size=count)
-        other = random.integers(self.first[own], self.end[own])
-        vectors = self.real[own]
-        vectors += (self.real[other] - vectors) * random.uniform(0, 0.5, (count, 1)).astype(np.float32)
-        vectors += (random.random(vectors.shape, np.float32) - 0.5) * self.noise_width
-        self.seconds += time.process_time() - start
-        return vectors
-
-    def photos(self, count):
-        for start in range(0, count, ROWS):
-            for vector in self.vectors(min(ROWS, count - start)):
-                self.made += 1
-                yield Photo(f"/photos/{random.integers(2**32):08x}-{self.made}.jpg", b"synthetic", vector)
+def synthetic(count, seed):
+    """Vectors, with their colours and types."""
+    by_colour, by_type = np.random.default_rng(0).standard_normal((2, len(TYPES), arguments.size), np.float32)
+    random = np.random.default_rng(seed)
+    colours = random.integers(len(COLOURS), size=count)
+    types = random.integers(len(TYPES), size=count)
+    noise = 3 * random.standard_normal((count, arguments.size), np.float32)
+    return by_colour[colours] + by_type[types] + noise, colours, types
 
 
-def add(index, count):
-    """The seconds that it takes, without those of making the vectors."""
-    before = synthetic.seconds
-    seconds = cpu_seconds(lambda: Indexer(index.scores, None).add(synthetic.photos(count)))
-    return seconds - (synthetic.seconds - before)
+def searches(kinds):
+    """By kind, and the same in every process."""
+    random = np.random.default_rng(0)
+    draws = [
+        {"colour": random.choice(COLOURS), "type": random.choice(TYPES), "row": int(random.integers(ROWS))}
+        for _ in range(QUERIES_OF_EACH_KIND)
+    ]
+    by_kind = {}
+    for kind, (phrase, has_example) in kinds.items():
+        by_kind[kind] = [
+            ({"query": phrase.format(**draw)} if phrase else {}) | ({"like": draw["row"]} if has_example else {})
+            for draw in draws
+        ]
+    return by_kind
 
 
-def searches(model, data, size):
-    """By kind. The pairs are those of random photos, and random pairs, most of which no photo shows."""
-    count = QUERIES_OF_EACH_KIND
-    usual = data.vocabulary.decode(random.choice(data.labels[(data.labels >= 0).all(axis=1)], 2 * count))
-    rare = zip(random.choice(model.attributes, count), random.choice(model.objects, count), strict=True)
-    colour = model.schema.attribute
+OF_VECTORS = {
+    "A pair": ("{colour} {type}", False),
+    "A negation": ("{type} not {colour}", False),
+    "Like": ("", True),
+    "Like, but": ("{colour}", True),
+}
+OF_TITLES = {
+    "A pair": ("{colour} {type}", False),
+    "An id": ("sku-{row}", False),
+    "A rare word and a label": ("line{row} {type}", False),
+    "A word of every row, and a label": ("cotton {type}", False),
+    "Like, but": ("{colour}", True),
+}
+
+
+def times_of(index, kinds):
+    """The mean milliseconds of each kind."""
     return {
-        "a usual pair": [{"query": f"{attribute} {object_}"} for attribute, object_ in usual[:count]],
-        "any pair": [{"query": f"{attribute} {object_}"} for attribute, object_ in rare],
-        "like": [{"like": int(id_)} for id_ in random.integers(size, size=count)],
-        "like, but": [{"like": int(random.integers(size)), "where": {colour: name}} for name, _ in usual[count:]],
+        f"{kind}, ms": 1000 * np.mean([cpu_seconds(lambda search=search: index.search(**search)) for search in own])
+        for kind, own in searches(kinds).items()
     }
 
 
-def exact_best(index, searches):
-    """Each search's best ten, by the exact score of every photo."""
-    parts = [[] for _ in searches]
-    requests = [index._understand(s.get("query"), None, None, s.get("where"), s.get("like"))[0] for s in searches]
-    with index.photos.database.transaction():
-        matchers = [Matcher(index.scores, request) for request in requests]
-        for start in range(0, len(index), ROWS // 4):
-            photos = Photos(index.scores, np.arange(start, min(start + ROWS // 4, len(index))))
-            for matcher, scores in zip(matchers, parts, strict=True):
-                scores.append(matcher.exact(photos))
-    return [{index.path_of(int(id_)) for id_ in np.argsort(-np.concatenate(scores))[:10]} for scores in parts]
+# Each step runs in a process of its own, with one checkout, and returns its figures by name.
+def train(folder, out):
+    vectors, colours, types = synthetic(ROWS, seed=1)
+    data = novelpair.from_arrays(vectors, np.array(COLOURS)[colours], np.array(TYPES)[types])
+    novelpair.train(data, settings={"epochs": 10}).save(out)
+    return {}
 
 
-def one_pass(size):
-    """A product of one vector with all, were they in memory. It is timed on 100,000, which no cache holds."""
-    matrix = np.tile(synthetic.real[:1000], (100, 1))
-    return min(cpu_seconds(lambda: matrix @ matrix[0]) for _ in range(5)) * size / len(matrix)
+def build(folder, out):
+    model = novelpair.load(folder / "model")
+    vectors = np.load(folder / "vectors.npy", mmap_mode="r")
+    seconds = cpu_seconds(lambda: model.index(vectors, out=out))
+    return {"Building, s": seconds, "Size, MB": sum(file.stat().st_size for file in out.iterdir()) / 1e6}
 
 
-def server_megabytes(folder, searches):
-    command = [
-        sys.executable,
-        "-m",
-        "novelpair",
-        "serve",
-        folder / "model",
-        "--images",
-        folder / "index",
-        "--port",
-        "0",
-    ]
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            address = next(found for line in server.stderr for found in re.findall(r"http://127\.0\.0\.1:\d+", line))
-            for search in searches:
-                where = [f"{name}={value}" for name, value in search.get("where", {}).items()]
-                parameters = search | {"where": where}
-                httpx.get(f"{address}/api/search", params=parameters, timeout=120, trust_env=False).raise_for_status()
-            with open(f"/proc/{server.pid}/status") as status:
-                return int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) * 1024 / 1e6
-        finally:
-            server.kill()
+def search(folder, out):
+    index = novelpair.load(folder / "model").index(out)
+    index.search(like=0)
+    return {"From the start of Python to a first result, s": time.process_time()} | times_of(index, OF_VECTORS)
 
 
-model = novelpair.load(arguments.model)
-embedded = embed_dataset(novelpair.read_dataset(arguments.data, schema=model.schema), model.engine.embedder())
-synthetic = Synthetic(embedded.vectors, embedded.data.labels[:, 1])
-if arguments.without_kernel:
-    weights = {name: array for name, array in model.head.weights.items() if not name.startswith("heads.kernel.")}
-    stored = model.engine.stored
-    photos = replace(stored.fitted.photos, head=replace(model.head, weights=weights))
-    fitted = replace(stored.fitted, sources=stored.fitted.sources | {photos.name: photos})
-    model = novelpair.Model(Engine(replace(stored, fitted=fitted)))
+def serve(folder, out):
+    # The command would first embed a picture, which a model of vectors cannot.
+    from fastapi.testclient import TestClient
 
-with scratch() as folder:
-    model.save(folder / "model")
-    searcher = Searcher.of(model.engine)
-    index = Index(searcher, create_database(folder / "index", searcher.spec, searcher.head.feature_size))
-    building = 0.0
-    additions = []
-    for size in arguments.vectors // 10, arguments.vectors:
-        building += add(index, size - len(index))
-        additions.append(np.median([add(index, 1000) for _ in range(5)]))
-        print(f"Adding 1,000 to {size:,}: {additions[-1]:.2f} s, {additions[-1] / additions[0]:.2f}x", flush=True)
-    opening = cpu_seconds(lambda: novelpair.load(folder / "model").index(folder / "index").search(like=0))
-    gigabytes = sum(file.stat().st_size for file in (folder / "index").iterdir()) / 1e9
-    print(f"{len(index):,} vectors of {searcher.head.feature_size}, {gigabytes:.1f} GB, built in {building:.0f} s")
-    print(f"Loading the model, opening and a first search: {opening:.2f} s, 1/{building / opening:.0f}", flush=True)
+    from novelpair.server.app import create_app
 
-    by_kind = searches(model, embedded.data, len(index))
-    every_search = [search for kind in by_kind.values() for search in kind]
-    whole_pass = one_pass(len(index))
-    print(f"One pass: {1000 * whole_pass:.0f} ms")
-    for kind, of_kind in by_kind.items():
-        times = [cpu_seconds(lambda search=search: index.search(**search)) for search in of_kind]
-        print(f"{kind}: {1000 * np.mean(times):.0f} ms, {np.mean(times) / whole_pass:.2f} of a pass", flush=True)
-    print(f"The server's peak: {server_megabytes(folder, every_search):.0f} MB", flush=True)
-    exact = iter(exact_best(index, every_search))
-    for kind, of_kind in by_kind.items():
-        hits = [len(next(exact) & {match.path for match in index.search(**search)}) for search in of_kind]
-        print(f"{kind}: recall at 10 is {np.mean(hits) / 10:.2f}")
+    model = novelpair.load(folder / "model")
+    every_search = [search for own in searches(OF_VECTORS).values() for search in own]
+    client = TestClient(create_app(model, model.index(out)), "http://localhost")
+    seconds = cpu_seconds(lambda: [client.get("/api/search", params=one).raise_for_status() for one in every_search])
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+    return {"A search through the API, ms": 1000 * seconds / len(every_search), "The API's peak memory, MB": peak}
+
+
+def recall(folder, out):
+    """Against the exact score of every entry, for two searches of each kind."""
+    from novelpair.search import matching
+
+    index = novelpair.load(folder / "model").index(out)
+    asked = [search for own in searches(OF_VECTORS).values() for search in own[:2]]
+    found = [{match.id for match in index.search(**search)} for search in asked]
+    matching.SHORTLIST = len(index)
+    matching._ENTRIES_AT_ONCE = ROWS
+    hits = [len(own & {match.id for match in index.search(**search)}) for own, search in zip(found, asked, strict=True)]
+    return {"Recall at 10": np.mean(hits) / 10}
+
+
+def titles(folder, out):
+    def write_table(path, count, is_labelled):
+        random = np.random.default_rng(count)
+        columns = random.choice(COLOURS, count), random.choice(TYPES, count)
+        with open(path, "w", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["sku", "title", "attribute", "object"])
+            for row, (colour, type_) in enumerate(zip(*columns, strict=True)):
+                labels = [colour, type_] if is_labelled else ["", ""]
+                writer.writerow([f"sku-{row}", f"line{row % ROWS} {colour} cotton {type_}", *labels])
+        return path
+
+    model = novelpair.train(write_table(folder / "labelled.csv", ROWS, True))
+    table = write_table(folder / "titles.csv", arguments.titles, False)
+    seconds = cpu_seconds(lambda: model.index(table, out=out))
+    return {"Building, s": seconds} | times_of(model.index(out), OF_TITLES)
+
+
+def run(step, checkout, folder, out):
+    options = ["--size", arguments.size, "--titles", arguments.titles, "--step", step.__name__, folder, folder / out]
+    environment = os.environ | {"PYTHONPATH": str(checkout / "src"), "OMP_NUM_THREADS": "1"}
+    result = subprocess.run(
+        [sys.executable, __file__, *map(str, options)], env=environment, capture_output=True, text=True
+    )
+    if result.returncode:
+        sys.exit(result.stderr)
+    return json.loads(result.stdout)
+
+
+def show(*by_checkout):
+    for name in by_checkout[0]:
+        figures = [own[name] for own in by_checkout]
+        ratio = f"{figures[0] / figures[1]:9.2f}x" if len(figures) > 1 else ""
+        print(f"{name:48}{''.join(f'{figure:10.2f}' for figure in figures)}{ratio}", flush=True)
+
+
+def main(folder):
+    checkouts = {"this": HERE} | ({"other": arguments.against} if arguments.against else {})
+    run(train, arguments.against or HERE, folder, "model")
+    vectors = np.lib.format.open_memmap(folder / "vectors.npy", "w+", np.float32, (arguments.vectors, arguments.size))
+    for start in range(0, len(vectors), ROWS):
+        vectors[start : start + ROWS] = synthetic(min(ROWS, len(vectors) - start), seed=2 + start)[0]
+    vectors.flush()
+
+    heading = f"{len(vectors):,} vectors of {arguments.size}"
+    print(f"{heading:48}{''.join(f'{name:>10}' for name in checkouts)}", flush=True)
+    with ThreadPoolExecutor() as pool:
+        show(*pool.map(lambda name: run(build, checkouts[name], folder, name), checkouts))
+    for step in search, serve:
+        rounds = [[run(step, checkout, folder, name) for name, checkout in checkouts.items()] for _ in range(ROUNDS)]
+        show(*({name: min(one[name] for one in own) for name in own[0]} for own in zip(*rounds, strict=True)))
+    show(run(recall, HERE, folder, "this"))
+    if arguments.titles:
+        print(f"{arguments.titles:,} titles")
+        show(run(titles, HERE, folder, "titles"))
+
+
+if arguments.step:
+    name, *folders = arguments.step
+    steps = {step.__name__: step for step in (train, build, search, serve, recall, titles)}
+    print(json.dumps(steps[name](*map(Path, folders))))
+else:
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))

@@ -48,7 +48,7 @@ for row in random.permutation(np.flatnonzero(embedded.data.splits == arguments.s
 def report(name, search):
     outcomes = []
     for row, wanted in searches:
-        found = [index.id_of(match.path) for match in search(row, wanted)]
+        found = [match.id for match in search(row, wanted)]
         right = [
             (pairs[other] == wanted, pairs[other][0] == wanted[0], pairs[other][1] == wanted[1]) for other in found
         ]

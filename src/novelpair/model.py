@@ -276,16 +276,16 @@ class Model:
         offset: int = 0,
         synonyms: Synonyms | None = None,
     ) -> Matches:
-        """Find the images most likely to show what is asked for.
+        """Find the rows and photos most likely to be what is asked for.
 
         Args:
-            images: The collection to search, or the folder of a stored index.
+            images: The tables or photos to search, or the folder of a stored index.
             query: A phrase as a shopper types it, such as "mens navy shirts".
             attribute: The attribute to look for, in place of a phrase.
             object: The object to look for, in place of a phrase.
             where: As in `Index.search`.
             like: As in `Index.search`.
-            top_k: How many images to return.
+            top_k: How many results to return.
             offset: How many of the best to pass over first.
             synonyms: As in `index`.
         """
@@ -304,8 +304,8 @@ class Model:
 
         Args:
             images: The collection, or the folder of a stored index.
-            out: A folder in which to store the index: a new or empty one, or an index to add the images to.
-            prune: Also remove from `out` the images that are not among `images`, or can no longer be read.
+            out: A folder in which to store the index: a new or empty one, or an index to add to.
+            prune: Also remove from `out` the rows and photos that are not among `images`, or can no longer be read.
             synonyms: What other words mean, such as {"kicks": "Sports Shoes"}, or a table with the columns `word` and
                 `meaning`.
 

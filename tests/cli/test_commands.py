@@ -50,7 +50,8 @@ def test_json_keys(cli, model_folder, photos, tiny, tmp_path):
     assert set(result["causal_protocol"]) == {"unseen", "seen", "harmonic", "closed", "ausuc"}
     tags = cli("predict", model_folder, photos.parent / "images", "--top-k", 2, "--json")["predictions"][0]["tags"]
     assert [set(tag) for tag in tags] == [{"attribute", "object", "confidence", "seen"}] * 2
-    assert set(cli("search", model_folder, photos, "--object", "bar", "--json")["results"][0]) == {"path", "score"}
+    best = cli("search", model_folder, photos, "--object", "bar", "--json")["results"][0]
+    assert set(best) == {"path", "score", "row_id", "row", "title"}
     assert cli("methods", "ivr", "--json")["methods"][0]["settings"]["lambda_grad"]["default"] == 10
 
 

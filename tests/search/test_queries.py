@@ -21,7 +21,8 @@ def understood(*arguments, synonyms=None, **options):
     parser = QueryParser(Lexicon(FIELDS, read_synonyms(synonyms)), Schema(FIELDS, "colour", "type"))
     query = parser.parse(*arguments, **options)
     terms = ["|".join(wanted.field.values[place] for place in wanted.places) for wanted in query.wanted]
-    return ", ".join(sorted(terms) + query.other_words)
+    excluded = [one.field.values[place] for one in query.excluded for place in one.places] + query.excluded_words
+    return ", ".join(sorted(terms) + query.other_words + [f"-{name}" for name in sorted(excluded)])
 
 
 @pytest.mark.parametrize(
@@ -47,8 +48,24 @@ def understood(*arguments, synonyms=None, **options):
         ("Polka-dot navy blue shirt", "Navy Blue, Shirts, polka dot"),
         ("high and collar=plain", "high, plain"),
         ("high or collar=plain", "high|plain"),
-        ("shirts not red", "Black|Blue|Grey|Navy Blue, Shirts"),
-        ("shirts without red or black", "Blue|Grey|Navy Blue, Shirts"),
+        ("shirts not red", "Shirts, -Red"),
+        ("shirts without red or black", "Shirts, -Black, -Red"),
+        ("shirts not dark blue", "Shirts, -Blue, -Navy Blue"),
+        ("navy shirts, not blue", "Navy Blue, Shirts, -Blue"),
+        ("without polka dots and high collar", "-high, -polka dot"),
+        ("not red, black", "-Black, -Red"),
+        ("not red or black shirts", "Shirts, -Black, -Red"),
+        ("not red but black", "Black, -Red"),
+        ("neither red nor black", "-Black, -Red"),
+        ("anything but red", "-Red"),
+        ("shirts -red", "Shirts, -Red"),
+        ("I don't want red", "-Red"),
+        ("non-red casual shirts", "Casual, Shirts, -Red"),
+        ("shirts not in red or in grey, for men", "Men, Shirts, -Grey, -Red"),
+        ("shirts not for men in red", "Red, Shirts, -Men"),
+        ("shoes except sports shoes", "Casual Shoes, -Sports Shoes"),
+        ("not shirts or dresses", "-Dresses, -Shirts"),
+        ("red boots not new balance", "Boots.Ankle|Boots.Mid-Calf, Red, -new balance"),
         ("like this but red", "Red"),
         ("red one", "Red"),
         ("dark blue shirts", "Blue, Shirts"),
@@ -71,7 +88,11 @@ def test_fields_may_be_named():
     [
         ({"phrase": "plain"}, '"pattern=plain" or "collar=plain"'),
         ({"phrase": "red navy blue"}, "one colour"),
-        ({"phrase": "shirts not high"}, "cannot leave out"),
+        ({"phrase": "shirts not"}, "what to leave out"),
+        ({"phrase": "shirts not dark"}, "what to leave out"),
+        ({"phrase": "shirts not without red"}, "what to leave out"),
+        ({"phrase": "no polka dots, red shirts"}, "not clear"),
+        ({"phrase": "red shirts not red"}, "both asks"),
         ({"attribute": "hihg"}, 'mean "high"'),
         ({"where": {"color": "red"}}, 'mean "colour"'),
         ({"where": {"gender": "red"}}, 'Unknown gender "red"'),

@@ -8,7 +8,6 @@ import novelpair
 from novelpair.io.items import Item
 from novelpair.pairs.probabilities import Scaling
 from novelpair.search import matching
-from novelpair.search.results import Match
 
 pytest_plugins = ["shop_fixtures"]
 
@@ -80,7 +79,7 @@ def test_like_this_but_another_colour(cli, shop_folder, photos, tmp_path):
     """Files 010 to 019 are the red discs, and 070 to 079 the green ones."""
     search = "search", shop_folder, photos, "--like", photos.parent / "images/012.png", "--top-k", 4
     alike = cli(*search, "--json")["results"]
-    assert alike[0] == {"path": str(photos.parent / "images/012.png"), "score": pytest.approx(1, abs=1e-5)}
+    assert (alike[0]["path"], alike[0]["score"]) == (str(photos.parent / "images/012.png"), pytest.approx(1, abs=1e-5))
     assert {match["path"][-7:-5] for match in alike} == {"01"}
 
     green = cli(*search, "--where", "Colour=green", "--json")
@@ -89,7 +88,7 @@ def test_like_this_but_another_colour(cli, shop_folder, photos, tmp_path):
     assert {line[-7:-5] for line in cli(*search, "--query", "rings", "--sheet", tmp_path / "s.html").splitlines()} == {
         "02"
     }
-    assert "type: ring; colour: red (as in the photo)" in cli.errors
+    assert "type: ring; colour: red (as in the example)" in cli.errors
     assert "ring like 012.png" in (tmp_path / "s.html").read_text()
     assert "needs a field and a value" in cli(*search, "--where", "green", status=1)
     assert "not an image" in cli("search", shop_folder, photos, "--like", photos, status=1)
@@ -111,7 +110,7 @@ def test_a_shortlist_finds_what_a_whole_pass_does(vectors, monkeypatch):
 
 
 def test_other_words_go_to_a_backbone_that_reads_text(model, photos, monkeypatch):
-    with pytest.raises(novelpair.NovelpairError, match='Nothing here is called "shiny"'):
+    with pytest.raises(novelpair.NovelpairError, match='No label is called "shiny"'):
         model.search(photos, "shiny discs")
 
     # Its text network is stood in for by the vector of one photo: a red ring.
@@ -119,7 +118,8 @@ def test_other_words_go_to_a_backbone_that_reads_text(model, photos, monkeypatch
     text = ring.vector[-96:] / np.linalg.norm(ring.vector[-96:])
     monkeypatch.setattr("novelpair.search.index.phrase_vector", lambda spec, phrase: text)
     index = model.index(photos)
-    assert index.search("shiny")[0] == Match(ring.item.path, 1.0)
+    best = index.search("shiny")[0]
+    assert (best.path, best.score) == (ring.item.path, 1.0)
     found = index.search("shiny green")
     assert found[0].path[-7:-5] in ("06", "07", "08")  # The green shapes.
     assert list(map(str, found.understood)) == ["attribute: green", 'text: "shiny"']

@@ -99,7 +99,7 @@ def test_only_the_latest_models_keep_their_scores(tmp_path):
     query = f"{models[0].attributes[0]} {models[0].objects[1]}"
     for model in models:
         assert_same(model.search(tmp_path, query), model.search(VECTORS, query))
-    assert first.photos._rows("SELECT count(DISTINCT model) FROM codes") == [(3,)]
+    assert first.entries._rows("SELECT count(DISTINCT model) FROM codes") == [(3,)]
     assert_same(first.search(query), models[0].search(VECTORS, query))
 
 
@@ -218,7 +218,7 @@ def test_a_damaged_or_newer_index_is_refused(sample):
     with pytest.raises(NovelpairError, match="damaged"):
         model.search(sample, like=0)
     record = read_record(sample / "index.json", "novelpair-index", 2)
-    write_record(sample / "index.json", "novelpair-index", 3, record | {"version": 3})
+    write_record(sample / "index.json", "novelpair-index", 4, record | {"version": 4})
     with pytest.raises(NovelpairError, match="Upgrade novelpair"):
         model.index(sample)
 

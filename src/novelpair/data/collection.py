@@ -1,6 +1,7 @@
 """Unlabelled images as users name them: files, folders, tables with a path column, or PIL images."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,18 +11,23 @@ from typing import Any
 from PIL import Image
 
 from novelpair.data.dataset import no_text_to_read
-from novelpair.data.readers.options import Reading
+from novelpair.data.headers import plain_header
+from novelpair.data.identity import is_id_header
+from novelpair.data.readers.options import USUAL_TITLES, Reading
 from novelpair.data.readers.rows import TableSource, read_rows
+from novelpair.data.row import Row, Rows
 from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike, existing_path
 from novelpair.io.index_folder import is_index
-from novelpair.io.items import NO_PHOTO, Item
+from novelpair.io.items import NO_PHOTO, Item, RowOrigin
 from novelpair.io.locating import has_table_suffix, walk_photos
 from novelpair.tables.nested_tables import is_frame
+from novelpair.text.markup import row_text
 
 # The table reader refuses these with their format and the remedy.
 _REFUSED_SUFFIXES = ".7z", ".gz", ".rar", ".tar", ".tgz", ".xml", ".zip"
+_AMOUNT_OR_ADDRESS = re.compile(r"[-+\d.,\s]*|https?://\S+")
 
 Images = PathLike | Image.Image | Iterable[PathLike | Image.Image]
 
@@ -75,6 +81,7 @@ def _listed(source: TableSource, reading: Reading) -> Iterator[Item]:
     rows_of_product = defaultdict(list)
     for row in rows.rows:
         rows_of_product[(row.product or row).number].append(row)
+    origin_of = _Origins(rows).of
     for product in (row for row in rows.rows if not row.product):
         # A named column of objects may have another header than the model's.
         cells = {own_object if name == rows.schema.object else name: cell for name, cell in product.labels.items()}
@@ -83,5 +90,30 @@ def _listed(source: TableSource, reading: Reading) -> Iterator[Item]:
             for row in rows_of_product[product.number]
             for photo in row.photos
         ]
+        origin = origin_of(product)
         for place, photo in enumerate(photos or [Item(f"{rows.path}, row {product.number}", fault=NO_PHOTO)]):
-            yield replace(photo, text=product.text, cells=cells, is_further=place > 0)
+            yield replace(photo, text=product.text, cells=cells, is_further=place > 0, row=origin)
+
+
+class _Origins:
+    """What names each row of a table. It has its title even where the model reads no text."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._table = os.path.abspath(rows.path)
+        self._id = rows.id_column
+        others = rows.other_columns
+        by_header = {plain_header(name): column for name, column in others.items()}
+        self._titles = [by_header[name] for name in map(plain_header, USUAL_TITLES) if name in by_header]
+        self._ids = {column for name, column in others.items() if is_id_header(name)}
+        self._details = [column for column in others.values() if column not in (self._id, *rows.text_columns)]
+
+    def of(self, row: Row) -> RowOrigin:
+        text = row.text or row_text(row.cells[column] for column in self._titles)
+        details = [
+            str(row.cells[column])
+            for column in self._details
+            if column in self._ids or not _AMOUNT_OR_ADDRESS.fullmatch(row.cells[column])
+        ]
+        row_id = "" if self._id is None else str(row.cells[self._id])
+        title = text.partition("\n")[0]
+        return RowOrigin(self._table, row.number, row_id or None, title or None, (*details, *row.guessed.values()))

@@ -7,7 +7,7 @@ from novelpair.io.records import is_marked
 
 MARKER = "index.json"
 FORMAT = "novelpair-index"
-VERSION = 2
+VERSION = 3
 DATABASE = "index.sqlite"
 
 

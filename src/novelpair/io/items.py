@@ -1,13 +1,26 @@
 """One image on its way to a vector."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from novelpair.io.images import Picture
 
 NO_PHOTO = "the path is empty"
+Photo = TypeVar("Photo")
+
+
+class RowOrigin(NamedTuple):
+    """The row of a table that an item comes from. An index stores it, in this order."""
+
+    table: str
+    number: int
+    id: str | None
+    title: str | None
+    details: Sequence[str] = ()
+    """Its cells that the model does not read, and by which it may be searched for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +35,7 @@ class Item:
         cells: The labels that its row has, by field.
         is_further: Whether it is one more photo of the product that the item before it shows.
         is_index: Whether it is a stored index, which only searching can use.
+        row: Where its product stands in a table.
     """
 
     path: str
@@ -31,6 +45,7 @@ class Item:
     cells: Mapping[str, str] = field(default_factory=dict, hash=False)
     is_index: bool = False
     is_further: bool = False
+    row: RowOrigin | None = None
 
 
 @dataclass(frozen=True)
@@ -61,12 +76,20 @@ class EmbeddedImage:
         return Skipped(self.item.path, self.fault or "")
 
 
+def items_by_product(items: Iterable[Item]) -> Iterator[list[Item]]:
+    return _by_product(items, lambda item: item.is_further)
+
+
 def photos_by_product(images: Iterable[EmbeddedImage]) -> Iterator[list[EmbeddedImage]]:
-    photos: list[EmbeddedImage] = []
-    for image in images:
-        if photos and not image.item.is_further:
-            yield photos
-            photos = []
-        photos.append(image)
-    if photos:
-        yield photos
+    return _by_product(images, lambda image: image.item.is_further)
+
+
+def _by_product(photos: Iterable[Photo], is_further: Callable[[Photo], bool]) -> Iterator[list[Photo]]:
+    product: list[Photo] = []
+    for photo in photos:
+        if product and not is_further(photo):
+            yield product
+            product = []
+        product.append(photo)
+    if product:
+        yield product

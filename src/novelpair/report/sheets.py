@@ -15,10 +15,12 @@ if TYPE_CHECKING:
 
 
 def write_contact_sheet(found: Matches, out: PathLike, like: Path | None = None, offset: int = 0) -> None:
-    asked = [" or ".join(term.values) or term.words for term in found.understood if term.words]
+    asked = [term for term in found.understood if term.words]
+    wanted = [term.values[0] if len(term.values) == 1 else term.words or "" for term in asked if not term.is_negated]
     if like:
-        asked.append(f"like {like.name}")
-    write_page("contact.html", out, found=found, like=like and str(like), offset=offset, title=" ".join(asked))
+        wanted.append(f"like {like.name}")
+    title = ", ".join(filter(None, [" ".join(wanted), *(term.words for term in asked if term.is_negated)]))
+    write_page("contact.html", out, found=found, like=like and str(like), offset=offset, title=title)
 
 
 def write_rating_sheet(data: Dataset, questions: list["RatingQuestion"], out: PathLike) -> None:

@@ -1,1 +1,1 @@
-"""Ranks images for a query. It needs only NumPy and ONNX Runtime."""
+"""Ranks rows and photos for a query. It needs only NumPy and ONNX Runtime."""

@@ -14,10 +14,11 @@ from novelpair.backbones.spec import FeatureSpec
 from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike
 from novelpair.io.index_folder import DATABASE, FORMAT, MARKER, VERSION
-from novelpair.io.records import mark_folder, read_record
+from novelpair.io.records import mark_folder, read_record, write_record
+from novelpair.search import full_text
 
 _SECONDS_TO_WAIT = 120
-# The first three tables depend only on the backbone. The others hold what each model makes of the vectors.
+# The last three tables hold what each model makes of the entries. `photos` has one row for each entry, by its key.
 _SCHEMA = """
 PRAGMA page_size = 8192;
 PRAGMA journal_mode = WAL;
@@ -34,6 +35,9 @@ CREATE TABLE IF NOT EXISTS columns (
 );
 COMMIT;
 """
+_ROWS = """rows (
+    id INTEGER PRIMARY KEY, source BLOB NOT NULL, row_id TEXT COLLATE NOCASE, photo BLOB, origin TEXT NOT NULL
+)"""
 _SETTINGS = "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -32000;"
 
 
@@ -54,12 +58,8 @@ class Database:
                 # Switching to WAL does not wait for other connections.
                 with FileLock(folder / ".lock") if folder else nullcontext():
                     self._connection.executescript(_SCHEMA)
-            # Version 1 lacks this table.
-            kind = "TEMP TABLE" if self.read_only else "TABLE"
-            if not self._connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'about'").fetchall():
-                self._connection.execute(
-                    f"CREATE {kind} IF NOT EXISTS about (id INTEGER PRIMARY KEY, about TEXT NOT NULL)"
-                )
+            if not self._has_table("words"):
+                self._add_later_tables()
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
@@ -71,6 +71,24 @@ class Database:
             self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             with self._connection:
                 yield self._connection
+
+    def _has_table(self, name: str) -> bool:
+        return bool(self._connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall())
+
+    def _add_later_tables(self) -> None:
+        """`about` came with version 2, and the others with 3. A read-only index gets them while it is open."""
+        place = "temp" if self.read_only else "main"
+        with self.transaction(write=not self.read_only) as connection:
+            if self._has_table("words"):  # Another process was quicker.
+                return
+            if not self._has_table("about"):
+                connection.execute(f"CREATE TABLE {place}.about (id INTEGER PRIMARY KEY, about TEXT NOT NULL)")
+            connection.execute(f"CREATE TABLE {place}.{_ROWS}")
+            connection.execute(f"CREATE INDEX {place}.rows_by_id ON rows (row_id)")
+            connection.execute(f"CREATE INDEX {place}.rows_by_photo ON rows (photo)")
+            connection.execute(f"CREATE VIRTUAL TABLE {place}.{full_text.TABLE}")
+            for id_, about in connection.execute("SELECT id, about FROM about"):
+                full_text.write_words(connection, id_, about, None)
 
     def _address(self) -> str:
         if self.folder is None:
@@ -89,7 +107,7 @@ class Database:
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if self.folder is None:
-                message = f"The photos' vectors do not fit in the temporary folder ({error}). Use novelpair index."
+                message = f"The index does not fit in the temporary folder ({error}). Use novelpair index."
             elif code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 message = f"The index {self.folder} is damaged. Restore it from a copy, or delete it and index again."
             elif code == sqlite3.SQLITE_BUSY:
@@ -102,8 +120,11 @@ class Database:
 def create_database(folder: PathLike, spec: FeatureSpec | None, size: int) -> Database:
     """In a new or empty folder, or else that of an earlier index."""
     features = spec.fingerprint if spec else None
-    folder, _ = mark_folder(folder, MARKER, FORMAT, VERSION, features=features, size=size, made_by=_named(spec, size))
+    content = {"features": features, "size": size, "made_by": _named(spec, size)}
+    folder, record = mark_folder(folder, MARKER, FORMAT, VERSION, **content)
     _check_features(folder, spec, size)
+    if record["version"] < VERSION:  # An earlier release would misread the rows that are about to be added.
+        write_record(folder / MARKER, FORMAT, VERSION, content)
     return Database(folder)
 
 
@@ -111,7 +132,7 @@ def open_database(folder: Path, spec: FeatureSpec | None, size: int) -> Database
     _check_features(folder, spec, size)
     file = folder / DATABASE
     if not (file.is_file() and file.stat().st_size):
-        raise NovelpairError(f"{file} is missing or empty. Restore it from a copy, or index the photos again.")
+        raise NovelpairError(f"{file} is missing or empty. Restore it from a copy, or index again.")
     return Database(folder)
 
 
@@ -124,12 +145,14 @@ def _check_features(folder: Path, spec: FeatureSpec | None, size: int) -> None:
     if needed == record["made_by"]:
         needed = "other weights or preprocessing of it"
     raise NovelpairError(
-        f"The index {folder} holds {record['made_by']}, but the model takes {needed}. Index the photos again into a "
-        "new folder (novelpair index MODEL IMAGES --out NEW), or use a model with the index's backbone."
+        f"The index {folder} holds {record['made_by']}, but the model takes {needed}. Index again into a "
+        "new folder, or use a model like the one that made the index."
     )
 
 
 def _named(spec: FeatureSpec | None, size: int) -> str:
+    if not size:
+        return "text alone"
     if spec is None:
         return f"ready-made vectors of {size} numbers"
     return f"{spec.kind} features of {spec.backbone} in {spec.precision}"

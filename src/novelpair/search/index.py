@@ -1,10 +1,12 @@
-"""A collection of photos that a model can search."""
+"""A collection of rows and photos that a model can search."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -15,24 +17,34 @@ from novelpair.errors import NovelpairError, UnknownWord
 from novelpair.filling.engine import Engine
 from novelpair.filling.predictor import Predictor
 from novelpair.io.files import PathLike, existing_path
-from novelpair.io.items import Item, Skipped
+from novelpair.io.items import NO_PHOTO, EmbeddedImage, Item, Skipped
+from novelpair.labels.schema import Field
 from novelpair.labels.vocabulary import is_among
 from novelpair.pairs.ranking import check_top_k
-from novelpair.pairs.trained_head import TrainedHead
 from novelpair.search.database import Database
-from novelpair.search.indexing import Embed
+from novelpair.search.entry_store import EntryStore
+from novelpair.search.full_text import FullText
+from novelpair.search.indexing import Embed, about_of
 from novelpair.search.lexicon import Lexicon
 from novelpair.search.matching import Condition, Matcher, SearchRequest, kept_conditions
-from novelpair.search.photo_store import PhotoStore
-from novelpair.search.queries import QueryParser, Where
-from novelpair.search.results import Match, Matches, Term
+from novelpair.search.queries import Contradiction, Query, QueryParser, Where, is_negation_free
+from novelpair.search.results import Matches, Term
 from novelpair.search.score_store import ScoreStore
 from novelpair.search.synonyms import Synonyms, read_synonyms
-from novelpair.text.words import words_of
 
 Like = PathLike | Image.Image | Item | np.ndarray | int
 SYNONYMS_FILE = "synonyms.csv"
-_LEAST_FIT = 0.01
+_NOTHING_ASKED = "Say what to search for, with --query, --like, --where, --attribute or --object."
+
+
+class Example(NamedTuple):
+    """The product that results should be like."""
+
+    vectors: np.ndarray
+    """[P, D]: of its photos, if it has any."""
+    about: str
+    is_described: bool
+    """Whether its values count even where the search names no field."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +52,8 @@ class Searcher:
     """The parts of a model that searching needs."""
 
     predictor: Predictor
-    head: TrainedHead
+    size: int
+    """Of a photo's vector. 0 if no photo taught the model."""
     spec: FeatureSpec | None
     embed: Embed
     embed_phrase: Callable[[str], np.ndarray | None]
@@ -48,30 +61,34 @@ class Searcher:
 
     @classmethod
     def of(cls, engine: Engine) -> "Searcher":
-        spec = spec_of(engine.stored.backbone)
-        return cls(engine.predictor(), engine.head(), spec, engine.embed, partial(phrase_vector, spec))
+        head = engine.stored.fitted.head
+        spec = spec_of(engine.stored.backbone) if head else None
+        return cls(
+            engine.predictor(), head.feature_size if head else 0, spec, engine.embed, partial(phrase_vector, spec)
+        )
 
 
 class Index:
-    """A collection of images, ready for many searches. `Model.index` makes or opens it, and `len` counts its images.
+    """A collection, ready for many searches. `Model.index` makes or opens it.
+
+    It has an entry for each product of a table, and for each photo that came from no table. `len` counts them.
 
     A stored index shows what other processes add to it and remove from it. Threads may share one.
 
     Attributes:
         skipped: The images that could not be read, with the reasons.
-        added: How many images `Model.index` added to it.
-        changed: How many it embedded again, because their files had changed.
+        added: How many entries `Model.index` added to it.
+        changed: How many had other photos, text or labels than before.
         removed: How many it removed.
-        photos: Its store of photos, whose members may change between releases.
+        entries: Its store of entries, whose members may change between releases.
         scores: Likewise of what the model makes of them.
     """
 
     def __init__(self, searcher: Searcher, database: Database, synonyms: Synonyms | None = None) -> None:
         self._searcher = searcher
-        self._head = searcher.head
         self._schema = searcher.predictor.schema
-        self.photos = PhotoStore(database)
-        self.scores = ScoreStore(self.photos, searcher.predictor)
+        self.entries = EntryStore(database, searcher.size)
+        self.scores = ScoreStore(self.entries, searcher.predictor)
         meanings = read_synonyms(synonyms)
         if database.folder and (database.folder / SYNONYMS_FILE).exists():
             meanings = read_synonyms(database.folder / SYNONYMS_FILE) | meanings
@@ -83,28 +100,29 @@ class Index:
         self.removed = 0
 
     def __len__(self) -> int:
-        return len(self.photos)
+        return len(self.entries)
 
     @property
     def paths(self) -> list[str]:
-        """The images that can be found. A stored index holds absolute paths."""
-        return self.photos.paths()
+        """The photo of each entry that has one. A stored index holds absolute paths."""
+        return self.entries.paths()
 
     def id_of(self, path: PathLike) -> int | None:
-        """An image's number, which stays the same whatever is added, removed or changed. None if it is not here.
+        """The number of the first entry with this photo, or None. It stays, whatever is added, removed or changed.
 
         Args:
             path: As a `Match` gives it.
         """
-        return self.photos.id_of(os.fspath(path))
+        return self.entries.id_of(os.fspath(path))
 
     def path_of(self, id: int) -> str | None:
-        """The image with this number. None if there is none.
+        """The photo of the entry with this number. None if there is none.
 
         Args:
-            id: As `id_of` gives it.
+            id: As a `Match` or `id_of` gives it.
         """
-        return self.photos.path_of(id)
+        match = self.entries.match(id)
+        return match.path if match else None
 
     def search(
         self,
@@ -117,17 +135,18 @@ class Index:
         top_k: int = 10,
         offset: int = 0,
     ) -> Matches:
-        """Find the images most likely to show what is asked for.
+        """Find the rows and photos most likely to be what is asked for.
 
         Args:
-            query: A phrase as a shopper types it, such as "mens navy shirts". It may name values of any fields.
+            query: A phrase as a shopper types it, such as "mens navy shirts". It may name values of any fields,
+                and its other words are looked for in the rows' text.
             attribute: The attribute to look for, in place of a phrase. It may be a value of any field, and
                 "pattern=plain" says which.
             object: The object to look for, in place of a phrase.
             where: Values by field, such as {"colour": "red"}. Of a list, any will do; a multi-valued field needs all.
-            like: A photo that the results should resemble: a file, a PIL image, a vector, or an id in this index.
-                Beside a query or `where`, the fields that those do not name stay as they are in the photo.
-            top_k: How many images to return.
+            like: What the results should resemble: a photo's file, a PIL image, a vector, or a result's `id`.
+                Beside a query or `where`, the fields that those do not name stay as they are in it.
+            top_k: How many results to return.
             offset: How many of the best to pass over first.
 
         Example:
@@ -135,76 +154,142 @@ class Index:
             'photos/red-bag.jpg'
         """
         check_paging(top_k, offset)
-        request, terms = self._understand(query, attribute, object, where, like)
-        self.scores.catch_up()
-        with self.photos.database.transaction():
-            ids, scores = Matcher(self.scores, request).best(offset + top_k)
-            found = zip(ids[offset:].tolist(), scores[offset:].tolist(), strict=True)
-            results = [Match(self.photos.path_of(id_) or "", score) for id_, score in found]
-        nothing_fits = bool(request.conditions) and request.text is None and not (scores >= _LEAST_FIT).any()
-        return Matches(self._is_seen(terms), results, self.skipped, terms, nothing_fits)
+        example = None if like is None else self._example(like)
+        while True:
+            self.scores.catch_up()
+            with self.entries.database.transaction():
+                if not self.scores.is_current():  # Another process has just written.
+                    continue
+                request, terms = self._understand(query, attribute, object, where, example)
+                ids, scores, fits = Matcher(self.scores, request).best(offset + top_k)
+                found = map(self.entries.match, ids[offset:].tolist(), scores[offset:].tolist())
+                results = [match for match in found if match]
+            nothing_fits = not fits and request.text is None
+            return Matches(self._is_seen(terms), results, self.skipped, terms, nothing_fits)
 
     def check(self, query: str | None = None, **arguments: Any) -> None:
-        """Refuse a search that cannot be understood, even before the index has any images.
+        """Refuse a search that no collection could answer, even before the index has any entries.
 
         Args:
             query: As in `search`.
             **arguments: Its `attribute`, `object`, `where` and `like`.
         """
         like = arguments.get("like")
-        like = np.ones(self._head.feature_size) if isinstance(like, int | np.integer) else like
-        self._understand(query, arguments.get("attribute"), arguments.get("object"), arguments.get("where"), like)
+        asked = [arguments.get(name) for name in ("attribute", "object", "where")]
+        if like is None and not (query or any(asked)):
+            raise NovelpairError(_NOTHING_ASKED)
+        with suppress(Contradiction) if query else nullcontext():  # The phrase may be a row's title.
+            self._parser.parse(query, *asked, has_text=lambda words: True)
+        if not isinstance(like, int | np.integer | None):
+            self._example(like)
 
     def _understand(
-        self, phrase: str | None, attribute: str | None, object_: str | None, where: Where | None, like: Like | None
+        self, phrase: str | None, attribute: str | None, object_: str | None, where: Where | None, like: Example | None
     ) -> tuple[SearchRequest, list[Term]]:
-        query = self._parser.parse(phrase, attribute, object_, where)
-        if not query.wanted and not query.other_words and like is None:
-            raise NovelpairError("Say what to search for, with --query, --like, --where, --attribute or --object.")
-        conditions = [Condition(wanted.field, wanted.places) for wanted in query.wanted]
-        terms = [_term(wanted.words, condition) for wanted, condition in zip(query.wanted, conditions, strict=True)]
-        text = None
+        with self.entries.database.transaction() as connection:
+            rows = FullText(connection)
+            query = self._parse(phrase, attribute, object_, where, rows, like is not None)
+            request = self._with_words(query, phrase or "", rows, is_all=not (where or like))
+        terms = [Term(wanted.words, wanted.field.name, _values(wanted.field, wanted.places)) for wanted in query.wanted]
+        for words, field, places in query.excluded:
+            others = [place for place in range(len(field.values)) if place not in places]
+            terms.append(Term(f"not {words}", field.name, _values(field, others)))
         if query.other_words:
-            text = self._phrase_vector(phrase or "", query.other_words[0])
             terms.append(Term(" ".join(query.other_words), None, []))
+        terms += [Term(f"not {words}", None, []) for words in query.excluded_words]
         if like is None:
-            return SearchRequest(conditions, text=text), terms
+            return request, terms
 
-        vector, about = self._example(like)
-        if conditions:
-            named = [condition.field for condition in conditions]
-            fields = [field for field in self._schema.fields if field not in named and not field.multi_valued]
-            log_probabilities, _ = self.scores.describe(vector, [about])
-            kept = kept_conditions(fields, self._schema, log_probabilities)
-            conditions += kept
-            terms += [_term(None, condition) for condition in kept]
-        return SearchRequest(conditions, self.scores.likeness.looks(vector)[0], text), terms
+        named = [wanted.field for wanted in (*query.wanted, *query.excluded)]
+        kept = self._kept(like, named) if named or like.is_described else []
+        terms += [Term(None, condition.field.name, _values(condition.field, condition.places)) for condition in kept]
+        look = self.scores.likeness.looks(like.vectors[:1])[0] if len(like.vectors) else None
+        return replace(request, conditions=[*request.conditions, *kept], look=look), terms
 
-    def _phrase_vector(self, phrase: str, unknown_word: str) -> np.ndarray:
-        vector = self._searcher.embed_phrase(phrase.lower())
-        if vector is None:
-            nearest = self._lexicon.nearest(unknown_word)
-            better = nearest and " ".join(nearest if word == unknown_word else word for word in words_of(phrase))
-            raise UnknownWord(f'Nothing here is called "{unknown_word}". {self._lexicon.hint(unknown_word)}', better)
-        return vector
+    def _parse(
+        self,
+        phrase: str | None,
+        attribute: str | None,
+        object_: str | None,
+        where: Where | None,
+        rows: FullText,
+        has_example: bool,
+    ) -> Query:
+        """A phrase that makes no sense as labels may still be what a row is called."""
+        is_name = bool(phrase and not has_example and is_negation_free(phrase) and rows.has(phrase))
+        try:
+            query = self._parser.parse(phrase, attribute, object_, where, rows.has)
+        except Contradiction:
+            if not is_name:
+                raise
+            query = self._parser.parse(None, where=where)
+        else:
+            if query != Query() or has_example:
+                return query
+            if not is_name:
+                raise NovelpairError(_NOTHING_ASKED)
+        return replace(query, other_words=[phrase or ""])
 
-    def _example(self, like: Like) -> tuple[np.ndarray, str]:
-        """The photo's vector [1, D], and what the index knows of its row."""
+    def _with_words(self, query: Query, phrase: str, rows: FullText, is_all: bool) -> SearchRequest:
+        """`is_all` says that the phrase is all that is asked. Words that no row has go to the backbone."""
+        for words in query.excluded_words:
+            if not rows.has(words):
+                raise self._unknown(words, phrase)
+        absent = [word for word in query.other_words if not rows.has(word)]
+        present = [word for word in query.other_words if word not in absent]
+        text = None
+        if absent:
+            # A text network passes over a negation.
+            wanted = [*query.other_words, *(one.words for one in query.wanted)]
+            text = self._searcher.embed_phrase(phrase.lower() if is_negation_free(phrase) else " ".join(wanted))
+            if text is None:
+                raise self._unknown(absent[0], phrase)
+        return SearchRequest(
+            conditions=[Condition(wanted.field, wanted.places) for wanted in query.wanted],
+            excluded=[Condition(wanted.field, wanted.places) for wanted in query.excluded],
+            excluded_ids=[rows.having(words) for words in (*query.excluded_words, *query.excluded_shades)],
+            words=rows.matches(present, phrase, is_all) if present else None,
+            text=text,
+        )
+
+    def _unknown(self, unknown: str, phrase: str) -> UnknownWord:
+        message = f'No label is called "{unknown}", and no row has it in its text.'
+        nearest = self._lexicon.nearest(unknown)
+        if nearest is None:
+            return UnknownWord(f"{message} Leave it out, or try another word.", None)
+        # The rest stays as it was typed, since its signs may say what is left out.
+        better = re.sub(rf"(?i)(?<!\w){re.escape(unknown)}(?!\w)", lambda _: nearest, phrase)
+        return UnknownWord(f'{message} Did you mean "{nearest}"?', better if better != phrase else None)
+
+    def _kept(self, example: Example, named: Sequence[Field]) -> list[Condition]:
+        """Of the fields that the search does not name, those that such a product has."""
+        owners = np.zeros(len(example.vectors), np.int64)
+        log_probabilities, predicted = self.scores.describe(example.vectors, owners, [example.about])
+        lacking = [name for name, applies in predicted.applicability.items() if applies[0] < 0.5] if predicted else []
+        fields = [field for field in self._schema.fields if not field.multi_valued]
+        fields = [field for field in fields if field not in named and field.name not in lacking]
+        return kept_conditions(fields, self._schema, log_probabilities)
+
+    def _example(self, like: Like) -> Example:
+        size = self._searcher.size
         if isinstance(like, int | np.integer):
-            with self.photos.database.transaction():
-                if self.path_of(int(like)) is None:
-                    raise NovelpairError("No image of the index has this id. It may have been removed.")
-                return self.photos.vectors(np.array([like])), self.photos.about(int(like))
+            with self.entries.database.transaction():
+                if self.entries.match(int(like)) is None:
+                    raise NovelpairError("Nothing in the index has this id. It may have been removed.")
+                vectors, _ = self.entries.vectors(np.array([like]))
+                return Example(vectors, self.entries.about(int(like)), is_described=not len(vectors))
         if isinstance(like, np.ndarray):
-            size = self._head.feature_size
             if like.size != size:
                 raise NovelpairError(f"like takes one vector of {size} features, not an array of shape {like.shape}.")
-            (image,) = self._searcher.embed(like.reshape(1, size))
-        else:
-            (image,) = self._searcher.embed([_as_item(like)])
-        if image.vector is None:
-            raise NovelpairError(f"Cannot search for photos like {image.item.path}: {image.fault}.")
-        return image.vector[None], ""
+            return Example(like.reshape(1, size), "", is_described=False)
+        item = _as_item(like)
+        image = EmbeddedImage(item, fault=item.fault or "this model reads only text")
+        if size and item.fault != NO_PHOTO:
+            (image,) = self._searcher.embed([item])
+        if image.vector is None and not about_of(item):
+            raise NovelpairError(f"Cannot search for photos like {item.path}: {image.fault}.")
+        vectors = np.empty((0, size), np.float32) if image.vector is None else image.vector[None]
+        return Example(vectors, about_of(item), is_described=bool(about_of(item)))
 
     def _is_seen(self, terms: Sequence[Term]) -> bool:
         only_values = {term.field: term.values[0] for term in terms if term.words and len(term.values) == 1}
@@ -222,8 +307,8 @@ def check_paging(top_k: int, offset: int) -> None:
         raise NovelpairError(f"offset is {offset}. Use 0 or more.")
 
 
-def _term(words: str | None, condition: Condition) -> Term:
-    return Term(words, condition.field.name, [condition.field.values[place] for place in condition.places])
+def _values(field: Field, places: Sequence[int]) -> list[str]:
+    return [field.values[place] for place in places]
 
 
 def _as_item(like: PathLike | Image.Image | Item) -> Item:

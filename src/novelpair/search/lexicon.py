@@ -59,6 +59,10 @@ class Lexicon:
             values += self._whole(meaning, field) or self._partly(meaning, field)
         return list(dict.fromkeys(values))
 
+    def kinds_of(self, text: str, field: Field) -> list[Value]:
+        """Of a whole name, also the longer names that end in it: "Navy Blue" is a kind of "blue"."""
+        return self._partly(text, field) if self._whole(text, field) and not self.is_synonym(text) else []
+
     def is_synonym(self, text: str) -> bool:
         """Of the user's own."""
         return _letters(text) in self._own

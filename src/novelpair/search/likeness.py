@@ -30,6 +30,14 @@ class Likeness:
         """[SKETCH_WORDS, N]. Each bit says on which side of a random plane the look lies."""
         return np.packbits(looks @ self._planes > 0, axis=1).view("<u8").T
 
+    def sketches_of_entries(self, vectors: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
+        """[SKETCH_WORDS, count], of the mean look of each entry's photos. One without any is unlike every photo."""
+        looks = self.looks(vectors)
+        shown, starts = np.unique(owners, return_index=True)
+        sketches = np.zeros((SKETCH_WORDS, count), "<u8")
+        sketches[:, shown] = self.sketches(looks if len(shown) == len(looks) else np.add.reduceat(looks, starts))
+        return sketches
+
     @cached_property
     def _planes(self) -> np.ndarray:
         """From a hash, because stored sketches need the same planes under every version of NumPy."""

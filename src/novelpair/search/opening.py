@@ -26,8 +26,10 @@ def prepare_index(
     """The index, and a function that does the slow part: embedding and scoring what the index lacks."""
     if prune and out is None:
         raise NovelpairError("Only a stored index can be pruned. Give its folder as out.")
-    size = searcher.head.feature_size
+    size = searcher.size
     open_index = partial(open_database, spec=searcher.spec, size=size)
+    if isinstance(images, np.ndarray) and not size:
+        raise NovelpairError("This model reads only text, so it cannot search vectors. Give it a table.")
     if not isinstance(images, np.ndarray):
         first = list(islice(images, 2))
         if out is None and len(first) == 1 and first[0].is_index:
@@ -42,7 +44,7 @@ def prepare_index(
             indexer.add_vectors(images)
         else:
             indexer.add_items(images, open_index)
-        indexer.check_some_photo_is_usable()
+        indexer.check_something_is_usable()
         if prune:
             indexer.prune()
         index.skipped = indexer.skipped

@@ -1,15 +1,20 @@
 """Understands what a user searches for."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from novelpair.errors import NovelpairError, some, suggestion
 from novelpair.labels.schema import Field, Schema
 from novelpair.search.lexicon import Lexicon, Value
+from novelpair.search.negation import COMMA, NEGATIONS, Part, negated, with_plain_negations
 from novelpair.text.words import words_of
 
 Where = Mapping[str, str | Sequence[str]]
+HasText = Callable[[str], bool]
+"""Whether some row has these words."""
 
 _MOST_WORDS = 40
 _JOINING_WORDS = {"and", "or"}
@@ -30,8 +35,8 @@ _SHOPPERS_WORDS = {
     "i",
     "want",
 }
-_SHADES = {"dark", "light", "bright", "pale", "deep"}
-_NEGATIONS = {"no", "not", "without", "except"}
+_SHADES = {"dark", "light", "bright", "pale", "deep", "very", "too"}
+_LIST_WORDS = {"either", "any", "also", "is", "are", "do"}
 
 
 class Wanted(NamedTuple):
@@ -44,15 +49,27 @@ class Wanted(NamedTuple):
 
 @dataclass(frozen=True)
 class Query:
-    wanted: list[Wanted]
-    other_words: list[str]
+    wanted: list[Wanted] = field(default_factory=list)
+    other_words: list[str] = field(default_factory=list)
     """Those that name no label."""
+    excluded: list[Wanted] = field(default_factory=list)
+    """None of these values will do."""
+    excluded_words: list[str] = field(default_factory=list)
+    """Phrases that name no label, and that a row must not have."""
+    excluded_shades: list[str] = field(default_factory=list)
+    """Phrases such as "dark blue". Their label is among `excluded`, and a row may have them as a value of its own."""
+
+
+class Contradiction(NovelpairError):
+    """A search asks for two values of a field that has one."""
 
 
 class QueryParser:
     def __init__(self, lexicon: Lexicon, schema: Schema) -> None:
         self._lexicon = lexicon
         self._schema = schema
+        self._passed_over = _FILLER_WORDS | _JOINING_WORDS | _SHOPPERS_WORDS | _SHADES | _LIST_WORDS | NEGATIONS
+        self._passed_over |= {field.name.casefold() for field in lexicon.fields}
         self._attributes = next((field for field in lexicon.fields if field.name == schema.attribute), None)
         self._objects = next((field for field in lexicon.fields if field.name == schema.object), None)
 
@@ -62,10 +79,11 @@ class QueryParser:
         attribute: str | None = None,
         object_: str | None = None,
         where: Where | None = None,
+        has_text: HasText = lambda words: False,
     ) -> Query:
         if phrase and (attribute or object_):
             raise NovelpairError("Search by a phrase, or by --attribute and --object, not both.")
-        query = self._phrase(phrase) if phrase else Query([], [])
+        query = self._phrase(phrase, has_text) if phrase else Query()
         wanted = query.wanted
         if attribute:
             wanted.append(self._attribute(attribute))
@@ -77,7 +95,16 @@ class QueryParser:
         for name, given in (where or {}).items():
             field = self._schema.field(name)
             by_field += [self._in_field(field, str(text)) for text in _as_list(given)]
-        return Query(_one_for_each_field(wanted + _as_alternatives(by_field)), query.other_words)
+        wanted = _one_for_each_field(wanted + _as_alternatives(by_field))
+        excluded = [self._with_kinds(one, wanted) for one in query.excluded]
+        excluded = _as_alternatives(excluded, in_sets_too=True)
+        return replace(query, wanted=[_without(one, excluded) for one in wanted], excluded=excluded)
+
+    def _with_kinds(self, excluded: Wanted, wanted: Sequence[Wanted]) -> Wanted:
+        """ "not blue" leaves out Navy Blue too, unless that is asked for."""
+        kinds = {value.place for value in self._lexicon.kinds_of(excluded.words, excluded.field)}
+        kinds -= {place for one in wanted if one.field == excluded.field for place in one.places}
+        return excluded._replace(places=tuple(sorted({*excluded.places, *kinds})))
 
     def _in_field(self, field: Field, text: str) -> Wanted:
         values = self._lexicon.exactly(text, field) or self._lexicon.values(text, field)
@@ -103,36 +130,50 @@ class QueryParser:
         field = (of_pair or fields)[0]
         return Wanted(text, field, tuple(sorted({value.place for value in values if value.field == field})))
 
-    def _phrase(self, phrase: str) -> Query:
-        words = words_of(phrase)
-        if len(words) > _MOST_WORDS:
+    def _phrase(self, phrase: str, has_text: HasText) -> Query:
+        if len(words_of(phrase)) > _MOST_WORDS:
             raise NovelpairError(f"A search takes at most {_MOST_WORDS} words. Shorten it.")
-        pair = self._exact_pair(words)
-        if pair:
-            return Query(pair, [])
-        wanted = []
-        unread = []
-        excluded: list[Wanted] = []
-        is_negated = False
-        for text, values in self._runs(words):
-            if not values:
-                unread.append(text)
-                is_negated = (
-                    text in _NEGATIONS or (is_negated and text in _FILLER_WORDS) or (text == "or" and bool(excluded))
-                )
-            elif is_negated:
-                excluded.append(_all_but(self._wanted(text, values)))
-                is_negated = False
+        plain = phrase if self._lexicon.exactly(phrase) and phrase[0].isalnum() else with_plain_negations(phrase)
+        pair = self._exact_pair(words_of(plain))
+        if pair and not (len(pair) > 1 and NEGATIONS.intersection(one.words for one in pair)):
+            return Query(pair)
+        parts, labels = self._parts(plain, has_text)
+        flags = negated(parts, self._schema.object, phrase)
+        positive = [part for part, is_negated in zip(parts, flags, strict=True) if not is_negated]
+        wanted = self._with_names_rejoined([labels[part.text] for part in positive if part.field])
+        joints = _JOINING_WORDS.intersection(part.text for part in positive)
+        if joints:
+            wanted = _as_alternatives(wanted, in_sets_too="or" in joints)
+        query = Query(wanted, [part.text for part in positive if part.means_something and not part.field])
+
+        for is_negated, group in groupby(zip(parts, flags, strict=True), key=lambda pair: pair[1]):
+            if is_negated:
+                self._exclude([part for part, _ in group], labels, query)
+        return query
+
+    def _exclude(self, parts: Sequence[Part], labels: Mapping[str, Wanted], query: Query) -> None:
+        query.excluded.extend(labels[part.text] for part in parts if part.field)
+        for is_text, group in groupby(parts, key=lambda part: part.means_something and not part.field):
+            if is_text:
+                query.excluded_words.append(" ".join(part.text for part in group))
+        for shade, part in pairwise(parts):
+            if shade.text in _SHADES and part.field:
+                query.excluded_shades.append(f"{shade.text} {part.text}")
+
+    def _parts(self, phrase: str, has_text: HasText) -> tuple[list[Part], dict[str, Wanted]]:
+        """The phrase in parts, and what those that name labels stand for."""
+        parts: list[Part] = []
+        labels = {}
+        for text, values in self._runs(_words_and_commas(phrase)):
+            if values:
+                labels[text] = self._wanted(text, values)
+                parts.append(Part(text, labels[text].field.name))
+            elif parts and _is_name(parts[-1], text) and has_text(f"{parts[-1].text} {text}"):
+                parts[-1] = Part(f"{parts[-1].text} {text}")
             else:
-                wanted.append(self._wanted(text, values))
-        if is_negated:
-            raise NovelpairError(f'"{phrase}" does not say what to leave out. Write it as in "shirts, not red".')
-        wanted = self._with_names_rejoined(wanted)
-        if _JOINING_WORDS.intersection(unread):
-            wanted = _as_alternatives(wanted, in_sets_too="or" in unread)
-        passed_over = _FILLER_WORDS | _JOINING_WORDS | _SHOPPERS_WORDS | _SHADES | _NEGATIONS
-        passed_over |= {field.name.casefold() for field in self._lexicon.fields}
-        return Query(wanted + excluded, [word for word in unread if word not in passed_over])
+                is_word = any(map(str.isalnum, text)) and text.strip("\"'“”()!?:") not in self._passed_over
+                parts.append(Part(text, means_something=is_word))
+        return parts, labels
 
     def _exact_pair(self, words: list[str]) -> list[Wanted]:
         """A phrase that can be cut into an attribute's and an object's very names means those, in either order."""
@@ -152,10 +193,15 @@ class QueryParser:
         """Takes the most words that mean something at each place, or else one word that means nothing."""
         while words:
             for length in range(len(words), 0, -1):
-                text = " ".join(words[:length])
-                is_edge_small = {words[0], words[length - 1]} & (_FILLER_WORDS | _JOINING_WORDS)
-                # "and" is no part of "Kajal and Eyeliner" by itself.
-                if is_edge_small and not self._lexicon.is_synonym(text):
+                text = " ".join(word for word in words[:length] if word != COMMA) or COMMA
+                # "and" is no part of "Kajal and Eyeliner" by itself, nor "no" of "No Pattern".
+                is_edge_small = {words[0], words[length - 1]} & (_FILLER_WORDS | _JOINING_WORDS | NEGATIONS)
+                if COMMA in words[:length]:
+                    is_inside = COMMA not in (words[0], words[length - 1])
+                    values = [value for value in self._lexicon.exactly(text) if is_inside and "," in value.name]
+                elif length == 1 and text in NEGATIONS and len(words) > 1:  # Whatever field has the value "No".
+                    values = []
+                elif is_edge_small and not self._lexicon.is_synonym(text):
                     values = self._lexicon.exactly(text)
                 else:
                     values = self._lexicon.values(text)
@@ -179,13 +225,27 @@ class QueryParser:
         return wanted
 
 
-def _all_but(wanted: Wanted) -> Wanted:
-    places = tuple(place for place in range(len(wanted.field.values)) if place not in wanted.places)
-    if wanted.field.multi_valued or not places:
-        raise NovelpairError(
-            f'A search cannot leave out the {wanted.field.name} "{wanted.words}". Name what you do want.'
-        )
-    return Wanted(f"not {wanted.words}", wanted.field, places)
+def is_negation_free(phrase: str) -> bool:
+    return NEGATIONS.isdisjoint(word.strip('("“') for word in words_of(with_plain_negations(phrase)))
+
+
+def _words_and_commas(phrase: str) -> list[str]:
+    """Brackets set words apart as commas do."""
+    pieces = re.split(r"[,;()]", re.sub('["“”:]', " ", phrase.replace(COMMA, " ")))
+    return [word for piece in pieces for word in (COMMA, *words_of(piece))][1:]
+
+
+def _is_name(before: Part, word: str) -> bool:
+    """Whether a negation and the next word may be what a product is called, as in "non iron" and "no show"."""
+    return before.text in ("no", "non") and word != COMMA
+
+
+def _without(wanted: Wanted, excluded: Sequence[Wanted]) -> Wanted:
+    gone = {place for one in excluded if one.field == wanted.field for place in one.places}
+    places = tuple(place for place in wanted.places if place not in gone)
+    if not places:
+        raise NovelpairError(f'The search both asks for "{wanted.words}" and leaves it out. Drop one of the two.')
+    return wanted._replace(places=places)
 
 
 def _as_list(given: str | Sequence[str]) -> Sequence[str]:
@@ -214,8 +274,8 @@ def _one_for_each_field(wanted: Sequence[Wanted]) -> list[Wanted]:
             both = " and ".join(
                 f'"{some([one.field.values[place] for place in each.places], 3)}"' for each in (earlier, one)
             )
-            raise NovelpairError(
-                f'A photo has one {one.field.name}, but the search names {both}. Leave one out, or join them by "or".'
+            raise Contradiction(
+                f'A product has one {one.field.name}, but the search names {both}. Leave one out, or join them by "or".'
             )
         words = one.words if earlier.words == one.words else f"{earlier.words} {one.words}"
         narrowed[key] = Wanted(words, one.field, places)

@@ -5,21 +5,35 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from novelpair.io.items import Skipped
+from novelpair.labels.vocabulary import fold
 
 
 @dataclass(frozen=True)
 class Match:
-    """An image that a search found.
+    """A row or a photo that a search found.
 
     Attributes:
-        path: The image's file or name.
-        score: The probability that the image shows what was asked for. Unlike a tag's confidence, it makes no
-            allowance for wrong labels, so it leans high. With `like` or words that name no label, it is a measure
-            between 0 and 1 that is good only for ranking.
+        path: The photo's file or name. For a row it is the first that could be read, and None if it has none.
+        score: The probability that it is what was asked for. Unlike a tag's confidence, it makes no allowance for
+            wrong labels, so it leans high. With `like` or words that name no label, it is a measure between 0 and 1
+            that is good only for ranking.
+        row_id: The table's own id of the row, if it has a column of ids.
+        row: The row's number, where the header is 1. None for a photo that came from no table.
+        title: The row's title, if it has one.
+        id: Its number in the index, which `like` takes.
     """
 
-    path: str
+    path: str | None
     score: float
+    row_id: str | None = None
+    row: int | None = None
+    title: str | None = None
+    id: int = field(default=-1, compare=False, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for JSON. Only a result from a table has `row_id`, `row` and `title`."""
+        of_row = {"row_id": self.row_id, "row": self.row, "title": self.title} if self.row or self.title else {}
+        return {"path": self.path, "score": self.score, **of_row}
 
 
 @dataclass(frozen=True)
@@ -27,8 +41,8 @@ class Term:
     """How one part of a search was understood.
 
     Attributes:
-        words: What was typed. None for a field that stays as it is in the `like` photo.
-        field: The field that the words speak of. None for words that the backbone read as text.
+        words: What was typed. None for a field that stays as it is in `like`.
+        field: The field that the words speak of. None for words that name no label.
         values: The values that they stand for, of which any will do.
     """
 
@@ -36,12 +50,17 @@ class Term:
     field: str | None
     values: list[str]
 
+    @property
+    def is_negated(self) -> bool:
+        """Whether the words say what to leave out. `values` are then the field's others."""
+        return bool(self.words and self.words.startswith("not ") and self.words not in map(fold, self.values))
+
     def __str__(self) -> str:
         if self.field is None:
             return f'text: "{self.words}"'
-        if self.words and self.words.startswith("not "):
+        if self.is_negated:
             return f"{self.field}: {self.words}"
-        return f"{self.field}: {' or '.join(self.values)}{'' if self.words else ' (as in the photo)'}"
+        return f"{self.field}: {' or '.join(self.values)}{'' if self.words else ' (as in the example)'}"
 
 
 @dataclass(frozen=True)
@@ -50,10 +69,10 @@ class Matches:
 
     Attributes:
         seen: Whether training had the pair. True if no pair was asked for.
-        results: The best images, best first.
+        results: The best rows or photos, best first.
         skipped: The images that could not be read, with the reasons.
         understood: How each part of the search was understood.
-        nothing_fits: Whether even the best image is unlikely to be what was asked for.
+        nothing_fits: Whether even the best result is unlikely to be what was asked for.
     """
 
     seen: bool
@@ -73,4 +92,4 @@ class Matches:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as nested dicts, ready for JSON."""
-        return asdict(self)
+        return asdict(self) | {"results": [match.to_dict() for match in self.results]}

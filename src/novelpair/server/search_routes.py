@@ -1,4 +1,4 @@
-"""The routes that search the indexed images, and show them."""
+"""The routes that search the index, and show its photos."""
 
 import asyncio
 import os
@@ -6,16 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Query, UploadFile
+from fastapi import APIRouter, Depends, File, Form, HTTPException, Query, UploadFile
 from fastapi.responses import Response
 
+from novelpair.errors import NovelpairError
 from novelpair.filling.tagging.known import parse_cells
 from novelpair.io.files import encodable
 from novelpair.io.images import UnreadableImage, digest, read_file, thumbnail
-from novelpair.io.items import Item
+from novelpair.io.items import NO_PHOTO, Item
 from novelpair.search.index import Index, Like
-from novelpair.search.results import Term
+from novelpair.search.results import Match, Term
 from novelpair.server.parameters import MOST_RESULTS, UnknownParameters
+from novelpair.text.markup import row_text
 
 _PHOTO_SIDE = 320
 _MOST_OFFSET = 2000
@@ -38,10 +40,13 @@ class Search:
 @dataclass(frozen=True)
 class Hit:
     id: int
-    path: str
-    """Below the folder that the indexed images share."""
+    path: str | None
+    """Below the folder that the indexed photos share."""
     score: float
-    url: str
+    url: str | None
+    row_id: str | None
+    row: int | None
+    title: str | None
 
 
 @dataclass(frozen=True)
@@ -54,12 +59,12 @@ class Hits:
 
 
 class _Ids:
-    """An index that is not stored numbers its photos anew at each start. Its clients get a digest of the path."""
+    """An index that is not stored numbers its entries anew at each start. Its clients get a digest of the key."""
 
     def __init__(self, index: Index | None) -> None:
-        paths = index.paths if index is not None and not index.photos.database.folder else []
-        self._public = {index.id_of(path): int.from_bytes(digest(os.fsencode(path))[:6]) for path in paths if index}
-        self._own = {public: own for own, public in self._public.items() if own is not None}
+        ids = index.entries.ids() if index is not None and not index.entries.database.folder else {}
+        self._public = {own: int.from_bytes(digest(os.fsencode(key))[:6]) for key, own in ids.items()}
+        self._own = {public: own for own, public in self._public.items()}
 
     def public(self, own: int) -> int:
         return self._public.get(own, own)
@@ -76,19 +81,28 @@ def search_routes(index: Index | None, pool: ThreadPoolExecutor) -> APIRouter:
     async def search(
         asked: Annotated[Search, Depends()],
         unknown: UnknownParameters,
-        like: Annotated[int | None, Query(description="The id of an indexed image.")] = None,
+        like: Annotated[int | None, Query(description="The id of a result.")] = None,
     ) -> Hits:
-        """Rank the indexed images for a phrase, for values of any fields, for their likeness to one, or for all."""
+        """Rank the rows and photos for a phrase, for values of any fields, for their likeness to one, or for all."""
         own = None if like is None else ids.own(like)
         return await asyncio.wrap_future(pool.submit(_hits, index, ids, asked, own, unknown))
 
     @routes.post("/search")
-    async def search_by_photo(
-        asked: Annotated[Search, Depends()], unknown: UnknownParameters, like: UploadFile
+    async def search_by_example(
+        asked: Annotated[Search, Depends()],
+        unknown: UnknownParameters,
+        like: Annotated[UploadFile | None, File()] = None,
+        text: Annotated[str, Form(description="A title, with any description on further lines.")] = "",
     ) -> Hits:
-        """The same search, for images like an uploaded one."""
-        photo = Item(like.filename or "the image", await like.read())
-        return await asyncio.wrap_future(pool.submit(_hits, index, ids, asked, photo, unknown))
+        """The same search, for products like one that is given by a photo, a title or both."""
+        text = row_text(text.splitlines())
+        if like:
+            example = Item(like.filename or "the image", await like.read(), text=text)
+        elif text:
+            example = Item("the text", fault=NO_PHOTO, text=text)
+        else:
+            raise NovelpairError("Give a file as like, or text, or both.")
+        return await asyncio.wrap_future(pool.submit(_hits, index, ids, asked, example, unknown))
 
     @routes.get("/images/{number}", response_class=Response)
     async def image(number: int) -> Response:
@@ -101,7 +115,7 @@ def search_routes(index: Index | None, pool: ThreadPoolExecutor) -> APIRouter:
 
 def _hits(index: Index | None, ids: _Ids, asked: Search, like: Like | None, unknown: list[str]) -> Hits:
     if index is None:
-        raise HTTPException(404, "No images are indexed. Start the server with --images.")
+        raise HTTPException(404, "Nothing is indexed. Start the server with --images.")
     found = index.search(
         asked.query,
         attribute=asked.attribute,
@@ -111,14 +125,15 @@ def _hits(index: Index | None, ids: _Ids, asked: Search, like: Like | None, unkn
         top_k=asked.top_k,
         offset=asked.offset,
     )
-    root = index.photos.shared_folder() or "."
-    hits = []
-    for match in found:
-        id_ = index.id_of(match.path)
-        if id_ is not None:  # It may have been removed this instant.
-            id_ = ids.public(id_)
-            hits.append(Hit(id_, encodable(os.path.relpath(match.path, root)), match.score, f"api/images/{id_}"))
+    root = index.entries.shared_folder() or "."
+    hits = [_hit(match, ids.public(match.id), root) for match in found]
     return Hits(found.seen, hits, found.nothing_fits, found.understood, unknown)
+
+
+def _hit(match: Match, id_: int, root: str) -> Hit:
+    path = match.path and encodable(os.path.relpath(match.path, root))
+    url = match.path and f"api/images/{id_}"
+    return Hit(id_, path, match.score, url, match.row_id, match.row, match.title and encodable(match.title))
 
 
 def _thumbnail(index: Index | None, id_: int) -> bytes:

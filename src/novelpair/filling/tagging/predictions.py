@@ -57,6 +57,7 @@ class Prediction:
         suggestions: Under `min_precision`, where no pair is sure: the likeliest pairs, for a reviewer.
         fields: The likeliest value of every label column, by its header.
         unfamiliar: Whether the photo is unlike every training photo, so that no guess should be trusted.
+        unread: The product's photos that could not be read, with the reasons. It was tagged without them.
     """
 
     path: str
@@ -65,6 +66,7 @@ class Prediction:
     suggestions: list[Tag] = field(default_factory=list)
     fields: dict[str, FieldGuess] = field(default_factory=dict)
     unfamiliar: bool = False
+    unread: list[Skipped] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

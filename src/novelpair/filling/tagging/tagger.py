@@ -10,7 +10,7 @@ from novelpair.filling.bars import MinPrecision, bars_by_field
 from novelpair.filling.deciding import Decision, decide, explain
 from novelpair.filling.predictor import Predicted, Predictor
 from novelpair.filling.tagging.predictions import FieldGuess, Prediction, Tag
-from novelpair.io.items import EmbeddedImage, Item, Skipped
+from novelpair.io.items import NO_PHOTO, EmbeddedImage, Item, Skipped
 from novelpair.labels.schema import Field, spelling, value_index, values_in
 from novelpair.labels.vocabulary import OBJECT
 from novelpair.pairs.probabilities import Posterior
@@ -77,7 +77,9 @@ class Tagger:
             unfamiliar = bool(predicted.unfamiliar[row])
             status, sure = self._sure_tags(tags, fields) if self._abstains else (None, tags)
             suggestions = [] if status in (None, "pair") else tags
-            predictions.append(Prediction(item.path, sure, status, suggestions, fields, unfamiliar))
+            unread = [image.skipped for image in photos[row] if image.vector is None and image.fault != NO_PHOTO]
+            unread = unread if self._predictor.fitted.reads_photos else []
+            predictions.append(Prediction(item.path, sure, status, suggestions, fields, unfamiliar, unread))
         return predictions
 
     def _guesses(

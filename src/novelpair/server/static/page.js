@@ -7,7 +7,7 @@ async function start() {
   try {
     const labels = await callForJson("api/labels");
     const fields = labels.fields.map(field => `${field.name} (${field.values.length})`).join(", ");
-    const searchable = labels.images ? `${labels.images.toLocaleString()} photos to search.` : "To search, start the server with --images.";
+    const searchable = labels.images ? `${labels.images.toLocaleString()} products to search.` : "To search, start the server with --images.";
     byId("about").textContent = `Tags ${fields}. ${searchable}`;
     byId("login").hidden = true;
     byId("tagging").hidden = false;

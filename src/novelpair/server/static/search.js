@@ -6,7 +6,7 @@ const RESULTS_AT_ONCE = 16;
 const MOST_OFFSET = 2000;
 let latestSearch = 0;
 let shownSearch = null;
-let like = null;  // The photo that results should resemble: { name, id } in the index, or an uploaded { name, file }.
+let like = null;  // What results should resemble: { name, id, url } in the index, or a card's { name, file, text }.
 
 const filters = () => [...byId("filters").querySelectorAll("select")];
 
@@ -19,39 +19,45 @@ export function offerSearch(fields) {
   restore();
 }
 
-export function similarButton(photo) {
+export function similarButton(example) {
   const onclick = () => {
     byId("search").reset();
-    setLike(photo);
+    setLike(example);
     search();
     byId("query").focus({ preventScroll: true });
   };
-  return element("button", { className: "plain similar", ariaLabel: `Similar to ${photo.name}`, onclick }, "Similar");
+  return element("button", { className: "plain similar", ariaLabel: `Similar to ${example.name}`, onclick }, "Similar");
 }
 
-function setLike(photo) {
-  like = photo;
-  byId("like").hidden = !photo;
-  if (!photo) return;
-  byId("like-photo").replaceChildren(picture(photo.file ?? `api/images/${photo.id}`));
-  byId("like-name").textContent = photo.name;
+function setLike(example) {
+  like = example;
+  byId("like").hidden = !example;
+  if (!example) return;
+  const photo = example.file ?? example.url;
+  byId("like-photo").replaceChildren(photo ? picture(photo) : "");
+  byId("like-name").textContent = example.name;
 }
 
-function resultFigure(hit, place) {
-  const rank = element("div", {}, element("b", {}, `#${place + 1}`), ` ${percent(hit.score)}`);
-  return element("figure", {}, picture(hit.url, hit.path), element("figcaption", {}, rank, hit.path), similarButton({ name: hit.path, id: hit.id }));
+// Beside results with photos, one without has a box in its place.
+function resultFigure({ id, path, url, score, row_id, row, title }, place, hasPhotos) {
+  const name = title ?? path ?? row_id ?? `row ${row}`;
+  const rank = element("div", {}, element("b", {}, `#${place + 1}`), ` ${percent(score)}`);
+  const origin = row ? element("p", { className: "origin" }, row_id ? `${row_id}, row ${row}` : `row ${row}`) : "";
+  const absent = hasPhotos ? element("div", { className: "quiet absent" }, "No photo") : "";
+  const caption = element("figcaption", {}, rank, title ?? path ?? "", origin);
+  return element("figure", {}, url ? picture(url, path) : absent, caption, similarButton({ name, id, url }));
 }
 
 function termText({ words, field, values }) {
   if (!field) return `“${words}”`;
   if (words?.startsWith("not ")) return `${field}: ${words}`;
-  return `${field}: ${values.join(" or ")}${words ? "" : " (as in the photo)"}`;
+  return `${field}: ${values.join(" or ")}${words ? "" : ` (as in the ${like?.file || like?.url ? "photo" : "example"})`}`;
 }
 
-function showFound({ understood, nothing_fits, seen }) {
+function showFound({ understood, nothing_fits, seen, results }) {
   const terms = understood.map(termText).join("; ");
   let heading = terms ? `Best matches for ${terms} ` : "The most similar photos ";
-  if (nothing_fits) heading = `Nothing fits ${terms}. These come nearest. `;
+  if (nothing_fits) heading = `Nothing fits ${terms}. ${results.length ? "These come nearest. " : ""}`;
   byId("search-status").replaceChildren(heading, seen ? "" : element("span", { className: "new" }, "never seen in training"));
 }
 
@@ -71,12 +77,13 @@ function currentSearch() {
   for (const filter of filters()) {
     if (filter.value) parameters.append("where", filter.value);
   }
-  if (!like?.file) {
+  if (!like?.file && !like?.text) {
     if (like) parameters.set("like", like.id);
     return parameters.size ? { parameters } : null;
   }
   const body = new FormData();
-  body.append("like", like.file);
+  if (like.file) body.append("like", like.file);
+  if (like.text) body.append("text", like.text);
   return { parameters, options: { method: "POST", body } };
 }
 
@@ -90,7 +97,9 @@ async function showNextResults() {
     const found = await callForJson(`api/search?${shownSearch.parameters}&top_k=${RESULTS_AT_ONCE}&offset=${offset}`, shownSearch.options);
     if (number !== latestSearch) return;
     showFound(found);
-    const figures = found.results.map((hit, place) => resultFigure(hit, offset + place));
+    if (!offset) byId("results").classList.toggle("rows", !found.results.some(hit => hit.url));
+    const hasPhotos = !byId("results").classList.contains("rows");
+    const figures = found.results.map((hit, place) => resultFigure(hit, offset + place, hasPhotos));
     byId("results").append(...figures);
     byId("more").hidden = figures.length < RESULTS_AT_ONCE || offset + figures.length > MOST_OFFSET;
     byId("end").hidden = !byId("more").hidden;
@@ -120,7 +129,7 @@ function restore() {
   const wanted = parameters.getAll("where");
   byId("query").value = parameters.get("query") ?? "";
   for (const filter of filters()) filter.value = [...filter.options].find(option => wanted.includes(option.value))?.value ?? "";
-  setLike(history.state?.like ?? (parameters.has("like") ? { name: "this photo", id: Number(parameters.get("like")) } : null));
+  setLike(history.state?.like ?? (parameters.has("like") ? { name: "an earlier result", id: Number(parameters.get("like")) } : null));
   show();
   if (!shownSearch) byId("search-status").textContent = "";
 }

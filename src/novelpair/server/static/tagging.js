@@ -1,4 +1,4 @@
-// Tags photos and titles, one at a time. Each is a card: { file, text, state, view, outcome }.
+// Tags photos and titles, one at a time. Each is a card: { file, text, isUnread, state, view, outcome }.
 import { byId, element, evidenceText, marked, percent } from "./common.js";
 import { callForJson, picture } from "./calls.js";
 import { similarButton } from "./search.js";
@@ -12,8 +12,10 @@ const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 function showProgress() {
   const [tagged, failed, waiting] = ["tagged", "failed", "waiting"].map(state => inState(state).length);
-  let progress = `Tagged ${counted(tagged, cards.every(card => card.file) ? "photo" : "product")}.`;
-  if (waiting) progress = stopped ? `${stopped} ${counted(waiting, "photo")} not tagged.` : `Tagging ${tagged + failed + 1} of ${cards.length}…`;
+  const noun = cards.every(card => card.file && !card.text) ? "photo" : "product";
+  const unread = inState("tagged").filter(card => card.isUnread).length;
+  let progress = `Tagged ${counted(tagged, noun)}.${unread ? ` ${counted(unread, "photo")} could not be read.` : ""}`;
+  if (waiting) progress = stopped ? `${stopped} ${counted(waiting, noun)} not tagged.` : `Tagging ${tagged + failed + 1} of ${cards.length}…`;
   byId("tag-status").textContent = cards.length ? progress + (failed ? ` ${failed} failed.` : "") : "";
   byId("retry").hidden = !stopped && !failed;
   byId("clear").hidden = !cards.length;
@@ -26,15 +28,19 @@ function fieldRows([name, { value, confidence, accepted, applies, evidence }]) {
   return [element("dt", {}, name), element("dd", {}, ...guess)];
 }
 
-function outcomeOf(card, { fields, tags, suggestions, unfamiliar }) {
+function outcomeOf(card, { fields, tags, suggestions, unfamiliar, unread = [] }) {
   const guesses = Object.values(fields);
-  const parts = [element("div", {}, ...marked(card.text, guesses.flatMap(guess => guess.evidence.words)))];
+  const words = guesses.filter(guess => guess.applies).flatMap(guess => guess.evidence.words);
+  const parts = [element("div", {}, ...marked(card.text, words))];
+  card.isUnread = unread.length > 0;
+  for (const { path, reason } of unread) parts.push(element("div", { className: "failed" }, `${path}: ${reason}. The tags are from the title alone.`));
   if (unfamiliar) parts.push(element("div", { className: "unfamiliar" }, "This photo is unlike the training photos."));
   parts.push(element("dl", {}, ...Object.entries(fields).flatMap(fieldRows)));
   const isShown = label => guesses.some(guess => guess.value === label);
   const pair = [...tags, ...suggestions].find(tag => isShown(tag.attribute) && isShown(tag.object));
   if (pair && !pair.seen) parts.push(element("p", { className: "new" }, `${pair.attribute} ${pair.object}: never seen in training`));
-  if (card.file && !byId("searching").hidden) parts.push(" ", similarButton({ name: card.file.name, file: card.file }));
+  const example = { name: card.text || card.file.name, file: card.isUnread ? null : card.file, text: card.text };
+  if (!byId("searching").hidden) parts.push(" ", similarButton(example));
   return parts;
 }
 
@@ -65,7 +71,7 @@ async function tagOne(card) {
   }
   card.outcome.replaceChildren(...parts, element("div", { className: "quiet" }, card.file?.name ?? ""));
   if (!card.view && cards.includes(card)) {
-    card.view = element("article", {}, card.file ? picture(card.file) : element("div", { className: "quiet absent" }, "No photo"), card.outcome);
+    card.view = element("article", {}, card.file ? picture(card.file) : "", card.outcome);
     byId("tags").prepend(card.view);
   }
 }
@@ -82,10 +88,10 @@ async function work() {
   isWorking = false;
 }
 
-// A typed title goes with a single photo, or stands alone.
+// A typed title goes onto the card of each photo that is chosen next, or onto one of its own.
 function tag(files) {
-  const text = files.length > 1 ? "" : byId("title").value.trim();
-  if (text) byId("title").value = "";
+  const text = byId("title").value.trim();
+  byId("title").value = "";
   const products = files.length || !text ? files : [null];
   cards.push(...products.map(file => ({ file, text, state: "waiting", outcome: element("div", {}) })));
   work();
