@@ -11,9 +11,8 @@ from typing import Any
 from PIL import Image
 
 from novelpair.data.dataset import no_text_to_read
-from novelpair.data.headers import plain_header
 from novelpair.data.identity import is_id_header
-from novelpair.data.readers.options import USUAL_TITLES, Reading
+from novelpair.data.readers.options import Reading, is_usual_title
 from novelpair.data.readers.rows import TableSource, read_rows
 from novelpair.data.row import Row, Rows
 from novelpair.data.warnings import Warnings
@@ -102,8 +101,7 @@ class _Origins:
         self._table = os.path.abspath(rows.path)
         self._id = rows.id_column
         others = rows.other_columns
-        by_header = {plain_header(name): column for name, column in others.items()}
-        self._titles = [by_header[name] for name in map(plain_header, USUAL_TITLES) if name in by_header]
+        self._titles = [column for name, column in others.items() if is_usual_title(name)]
         self._ids = {column for name, column in others.items() if is_id_header(name)}
         self._details = [column for column in others.values() if column not in (self._id, *rows.text_columns)]
 

@@ -27,7 +27,8 @@ from novelpair.search.full_text import FullText
 from novelpair.search.indexing import Embed, about_of
 from novelpair.search.lexicon import Lexicon
 from novelpair.search.matching import Condition, Matcher, SearchRequest, kept_conditions
-from novelpair.search.queries import Contradiction, Query, QueryParser, Where, is_negation_free
+from novelpair.search.negation import is_negation_free
+from novelpair.search.queries import Query, QueryParser, Senseless, Where
 from novelpair.search.results import Matches, Term
 from novelpair.search.score_store import ScoreStore
 from novelpair.search.synonyms import Synonyms, read_synonyms
@@ -178,7 +179,7 @@ class Index:
         asked = [arguments.get(name) for name in ("attribute", "object", "where")]
         if like is None and not (query or any(asked)):
             raise NovelpairError(_NOTHING_ASKED)
-        with suppress(Contradiction) if query else nullcontext():  # The phrase may be a row's title.
+        with suppress(Senseless) if query else nullcontext():  # The phrase may be a row's title.
             self._parser.parse(query, *asked, has_text=lambda words: True)
         if not isinstance(like, int | np.integer | None):
             self._example(like)
@@ -216,19 +217,15 @@ class Index:
         has_example: bool,
     ) -> Query:
         """A phrase that makes no sense as labels may still be what a row is called."""
-        is_name = bool(phrase and not has_example and is_negation_free(phrase) and rows.has(phrase))
         try:
             query = self._parser.parse(phrase, attribute, object_, where, rows.has)
-        except Contradiction:
-            if not is_name:
+            if query == Query() and not has_example:
+                raise Senseless(_NOTHING_ASKED)
+        except Senseless:
+            if not (phrase and is_negation_free(phrase) and rows.has(phrase)):
                 raise
-            query = self._parser.parse(None, where=where)
-        else:
-            if query != Query() or has_example:
-                return query
-            if not is_name:
-                raise NovelpairError(_NOTHING_ASKED)
-        return replace(query, other_words=[phrase or ""])
+            return replace(self._parser.parse(where=where), other_words=[phrase])
+        return query
 
     def _with_words(self, query: Query, phrase: str, rows: FullText, is_all: bool) -> SearchRequest:
         """`is_all` says that the phrase is all that is asked. Words that no row has go to the backbone."""

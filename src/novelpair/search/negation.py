@@ -10,11 +10,13 @@ NOT = "not"
 COMMA = "\0"
 """Stands for a comma among a phrase's words."""
 NEGATIONS = {NOT, "no", "non", "without", "except", "excluding", "exclude", "minus", "neither", "nor", "never"}
+NEGATIONS |= {"avoid", "besides", "excl", "excluded", "sans"}
 _OTHER_NEGATIONS = re.compile(
-    r"\b(?:(?:anything|everything|all|any(?: \w+)?) but|(?:other|rather) than|instead of|(?:apart|aside) from"
+    r"\b(?:(?:anything|everything|all) but|(?:other|rather) than|instead of|(?:apart|aside) from"
     r"|(?:do|does|is|are)n['’]?t|w/o)\b|(?<!\S)[-!](?=[^\W\d])",
     re.IGNORECASE,
 )
+_ANY_BUT = re.compile(r"\b(?:any|all) (\w+) but\b", re.IGNORECASE)
 _PREPOSITIONS = {"for", "in", "with"}
 _JOINTS = {COMMA, "and", "or"}
 
@@ -30,8 +32,12 @@ class Part(NamedTuple):
 
 
 def with_plain_negations(phrase: str) -> str:
-    """ "anything but red" and "-red" become "not red"."""
-    return _OTHER_NEGATIONS.sub(f" {NOT} ", phrase)
+    """Turns "anything but red" and "-red" into "not red"."""
+    return _OTHER_NEGATIONS.sub(f" {NOT} ", _ANY_BUT.sub(rf"\1 {NOT}", phrase))
+
+
+def is_negation_free(phrase: str) -> bool:
+    return NEGATIONS.isdisjoint(re.findall(r"\w+", with_plain_negations(phrase).lower()))
 
 
 def negated(parts: Sequence[Part], object_field: str | None, phrase: str) -> list[bool]:

@@ -36,7 +36,7 @@ _SHOPPERS_WORDS = {
     "want",
 }
 _SHADES = {"dark", "light", "bright", "pale", "deep", "very", "too"}
-_LIST_WORDS = {"either", "any", "also", "is", "are", "do"}
+_LINKING_WORDS = {"either", "any", "also", "is", "are", "do", "have", "has", "which"}
 
 
 class Wanted(NamedTuple):
@@ -60,15 +60,15 @@ class Query:
     """Phrases such as "dark blue". Their label is among `excluded`, and a row may have them as a value of its own."""
 
 
-class Contradiction(NovelpairError):
-    """A search asks for two values of a field that has one."""
+class Senseless(NovelpairError):
+    """Read as labels, a search asks for nothing, or for two values of a field that has one."""
 
 
 class QueryParser:
     def __init__(self, lexicon: Lexicon, schema: Schema) -> None:
         self._lexicon = lexicon
         self._schema = schema
-        self._passed_over = _FILLER_WORDS | _JOINING_WORDS | _SHOPPERS_WORDS | _SHADES | _LIST_WORDS | NEGATIONS
+        self._passed_over = _FILLER_WORDS | _JOINING_WORDS | _SHOPPERS_WORDS | _SHADES | _LINKING_WORDS | NEGATIONS
         self._passed_over |= {field.name.casefold() for field in lexicon.fields}
         self._attributes = next((field for field in lexicon.fields if field.name == schema.attribute), None)
         self._objects = next((field for field in lexicon.fields if field.name == schema.object), None)
@@ -101,7 +101,7 @@ class QueryParser:
         return replace(query, wanted=[_without(one, excluded) for one in wanted], excluded=excluded)
 
     def _with_kinds(self, excluded: Wanted, wanted: Sequence[Wanted]) -> Wanted:
-        """ "not blue" leaves out Navy Blue too, unless that is asked for."""
+        """A search for "not blue" leaves out Navy Blue too, unless that is asked for."""
         kinds = {value.place for value in self._lexicon.kinds_of(excluded.words, excluded.field)}
         kinds -= {place for one in wanted if one.field == excluded.field for place in one.places}
         return excluded._replace(places=tuple(sorted({*excluded.places, *kinds})))
@@ -170,6 +170,8 @@ class QueryParser:
                 parts.append(Part(text, labels[text].field.name))
             elif parts and _is_name(parts[-1], text) and has_text(f"{parts[-1].text} {text}"):
                 parts[-1] = Part(f"{parts[-1].text} {text}")
+            elif text == "free" and parts and parts[-1].field:  # As in "leather-free".
+                parts.insert(-1, Part("non", means_something=False))
             else:
                 is_word = any(map(str.isalnum, text)) and text.strip("\"'“”()!?:") not in self._passed_over
                 parts.append(Part(text, means_something=is_word))
@@ -225,10 +227,6 @@ class QueryParser:
         return wanted
 
 
-def is_negation_free(phrase: str) -> bool:
-    return NEGATIONS.isdisjoint(word.strip('("“') for word in words_of(with_plain_negations(phrase)))
-
-
 def _words_and_commas(phrase: str) -> list[str]:
     """Brackets set words apart as commas do."""
     pieces = re.split(r"[,;()]", re.sub('["“”:]', " ", phrase.replace(COMMA, " ")))
@@ -274,7 +272,7 @@ def _one_for_each_field(wanted: Sequence[Wanted]) -> list[Wanted]:
             both = " and ".join(
                 f'"{some([one.field.values[place] for place in each.places], 3)}"' for each in (earlier, one)
             )
-            raise Contradiction(
+            raise Senseless(
                 f'A product has one {one.field.name}, but the search names {both}. Leave one out, or join them by "or".'
             )
         words = one.words if earlier.words == one.words else f"{earlier.words} {one.words}"

@@ -10,14 +10,14 @@ from novelpair.errors import NovelpairError
 from novelpair.io.files import PathLike
 from novelpair.labels.schema import Schema
 
-USUAL_TITLES = (
+_USUAL_TITLES = (
     "title", "name", "product name", "product title", "product display name", "item name", "item title", "post title",
     "Titel", "Produktname", "Artikelname", "Bezeichnung", "Artikelbezeichnung", "titre", "nom", "nom du produit",
     "título", "nombre", "titolo", "nome", "naam", "namn", "nazwa", "имя", "название", "наименование",
     "名前", "商品名", "名称",
 )  # fmt: skip
 _USUAL_TEXT = (
-    *USUAL_TITLES,
+    *_USUAL_TITLES,
     "short description", "description", "product description", "item description", "long description", "Body (HTML)",
     "Kurzbeschreibung", "Beschreibung", "description courte", "descripción corta", "descripción", "breve descrizione",
     "descrizione", "descrição", "beschrijving", "omschrijving", "beskrivning", "opis", "описание", "説明", "描述",
@@ -129,7 +129,7 @@ class Reading:
 
 
 def is_usual_title(header: str) -> bool:
-    return unmarked(header) in map(unmarked, USUAL_TITLES)
+    return unmarked(header) in map(unmarked, _USUAL_TITLES)
 
 
 def as_list(names: str | Sequence[str] | None) -> list[str]:
