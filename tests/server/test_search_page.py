@@ -87,7 +87,8 @@ def upload(name, content=None):
     return {"name": name, "mimeType": "image/png", "buffer": content or encoded(Image.new("RGB", (32, 32), "red"))}
 
 
-def test_titles_beside_photos(page, address_with_photos):
+def test_titles_beside_photos(desktop, address_with_photos, photos):
+    page = desktop
     page.goto(address_with_photos)
     cards = page.locator("article")
     page.fill("#title", "green ring")
@@ -97,7 +98,7 @@ def test_titles_beside_photos(page, address_with_photos):
     expect(cards.locator("dd b")).to_have_text(["ring", "green"])
 
     page.fill("#title", "green disc")
-    page.set_input_files("#files", [upload("a.png"), upload("b.png")])
+    page.set_input_files("#files", [upload("a.png", (photos.parent / "images/071.png").read_bytes()), upload("b.png")])
     expect(cards.filter(has_text="green disc")).to_have_count(2)
     page.set_input_files("#files", upload("c.png"))
     expect(cards.filter(has_text="c.png")).not_to_contain_text("green disc")

@@ -12,7 +12,7 @@ async function start() {
     byId("login").hidden = true;
     byId("tagging").hidden = false;
     byId("titling").hidden = !labels.inputs.text.length;
-    byId("drop").hidden = !labels.inputs.photo;
+    byId("drop").hidden = byId("title-hint").hidden = !labels.inputs.photo;
     byId("queue").hidden = !labels.queue;
     if (labels.images) offerSearch(labels.fields);
   } catch (error) {
