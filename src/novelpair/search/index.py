@@ -175,12 +175,11 @@ class Index:
             query: As in `search`.
             **arguments: Its `attribute`, `object`, `where` and `like`.
         """
-        like = arguments.get("like")
-        asked = [arguments.get(name) for name in ("attribute", "object", "where")]
-        if like is None and not (query or any(asked)):
+        attribute, object_, where, like = map(arguments.get, ("attribute", "object", "where", "like"))
+        if like is None and not (query or attribute or object_ or where):
             raise NovelpairError(_NOTHING_ASKED)
         with suppress(Senseless) if query else nullcontext():  # The phrase may be a row's title.
-            self._parser.parse(query, *asked, has_text=lambda words: True)
+            self._parser.parse(query, attribute, object_, where, has_text=lambda words: True)
         if not isinstance(like, int | np.integer | None):
             self._example(like)
 

@@ -187,7 +187,7 @@ class ScoreStore:
         owners = np.repeat(np.arange(len(ids)), list(map(len, by_entry)))
         log_probabilities, predicted = self.describe(vectors, owners, about)
         if self.predictor.fitted.scores_pairs_jointly:
-            self._write_codes(ids, np.unique(owners), predicted and predicted.photos, about)
+            self._write_codes(ids, np.unique(owners), predicted.photos if predicted else None, about)
 
         columns = {}
         if self.head:
