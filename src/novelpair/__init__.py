@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from novelpair.workflows.embed import embed as embed
     from novelpair.workflows.evaluate import evaluate as evaluate
     from novelpair.workflows.fill import fill as fill
+    from novelpair.workflows.filler import Filler as Filler
     from novelpair.workflows.score_export import write_scores as write_scores
     from novelpair.workflows.train import train as train
 
@@ -64,6 +65,7 @@ _EXPORTS = {
     "workflows.embed": ["embed"],
     "workflows.evaluate": ["evaluate"],
     "workflows.fill": ["fill"],
+    "workflows.filler": ["Filler"],
     "model": ["Model", "load"],
     "workflows.score_export": ["write_scores"],
     "workflows.train": ["train"],

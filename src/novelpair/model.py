@@ -248,7 +248,8 @@ class Model:
             forbidden: As in `predict`.
             new_share: As in `predict`.
             **reading: How to read the table, as in `read_dataset`: `images_root`, `path_column`, `text_column`,
-                `no_text`, `no_photos`, `blank_word`, `encoding`, `sheet_name` and `download`.
+                `no_text`, `no_photos`, `blank_word`, `encoding`, `sheet_name` and `download`. With `strict`, a table
+                is refused if it has no rows, or lacks a text column that the model reads.
 
         Returns:
             The counts of cells by field and status, and the rows that need attention. Without `out`, the filled

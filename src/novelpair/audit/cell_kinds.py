@@ -27,12 +27,13 @@ _DATE = re.compile(
 )
 _ADDRESS = re.compile(r"(\w+:)?//\S.*|www\.\S+|[^\s@]+@[^\s@]+\.\w+|/\S+/\S*", re.DOTALL)
 _POSTAL_ADDRESS = re.compile(r"(?=.*,)(?=.*[^\W\d]{3})(?=.*\b\d{1,4}\b).*\b(\d{5}|[A-Z]{1,2}\d\w? \d[A-Z]{2})\b.*")
-_CODE = re.compile(r"(?=\S*\d)[\w#./:-]+")
+_CODE = re.compile(r"(?=\S*\d)[\w#./:-]+|\S+-\S+-\S+", re.ASCII)
 _FLAG = re.compile(
     r"-?[01](\.0)?|[xyn✓✔]|true|false|yes|no|on|off|ja|nein|nee?j?|wahr|falsch|oui|non|vrai|faux|s[iíì]|sim|não|tak|nie"
     r"|да|нет|是|否|はい|いいえ|(in)?a[ck]ti(ve?|f|vo)|(en|dis)abled|(un)?publish(ed)?|draft|archived|pending|private|live"
     r"|(in|not )?visible|hidden|(in|out ?of|out_of)[ _]?stock|(on)?backorder|preorder|sold out|(un|not )?available"
     r"|discontinued|deny|continue|taxable|none"
+    r"|simple|variable|variation|variant|product|parent|child|grouped|external|configurable|bundle|virtual|downloadable"
 )
 _SENTENCE_WORDS = 9
 _LEAST_SHARE_OF_LISTS = 0.2
@@ -57,6 +58,10 @@ def word_count(cells: Sequence[str]) -> float:
 
 def are_numbers(cells: Sequence[str]) -> bool:
     return _mostly(_NUMBER.fullmatch, cells)
+
+
+def are_codes(cells: Sequence[str]) -> bool:
+    return _mostly(_CODE.fullmatch, cells)
 
 
 def are_addresses(cells: Sequence[str]) -> bool:
@@ -101,7 +106,7 @@ def why_no_label(cells: Sequence[str]) -> str | None:
     is_path = _mostly(re.compile(r"[>/|]").search, cells) and distinct_share(cells) < 0.5
     if word_count(cells) >= _SENTENCE_WORDS and not is_path:
         return "free text"
-    if distinct_share(cells) > 0.5 and _mostly(_CODE.fullmatch, cells):
+    if distinct_share(cells) > 0.5 and are_codes(cells):
         return "ids or numbers"
     if distinct_share(cells) > 0.9:
         return "a different value for each product"

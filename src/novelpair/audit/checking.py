@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from novelpair.audit.columns import Columns, read_or_choose
 from novelpair.audit.file_problems import duplicate_problems, near_duplicate_problems, without_unreadable
 from novelpair.audit.label_problems import label_problems
 from novelpair.data.copies.sketches import read_sketches
 from novelpair.data.dataset import SPLITS, Dataset, Problem, labels_by_field, one_row_each
-from novelpair.data.reading import as_dataset
 from novelpair.io.files import PathLike
 from novelpair.io.items import Item
 from novelpair.labels.schema import has_label, used_values
@@ -27,6 +27,7 @@ class Audit:
         splits: For each split, its counts of `images`, `seen_pairs` and `unseen_pairs`.
         problems: Everything that is wrong or suspect.
         fields: For each label column, its counts of distinct `values` and of `blanks`.
+        columns: The choice that `fill` would make, where nothing named the label columns.
     """
 
     images: int
@@ -36,6 +37,7 @@ class Audit:
     splits: dict[str, dict[str, int]]
     problems: list[Problem]
     fields: dict[str, dict[str, int]] = field(default_factory=dict)
+    columns: Columns | None = None
 
 
 def check(data: Dataset | PathLike) -> Audit:
@@ -51,7 +53,9 @@ def check(data: Dataset | PathLike) -> Audit:
         for problem in novelpair.check("labels.csv").problems:
             print(problem.message)
     """
-    data = as_dataset(data)
+    columns = None
+    if not isinstance(data, Dataset):
+        data, columns = read_or_choose(data)
     copies = []
     if data.features is None:
         rows = np.flatnonzero(data.paths != "")
@@ -73,6 +77,7 @@ def check(data: Dataset | PathLike) -> Audit:
         splits=split_counts(data),
         problems=problems,
         fields=fields,
+        columns=columns,
     )
 
 

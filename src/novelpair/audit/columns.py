@@ -1,23 +1,27 @@
 """Chooses the columns of an export that are worth learning, by their cells and by held-out accuracy."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from novelpair.audit.cell_kinds import are_numbers, list_separator, why_no_label
+from novelpair.audit.cell_kinds import are_codes, are_numbers, list_separator, why_no_label
 from novelpair.audit.input_columns import InputColumns, find_inputs
 from novelpair.audit.learnability import MOST_ROWS, ColumnTrial, spaced_keys, try_column
-from novelpair.data.headers import plain_header
+from novelpair.data.dataset import Dataset
+from novelpair.data.headers import NoHeader, Role, plain_header, read_table
 from novelpair.data.identity import is_id_header
 from novelpair.data.readers.option_pairs import names_options
 from novelpair.data.readers.options import Reading, as_list
-from novelpair.data.readers.rows import TableSource, read_rows
-from novelpair.data.reading import read_values
+from novelpair.data.readers.rows import TableSource, holds_splits, open_table, read_rows
+from novelpair.data.reading import read_dataset, read_values
 from novelpair.data.row import NOTES, Row, Rows
+from novelpair.errors import NovelpairError
 from novelpair.labels.schema import is_placeholder, values_in
 from novelpair.labels.vocabulary import fold
+from novelpair.progress import log
 from novelpair.text.word_vectors import word_vectors
 
 NO_BETTER = "predicted no better than by its commonest value"
@@ -80,7 +84,7 @@ class Columns:
             "value_separator": self.value_separator,
             "text_column": self.text or None,
             "path_column": self.photos,
-            "no_photos": not self.photos,
+            "no_photos": not self.photos and bool(self.unread_photos),
         }
 
 
@@ -124,6 +128,42 @@ def propose_columns(table: TableSource, **reading: Any) -> Columns:
     return replace(columns, fields=fields, passed_over=in_order)
 
 
+def check_has_fields(columns: Columns) -> None:
+    if not columns.fields:
+        reasons = "; ".join(f"{name}: {reason}" for name, reason in columns.passed_over.items())
+        passed_over = f" ({reasons[:1000]})" if reasons else ""
+        raise NovelpairError(f"No column can be learnt{passed_over}. Label more rows, or name a column with --field.")
+
+
+def warn_of_unread_photos(columns: Columns, reading: Mapping[str, Any]) -> None:
+    for name in () if reading.get("no_photos") else columns.unread_photos:
+        log.warning('Only the text is read. "%s" has %s.', name, columns.passed_over[name])
+
+
+def read_or_choose(source: Any, **reading: Any) -> tuple[Dataset, Columns | None]:
+    """As `read_dataset`. Where neither the user nor the headers say which the labels are, they are proposed."""
+    try:
+        return read_dataset(source, **reading), None
+    except NoHeader:
+        first = source[0] if isinstance(source, list | tuple) else source
+        asked = Reading(**reading)
+        if asked.named_fields or asked.schema or _has_a_pairs_header(first, asked):
+            raise
+    columns = propose_columns(first, **reading)
+    warn_of_unread_photos(columns, reading)
+    check_has_fields(columns)
+    return read_dataset(source, **reading | columns.reading()), columns
+
+
+def _has_a_pairs_header(table: TableSource, reading: Reading) -> bool:
+    path, grids = open_table(table, reading)
+    try:
+        read_table(path, {"attribute": Role(), "object": Role()}, grids)
+    except NoHeader:
+        return False
+    return True
+
+
 def _candidates(inputs: InputColumns, asked: Reading) -> tuple[dict[str, list[str]], dict[str, str]]:
     """Some cells of each column that may be a field, and why each other one is not."""
     header = inputs.table.header
@@ -146,7 +186,7 @@ def _candidates(inputs: InputColumns, asked: Reading) -> tuple[dict[str, list[st
             reason = None
         elif header.count(name) > 1:
             reason = "two columns have this header"
-        elif place == inputs.table.roles.get("split"):
+        elif place == inputs.table.roles.get("split") and holds_splits(inputs.table):
             reason = "the split"
         elif names_options(header, place):
             reason = "the names of another column's options"
@@ -211,6 +251,9 @@ def _labelled_products(rows: list[Row], name: str) -> list[Row]:
 def _why_not_learnt(cells: list[str], trial: ColumnTrial, has_photos: bool) -> str | None:
     if are_numbers(cells) and (len(set(cells)) > _MOST_NUMBERS or trial.named < _LEAST_NAMED):
         return "numbers, such as prices or stock"
+    is_varied = len(set(cells)) > max(_MOST_NUMBERS, len(cells) / 10)
+    if are_codes(cells) and is_varied and (trial.named < _LEAST_NAMED or len(set(cells)) > len(cells) / 3):
+        return "ids or numbers"
     if len(set(cells)) == 1:
         return "one value only"
     if trial.beats_commonest or (has_photos and len(set(cells)) <= len(cells) / 3):

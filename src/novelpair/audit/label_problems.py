@@ -44,7 +44,9 @@ def label_problems(data: Dataset) -> Iterator[Problem]:
     data = one_row_each(data)
     train = part_or_all(data, "train")
     if not len(train) and not data.listed_values:
-        yield Problem("no_training_images", "No usable image is in the train split. Run novelpair split.", True)
+        yield Problem(
+            "no_training_images", f"No usable {_thing(data)} is in the train split. Run novelpair split.", True
+        )
         return
     yield from value_problems(data)
     yield from _too_few_labels(train)
@@ -64,6 +66,10 @@ def label_problems(data: Dataset) -> Iterator[Problem]:
         yield from _split_problems(data.take(is_complete(data.labels)), pairs)
 
 
+def _thing(data: Dataset) -> str:
+    return "row" if data.schema.text else "image"
+
+
 def _names(data: Dataset, pairs: Codes) -> str:
     return some([" ".join(pair).strip() for pair in data.vocabulary.decode(pairs)])
 
@@ -73,7 +79,8 @@ def _too_few_labels(train: Dataset) -> Iterator[Problem]:
     for column, kind, header in (ATTRIBUTE, "attribute", schema.attribute), (OBJECT, "object", schema.object):
         labels = train.labels[:, column]
         if header and header not in train.listed_values and len(np.unique(labels[labels != BLANK])) < 2:
-            yield Problem("too_few_labels", f"Training has only one {kind}. Add images of a second one.", serious=True)
+            message = f"Training has only one {header if schema.text else kind}. Add {_thing(train)}s of a second one."
+            yield Problem("too_few_labels", message, serious=True)
 
 
 def _blanks(data: Dataset) -> Iterator[Problem]:
@@ -100,17 +107,19 @@ def _untrained_labels(data: Dataset, train: Dataset) -> Iterator[Problem]:
         if not missing or not header or header in data.listed_values:
             continue
         rows = data.rows[~trained[:, column]].tolist()
-        message = f"{len(missing)} {kind}(s) have no training image: {some(missing)}"
+        name = header if data.schema.text else kind
+        message = f"{len(missing)} {name}(s) have no training {_thing(data)}: {some(missing)}"
         message += f" (rows {some(rows)})." if rows else "."
-        if ceilings and data.schema.is_one_pair:
+        if ceilings and data.schema.is_one_pair and not data.schema.text:
             message += f" Short of luck, the ceiling on unseen accuracy is {' and '.join(ceilings)}."
         findings: list[Finding] = []
         for index in np.setdiff1d(np.arange(len(names)), train.labels[:, column]):
-            note = f'The {kind} "{names[index]}" has no training image.'
+            note = f'The {name} "{names[index]}" has no training {_thing(data)}.'
             own = findings_in(data, data.labels[:, column] == index, f"untrained_{kind}", note)
             findings += own or [Finding(None, None, f"untrained_{kind}", note)]
-        message += " Move some of their images to train."
-        yield Problem(f"untrained_{kind}", message, serious=bool(rows), findings=tuple(findings))
+        message += f" Move some of their {_thing(data)}s to train."
+        is_serious = bool(rows) and not data.schema.text  # A text can name a value that training lacks.
+        yield Problem(f"untrained_{kind}", message, is_serious, findings=tuple(findings))
 
 
 def _doubtful_labels(train: Dataset) -> Iterator[Problem]:
@@ -119,6 +128,11 @@ def _doubtful_labels(train: Dataset) -> Iterator[Problem]:
     findings: list[Finding] = []
     for field, labels in labels_by_field(train).items():
         counts = value_counts(labels, len(field.values))
+        rare = np.count_nonzero((counts > 0) & (counts < FEW_IMAGES))
+        if train.schema.text and rare > _MOST_NAMED:  # As with brands, where a rare value is no sign of a mistake.
+            message = f"{rare:,} values of {field.name} have fewer than {FEW_IMAGES} training products."
+            yield Problem("rare_labels", f"{message} They are found mostly by their names in the text.")
+            counts = np.where(counts < FEW_IMAGES, 0, counts)
         commoner: dict[str, str] = {}
         for index in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
             value = field.values[index]
@@ -133,9 +147,10 @@ def _doubtful_labels(train: Dataset) -> Iterator[Problem]:
             note = f'The {field.name} "{value}" is rare, or repeats another{hint or "."}'
             findings += findings_in(train, has_it, "doubtful_labels", note)
     if doubts:
+        given = "suggested" if train.schema.text else "given as tags"
         message = (
             f"{len(doubts)} label(s) have fewer than {FEW_IMAGES} training {counted_as(train)} or repeat another, "
-            f"yet will be given as tags. Correct any that are misspelt: {some(doubts, _MOST_NAMED)}."
+            f"yet will be {given}. Correct any that are misspelt: {some(doubts, _MOST_NAMED)}."
         )
         yield Problem("doubtful_labels", message, findings=tuple(findings))
 

@@ -13,7 +13,7 @@ MOST_ROWS = 1000
 """The trial takes time in the cube of its rows."""
 _PENALTY = 0.5
 _MENTION_BONUS = 0.6
-_STANDARD_ERRORS = 2.3
+STANDARD_ERRORS = 2.3
 """An export has dozens of columns, so a gain must be one that luck gives once in a hundred."""
 
 
@@ -66,6 +66,6 @@ def try_column(vectors: csr_array, keys: Sequence[str], cells: Sequence[Sequence
     return ColumnTrial(
         accuracy=float(100 * is_right.mean()),
         commonest=float(100 * truth[:, 0].mean()),
-        beats_commonest=bool(wins - losses > _STANDARD_ERRORS * np.sqrt(wins + losses)),
+        beats_commonest=bool(wins - losses > STANDARD_ERRORS * np.sqrt(wins + losses)),
         named=float(100 * named),
     )

@@ -8,8 +8,9 @@ from typer import Context, Option
 
 import novelpair
 from novelpair.cli import options
+from novelpair.cli.columns import say_inputs, say_passed_over, say_proposed
 from novelpair.cli.output import say, say_json, say_table, say_written
-from novelpair.cli.reading import read_data
+from novelpair.cli.reading import read_data, reading_arguments
 from novelpair.errors import NovelpairError
 
 if TYPE_CHECKING:
@@ -23,16 +24,17 @@ def check(
     out: Annotated[Path | None, Option(help="A table to write, with a row for every case of every problem.")] = None,
     json: options.Json = False,
 ) -> None:
-    """Count a data set, and list its problems."""
+    """Count a data set, list its problems, and show which columns fill would choose."""
+    from novelpair.audit.columns import read_or_choose
     from novelpair.audit.findings import finding_records, write_findings
     from novelpair.data.dataset import counted_as
     from novelpair.data.outputs import check_output
     from novelpair.tables.writing import WRITABLE_SUFFIXES
 
-    dataset = read_data(context, data)
+    dataset, columns = read_or_choose(data, **reading_arguments(context))
     if out:
         check_output(out, WRITABLE_SUFFIXES, dataset)
-    audit = novelpair.check(dataset)
+    audit = replace(novelpair.check(dataset), columns=columns)
     findings = finding_records(dataset, audit.problems)
     if out:
         write_findings(out, findings)
@@ -42,15 +44,22 @@ def check(
             del problem["findings"]
         say_json({**document, "fields": _field_counts(dataset), "findings": findings})
     else:
-        if dataset.schema.attribute and dataset.schema.object:
+        has_pairs = dataset.schema.has_pair and any(dataset.paths) and not columns
+        if has_pairs:
             say(
                 f"{audit.images:,} {counted_as(dataset)}, {audit.attributes:,} attributes, {audit.objects:,} objects, "
                 f"{audit.pairs:,} pairs."
             )
         else:
-            say(f"{audit.images:,} {counted_as(dataset)}.")
-        _say_fields(dataset)
-        _say_splits(audit.splits)
+            say(f"{audit.images:,} {counted_as(dataset)} have a label.")
+        if columns:
+            say_inputs(columns)
+            say_proposed(columns)
+            say_passed_over(columns)
+        else:
+            _say_fields(dataset)
+        if has_pairs:
+            _say_splits(audit.splits)
         say(*(f"{'Problem' if problem.serious else 'Note'}: {problem.message}" for problem in audit.problems))
         if not audit.problems:
             say("No problems found.")

@@ -11,9 +11,8 @@ from typer import Option
 
 import novelpair
 from novelpair.cli import options
-from novelpair.cli.filling import queue_command, say_filled
+from novelpair.cli.filling import queue_command, say_export
 from novelpair.cli.output import say, say_json
-from novelpair.cli.training import say_expected
 from novelpair.io.files import write_whole
 from novelpair.io.records import mark_folder
 
@@ -40,9 +39,8 @@ def demo(
         folder / f"{name}.csv" for name in ("shop", "checked", "filled", "demo-answers", "import")
     )
     os.utime(checked, (_CHECKED_AT, _CHECKED_AT))
-    model = novelpair.train(shop, object_column="type", attribute_column="colour", no_photos=no_photos, device=device)
-    model.save(folder / "model")
-    first = model.fill(shop, filled)
+    first = novelpair.fill(shop, filled, save_model=folder / "model", no_photos=no_photos, device=device)
+    model = first.model
 
     truth = {row["id"]: row for row in csv.DictReader(checked.read_text().splitlines())}
     with open_queue(model, filled, answers) as queue:
@@ -51,19 +49,16 @@ def demo(
     model.fill(shop, final, answers=answers, no_notes=True, changes=folder / "changes.csv")
     novelpair.write_report(model, checked, folder / "report.html")
     if json:
-        say_json({"out": str(folder), "filled": first, "evaluation": novelpair.evaluate(model, checked, world="open")})
+        evaluation = novelpair.evaluate(model, checked, world="open")
+        say_json({"out": str(folder), "filled": first.filled, "evaluation": evaluation})
         return
 
     def say_command(*words: object) -> None:
         say(f"  {shlex.join(['novelpair', *map(str, words)])}")
 
-    say(f"{shop} has titles, rendered photos and blanks. What to expect of a model of it:")
-    reading = ["--object-column", "type", "--attribute-column", "colour", *["--no-photos"] * no_photos]
-    say_command("train", shop, *reading, "--out", folder / "model")
-    say_expected(model)
-    say("", "Many of the blanks hide a combination of type and colour that no other row has.")
-    say_command("fill", folder / "model", shop, "--out", filled)
-    say_filled(first)
+    say(f"{shop} has blanks, many of which hide a combination of type and colour that no other row has.")
+    say_command("fill", shop, *["--no-photos"] * no_photos, "--save-model", folder / "model", "--out", filled)
+    say_export(first)
     say("", "The true labels answered the doubtful cells and the spot checks. To do so yourself, in a browser:")
     say(f"  {queue_command(folder / 'model', filled)}")
     say("", f"{final} is the export with its blanks filled. The report is {folder / 'report.html'}. To try the model:")

@@ -11,7 +11,7 @@ from typer.core import TyperGroup, TyperOption
 
 from novelpair.io.files import check_not_among
 
-_OUTPUTS = ("out", "sheet", "scores", "history", "changes")
+_OUTPUTS = ("out", "sheet", "scores", "history", "changes", "save_model")
 """The options that name something to write. Every other path is read."""
 _NAMES_OR_PATHS = ("backbone", "recipe", "config")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xls*", ".ods", ".parquet", ".jsonl", ".ndjson")

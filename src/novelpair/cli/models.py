@@ -60,7 +60,7 @@ def evaluate(
     if json:
         say_json(result)
         return
-    if loaded.schema.is_one_pair and result.images:
+    if loaded.schema.is_one_pair and loaded.reads_photos and result.images:
         _say_evaluation(result)
     _say_fields(result)
     if scores:

@@ -42,7 +42,8 @@ def predict(
     """Tag images, or the rows of a table."""
     loaded = novelpair.load(model, backbone=backbone, device=device, executor=executor, new_share=new_share)
     items = other_than(
-        out, given_images(context, images, replace(loaded.schema, fields=()), object_column=object_column)
+        out,
+        given_images(context, images, replace(loaded.schema, fields=()), object_column=object_column, strict=strict),
     )
     skipped: list[Skipped] = []
     statuses: Counter[str | None] = Counter()

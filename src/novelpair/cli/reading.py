@@ -90,9 +90,12 @@ class DataCommand(TableCommand):
 
 def read_data(context: Context, path: Path | list[Path], **remembered: Any) -> "Dataset":
     """Read DATA as the reading options say. A model's `schema` gives the columns that they do not name."""
+    return novelpair.read_dataset(path, **reading_arguments(context, **remembered))
+
+
+def reading_arguments(context: Context, **remembered: Any) -> dict[str, Any]:
     keywords = remembered | context.obj
-    keywords["attributes"] = options.listed(keywords.get("attributes"))
-    return novelpair.read_dataset(path, **keywords)
+    return keywords | {"attributes": options.listed(keywords.get("attributes"))}
 
 
 def given_images(context: Context, images: list[Path], schema: "Schema | None", **more: Any) -> Iterator["Item"]:

@@ -8,9 +8,11 @@ from typer import Argument, Context, Option
 
 import novelpair
 from novelpair.cli import options
+from novelpair.cli.columns import say_passed_over
 from novelpair.cli.models import is_benchmark
 from novelpair.cli.output import say, say_json, say_table
-from novelpair.cli.reading import data_words, read_data
+from novelpair.cli.reading import data_words, reading_arguments
+from novelpair.errors import NovelpairError
 
 if TYPE_CHECKING:
     from novelpair.filling.summary import Change
@@ -42,18 +44,23 @@ def train(
     device: options.Device = "auto",
     executor: options.Executor = "local",
     strict: options.Strict = False,
+    force: Annotated[
+        bool, Option("--force", help="Replace the --from model even by one of under half its rows.")
+    ] = False,
     history: Annotated[
         Path | None, Option(help="Write each epoch's losses and validation figure: .csv for data, .pdf for a plot.")
     ] = None,
     json: options.Json = False,
 ) -> None:
     """Train a model, and say what to expect of it."""
+    from novelpair.audit.columns import read_or_choose
     from novelpair.data.outputs import check_output
     from novelpair.storage.model_folder import claim
     from novelpair.workflows.train import remembered_reading
 
     earlier = novelpair.load(previous, device=device, executor=executor) if previous else None
-    dataset = read_data(context, data, **remembered_reading(earlier) if earlier else {})
+    reading = reading_arguments(context, **remembered_reading(earlier) if earlier else {})
+    dataset, columns = (novelpair.read_dataset(data, **reading), None) if method else read_or_choose(data, **reading)
     if history:
         from novelpair.experiments.output.history import PICTURE_SUFFIXES, write_history
         from novelpair.tables.writing import WRITABLE_SUFFIXES
@@ -78,6 +85,8 @@ def train(
         previous=earlier,
         input_size=input_size,
     )
+    if earlier and previous and not force and out.expanduser().resolve() == previous.expanduser().resolve():
+        _check_not_shrunk(out, earlier, model)
     model.save(out)
     if history:
         write_history({model.method: model.history}, history)
@@ -98,6 +107,8 @@ def train(
     evidence = ["photos"] * model.reads_photos + [f'"{name}"' for name in model.schema.text]
     say(f"Trained {model.method} on {model.summary.images:,} rows, from {' and '.join(evidence)}. Saved in {out}.")
     say_expected(model)
+    if columns:
+        say_passed_over(columns)
     if earlier:
         _say_change(model.summary.change)
     held_out = [split for split in ("test", "val") if dataset.splits is not None and split in dataset.splits]
@@ -108,6 +119,15 @@ def train(
         root = ["--images-root", str(context.obj["images_root"])] if "images_root" in context.obj else []
         words = ["fill", str(out), str(data[0]), *root, "--out", "filled.csv"]
         say(f"To fill the blanks: novelpair {shlex.join(words)}")
+
+
+def _check_not_shrunk(folder: Path, earlier: "Model", model: "Model") -> None:
+    before, after = earlier.summary.images, model.summary.images
+    if after < before / 2:
+        raise NovelpairError(
+            f"{folder} has learnt {before:,} rows, and the new model only {after:,}, so it is not replaced. A model "
+            "learns only from the tables that you name: give the earlier ones too, or another --out, or --force."
+        )
 
 
 def say_expected(model: "Model") -> None:

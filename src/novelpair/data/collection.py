@@ -73,7 +73,7 @@ def _in_folder(folder: Path) -> Iterator[Item]:
 
 def _listed(source: TableSource, reading: Reading) -> Iterator[Item]:
     rows = read_rows(source, reading)
-    Warnings(str(rows.path)).show(*rows.problems)
+    Warnings(str(rows.path), reading.strict).show(*rows.problems)
     own_object = (reading.schema or rows.schema).object or ""
     for number in rows.table.overlong:
         yield Item(f"{rows.path}, row {number}", fault="more cells than the header")

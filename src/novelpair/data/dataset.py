@@ -157,7 +157,8 @@ class Dataset:
         check_choice("split", split, SPLITS)
         part = self.part(split)
         if not len(part):
-            raise NovelpairError(f"{self.source} has no usable image in a {split} split. Choose another --split.")
+            thing = "row" if self.schema.text else "image"
+            raise NovelpairError(f"{self.source} has no usable {thing} in a {split} split. Choose another --split.")
         return part
 
     def pairs(self, split: str) -> Codes:

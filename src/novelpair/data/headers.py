@@ -47,6 +47,8 @@ class Role:
     """Whether the user gave the header."""
     is_text: bool = False
     """A table that has such a column needs no paths."""
+    stands_in_for: str | None = None
+    """For the paths of a model that has only read text: the header of that text, which is what to ask for."""
 
     @property
     def is_usual_text(self) -> bool:
@@ -103,6 +105,11 @@ def read_table(path: Path, roles: Mapping[str, Role], grids: Iterable[Grid] | No
     name = roles[role].header or role
     if roles[role].is_named:
         raise NoHeader(f'{path} has no column "{name}". {suggestion(name, columns)}{hint}')
+    if role == "path" and roles[role].stands_in_for:
+        raise NoHeader(
+            f'{path} has no column "{roles[role].stands_in_for}", whose text the model reads; its columns are '
+            f"{', '.join(columns)[:400]}. Name its text with --text-column.{hint}"
+        )
     likewise = "".join(f" Likewise --{other}-column." for other in others if other in _NAMES)
     if role == "path":
         likewise += " For a table of text alone, give --text-column."

@@ -8,7 +8,9 @@ from novelpair.io.items import Skipped
 from novelpair.progress import log
 
 FATAL = "no_training_images", "too_few_labels"
+FATAL_IF_STRICT = "missing_text", "no_rows"
 _SHOWN_THOUGH_NOT_SERIOUS = (
+    *FATAL_IF_STRICT,
     "doubtful_labels",
     "list_labels",
     "merged_spellings",
@@ -28,7 +30,7 @@ class Warnings:
 
     def show(self, *problems: Problem) -> None:
         for problem in problems:
-            if problem.kind in FATAL or (self._strict and problem.skipped):
+            if problem.kind in FATAL or (self._strict and (problem.skipped or problem.kind in FATAL_IF_STRICT)):
                 raise NovelpairError(f"{self._source}: {problem.message}")
             if problem not in self._shown and problem.kind == "row_numbers":
                 self._shown.add(problem)

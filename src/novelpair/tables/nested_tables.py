@@ -85,15 +85,22 @@ def parquet_grid(path: Path, content: bytes) -> Grid:
 
 
 def is_frame(source: object) -> bool:
-    """Of pandas, of polars (lazy or not) or of Arrow. None of them is imported to find out."""
+    """Of pandas, of polars (lazy or not) or of Arrow, or a Series. None of them is imported to find out."""
     kind = type(source)
-    return hasattr(kind, "columns") and any(hasattr(kind, name) for name in ("iloc", "lazy", "to_batches"))
+    is_table = hasattr(kind, "columns") and any(hasattr(kind, name) for name in ("iloc", "lazy", "to_batches"))
+    return is_table or is_series(source)
+
+
+def is_series(source: object) -> bool:
+    return hasattr(type(source), "to_frame") and hasattr(type(source), "name")
 
 
 def frame_grid(frame: Any) -> Grid:
     """Its rows are numbered from 1."""
     from novelpair.tables.frame_values import columns_of
 
+    if is_series(frame):
+        frame = frame.to_frame()
     if hasattr(type(frame), "collect"):
         frame = frame.collect()
     columns = columns_of(frame)

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from novelpair.backbones.embedded_dataset import EmbeddedDataset, embed_dataset, short_digests
-from novelpair.data.dataset import Dataset, product_numbers, skipped_rows, without_text
+from novelpair.data.dataset import Dataset, counted_as, product_numbers, skipped_rows, without_text
 from novelpair.data.fingerprint import fingerprint
 from novelpair.data.readers.rows import TableSource
 from novelpair.data.reading import as_dataset
@@ -105,14 +105,17 @@ def _feasibility_of_columns(mask: Feasibility, rows: HeldOut, targets: Targets) 
 
 def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = False) -> EmbeddedDataset:
     if data.splits is None:
-        log.info("%s has no split, so all of its images are evaluated.", data.source)
+        log.info("%s has no split, so all of its %s are evaluated.", data.source, counted_as(data))
     else:
         data = data.named_part(split)
     images = embedded_for(model, data)
     Warnings(data.source, strict).show(*images.data.problems)
     if split != "train" and (trained := count_trained(model, images)):
         log.warning(
-            "%d of these %d images were also trained on, which flatters the figures.", trained, len(images.data)
+            "%d of these %d %s were also trained on, which flatters the figures.",
+            trained,
+            len(images.data),
+            counted_as(data),
         )
     return images
 
@@ -167,7 +170,9 @@ def evaluation_of(
         targets, scorer = paired
         unknown = int((~targets.known[targets.truth]).sum())
         if unknown:
-            log.warning("%d of these images have a label that was never trained, and count as wrong.", unknown)
+            log.warning(
+                "%d of these %s have a label that was never trained, and count as wrong.", unknown, counted_as(data)
+            )
         _, calibration = rows.pair_scores
         complete = is_complete(data.labels)
         ranked, probabilities = _ranking_and_posterior(scorer, targets, calibration, top_k)

@@ -1,13 +1,15 @@
 """From an export to a filled table in one step. `audit.columns.propose_columns` makes the choice of columns."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from novelpair.audit.columns import NO_BETTER, Columns, propose_columns
+from novelpair.audit.columns import NO_BETTER, Columns, check_has_fields, propose_columns, warn_of_unread_photos
+from novelpair.audit.learnability import STANDARD_ERRORS
 from novelpair.data.readers.options import Reading
 from novelpair.data.readers.rows import TableSource
-from novelpair.errors import NovelpairError, some
+from novelpair.errors import some
 from novelpair.filling.bars import MinPrecision
 from novelpair.filling.combinations import Listed
 from novelpair.filling.writing.results import Filled
@@ -134,30 +136,30 @@ def choose_and_train(
 ) -> tuple[Columns, Model]:
     """The proposal rests on a quick trial. A field that then fails the full one is dropped, unless it was named."""
     columns = propose_columns(table, **reading)
-    for name in columns.unread_photos if not reading.get("no_photos") else ():
-        log.warning('Only the text is read. "%s" has %s.', name, columns.passed_over[name])
+    warn_of_unread_photos(columns, reading)
     while True:
         check_has_fields(columns)
         log.info("Learning %s.", some([field.name for field in columns.fields], 30))
         model = train([table, answers] if answers else table, **training, **{**reading, **columns.reading()})
-        failed = [] if Reading(**reading).named_fields else _no_better_than_commonest(model)
+        failed = [] if Reading(**reading).named_fields else _no_better_than_commonest(model, columns)
         if not failed:
             return columns, model
         kept = [field for field in columns.fields if field.name not in failed]
         columns = replace(columns, fields=kept, passed_over=columns.passed_over | dict.fromkeys(failed, NO_BETTER))
 
 
-def check_has_fields(columns: Columns) -> None:
-    if not columns.fields:
-        reasons = "; ".join(f"{name}: {reason}" for name, reason in columns.passed_over.items())
-        passed_over = f" ({reasons[:1000]})" if reasons else ""
-        raise NovelpairError(f"No column can be learnt{passed_over}. Label more rows, or name a column with --field.")
-
-
-def _no_better_than_commonest(model: Model) -> list[str]:
-    estimates = model.summary.expected.fields
-    is_set = {field.name: field.multi_valued for field in model.fields}
-    return [name for name, own in estimates.items() if own and own.accuracy <= own.commonest and not is_set[name]]
+def _no_better_than_commonest(model: Model, columns: Columns) -> list[str]:
+    """A field that has not passed the quick trial must win by more than luck would give."""
+    names = []
+    for field in columns.fields:
+        estimate = model.summary.expected.fields[field.name]
+        if estimate is None:
+            continue
+        error = math.sqrt(estimate.commonest * (100 - estimate.commonest) / estimate.images)
+        margin = STANDARD_ERRORS * error if field.accuracy is None else 0
+        if estimate.accuracy <= estimate.commonest + margin:
+            names.append(field.name)
+    return names
 
 
 def summary_of(filled: Filled) -> list[FieldSummary]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from novelpair.audit.columns import read_or_choose
 from novelpair.audit.file_problems import duplicate_problems
 from novelpair.audit.label_problems import label_problems
 from novelpair.backbones.embedded_dataset import EmbeddedDataset
@@ -93,10 +94,11 @@ def train(
         previous: An earlier model, or its folder. It gives the columns, and every choice that is not given here.
             `summary.change` compares the two models.
         input_size: The side, in pixels, of what the backbone sees. By default it follows the backbone and the photos.
-        **reading: The columns, `values`, `images_root` and other arguments of `read_dataset`.
+        **reading: The columns, `values`, `images_root` and other arguments of `read_dataset`. Where nothing
+            names the label columns, those that `propose_columns` finds are learnt.
 
     Example:
-        >>> model = novelpair.train("shop.csv", object_column="type", attribute_column=["colour", "pattern"])
+        >>> model = novelpair.train("shop.csv", field=["type", "colour", "pattern"])
         >>> model.summary.expected.fields["colour"].accuracy
     """
     check_seed(seed)
@@ -168,7 +170,7 @@ def training_data(
     if previous:
         reading = remembered_reading(previous) | {name: value for name, value in reading.items() if value is not None}
     if not isinstance(data, Dataset):
-        data = read_dataset(data, **reading)
+        data = read_dataset(data, **reading) if kind and not kind.many_fields else read_or_choose(data, **reading)[0]
     elif not data.listed_values:
         data = replace(data, listed_values=read_values(reading.get("values")))
     if reading.get("no_photos"):

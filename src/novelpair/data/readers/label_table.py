@@ -11,6 +11,7 @@ from novelpair.data.readers.options import Reading
 from novelpair.data.readers.products import agreed_labels
 from novelpair.data.readers.rows import TableSource, read_rows
 from novelpair.data.row import Row, Rows
+from novelpair.data.warnings import FATAL_IF_STRICT
 from novelpair.errors import NovelpairError, some
 from novelpair.io.items import Item
 from novelpair.tables.grids import Grid
@@ -58,7 +59,11 @@ def read_labels(files: Sequence[TableFile], reading: Reading, folder: Path | Non
         renamed = dict(zip(rows.columns, first.columns, strict=True))
         adder = _Adder(assembly, rows, reading, place * step, prefix)
         adder.add_all(file.split, renamed)
-        problems += [replace(problem, message=prefix + problem.message) for problem in rows.problems]
+        for problem in rows.problems:
+            is_harmless = problem.kind in FATAL_IF_STRICT and not reading.needs_labels  # Corrections need no text.
+            problems.append(
+                replace(problem, message=prefix + problem.message, kind="reading" if is_harmless else problem.kind)
+            )
     data = assembly.dataset()
 
     for column in data.schema.fields:
@@ -125,14 +130,24 @@ class _Adder:
                     own = {renamed.get(name, name): cell for name, cell in labels.items()}
                     number, product_row = self._offset + row.number, self._offset + product.number
                     self._assembly.add(number, path, own, split or None, columns, product_row)
-        for number in unlabelled:
-            self._skip(number, "empty_cell", "every label is empty (fill one in)")
+        self._account_for_unlabelled(unlabelled)
         guesses = [row.number for row in rows.rows if row.guessed]
         if guesses:
             message = (
                 f"What fill wrote in {len(guesses):,} row(s) is a guess, and counts as blank: rows {some(guesses)}."
             )
             rows.problems.append(Problem("reading", message))
+
+    def _account_for_unlabelled(self, numbers: list[int]) -> None:
+        """In a shop's table they are the rows to fill. Among labelled photos they are a fault."""
+        rows = self._rows
+        is_shops = rows.schema.text or self._reading.field
+        if is_shops and 0 < len(numbers) < len(rows.rows):
+            message = f"{len(numbers):,} row(s) have no label yet, so they teach nothing: rows {some(numbers)}."
+            rows.problems.append(Problem("unlabelled_rows", message))
+            return
+        for number in numbers:
+            self._skip(number, "empty_cell", "every label is empty (fill one in)")
 
     def _usable_paths(self, row: Row) -> list[str]:
         """An empty path stands for a row that has only its text, or that corrects another by its id."""
@@ -142,7 +157,7 @@ class _Adder:
             if photo.fault and not corrects:
                 self._skip_photo(row.number, photo, needs_no_photo and not row.paths)
         if not row.photos and not needs_no_photo:
-            missing = "text" if self._rows.schema.no_photos else "path"
+            missing = "path" if self._rows.schema.path and not self._rows.schema.no_photos else "text"
             self._skip(row.number, "empty_cell", f"the {missing} is empty (fill it in)")
         return row.paths or [""] * needs_no_photo
 

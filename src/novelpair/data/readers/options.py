@@ -48,6 +48,8 @@ class Reading:
     schema: Schema | None = None
     needs_labels: bool = True
     """False for a table to tag or to fill, and for one of corrections."""
+    strict: bool = False
+    """Whether a table to tag or to fill is refused if it has no rows, or lacks text that the model reads."""
     amend: Callable[[Rows], None] | None = None
     """Changes a table's labels before they become a data set."""
 
@@ -113,8 +115,10 @@ class Reading:
     def input_roles(self) -> dict[str, Role]:
         """The paths, the splits and the text."""
         model = self.schema or Schema()
+        text_alone = model.text[0] if model.text and (self.skips_photos or not model.path) else None
+        path = Role(model.path, required=True, stands_in_for=None if self.no_text else text_alone)
         roles = {
-            "path": named(self.path_column) if self.path_column else Role(model.path, required=True),
+            "path": named(self.path_column) if self.path_column else path,
             "split": named(self.split_column) if self.split_column else Role(model.split),
         }
         if self.text_column and self.no_text:

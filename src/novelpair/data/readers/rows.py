@@ -24,7 +24,7 @@ from novelpair.labels.schema import Field, Schema, meaning, split_values
 from novelpair.labels.vocabulary import fold
 from novelpair.tables.cells import Embedded, Nested, tidy
 from novelpair.tables.grids import Grid
-from novelpair.tables.nested_tables import frame_grid, is_frame
+from novelpair.tables.nested_tables import frame_grid, is_frame, is_series
 from novelpair.tables.reading import readings
 from novelpair.text.markup import row_text
 
@@ -33,6 +33,7 @@ TableSource = PathLike | Any
 
 _FRAME = Path("The DataFrame")
 _MOST_UNNAMED_COLUMNS = 50
+_ROWS_LOOKED_AT = 50
 
 
 def read_rows(
@@ -48,6 +49,8 @@ def read_rows(
     if not reading.needs_labels:  # Answers may name their rows by an id alone.
         roles[ANSWERED] = Role(ANSWERED, is_text=True)
     table = _with_unnamed_columns(read_table(path, roles, grids))
+    if (reading.field or reading.schema) and not reading.split_column and not holds_splits(table):
+        table.roles.pop("split", None)
     if ANSWERED in table.header and "path" in table.header:  # The model's own path column may be the answers' id.
         table.roles["path"] = table.header.index("path")
     rows = _rows_without_cells(path, table, reading)
@@ -73,11 +76,20 @@ def read_rows(
     join_further_photos(rows)
     apply_shop_conventions(rows)
     recall_guesses(rows)
-    rows.problems[:0] = [Problem("reading", note) for note in [*table.notes, *_notes(rows, reading)]]
+    rows.problems[:0] = [Problem("reading", note) for note in [*table.notes, *_notes(rows)]]
+    rows.problems += _incomplete(rows, reading)
     return rows
 
 
+def holds_splits(table: HeadedTable) -> bool:
+    """A shop's column "Set" does not."""
+    column = table.roles.get("split")
+    return column is not None and any(cells[column].lower() in SPLIT_WORDS for _, cells in table.rows)
+
+
 def open_table(source: TableSource, reading: Reading) -> tuple[Path, Iterable[Grid]]:
+    if is_series(source):
+        return _FRAME, [frame_grid(source.to_frame(_series_header(source, reading)))]
     if is_frame(source):
         return _FRAME, [frame_grid(source)]
     if not isinstance(source, str | os.PathLike):
@@ -86,6 +98,17 @@ def open_table(source: TableSource, reading: Reading) -> tuple[Path, Iterable[Gr
     if path.is_dir():
         raise NovelpairError(f"{path} is a folder. Give a table.")
     return path, readings(path, reading.encoding, reading.sheet_name)
+
+
+def _series_header(series: Any, reading: Reading) -> str:
+    """A Series holds titles, whatever its name, unless that is another of the model's columns or it holds photos."""
+    model = reading.schema or Schema()
+    texts = as_list(reading.text_column) or model.text
+    if series.name in texts:
+        return str(series.name)
+    if any(isinstance(cell, str) and has_image_suffix(cell) for cell in series.head(_ROWS_LOOKED_AT)):
+        return reading.path_column or model.path or "path"
+    return texts[0] if texts else "title"
 
 
 def _rows_without_cells(path: Path, table: HeadedTable, reading: Reading) -> Rows:
@@ -159,18 +182,28 @@ def _label(rows: Rows, number: int, field: Field, cell: str) -> str:
     return separator.join(split_values(cell if listed is None else separator.join(listed), separator))
 
 
-def _notes(rows: Rows, reading: Reading) -> Iterable[str]:
+def _incomplete(rows: Rows, reading: Reading) -> Iterable[Problem]:
+    """What an export that went wrong looks like."""
+    if not rows.rows and not rows.table.overlong:
+        yield Problem("no_rows", "It has no rows under its header.")
+    if not reading.schema or reading.no_text or reading.text_column or ANSWERED in rows.table.header:
+        return
+    lacking = [name for name in reading.schema.text if f"text {name}" not in rows.table.roles]
+    if len(rows.text_columns) < len(reading.schema.text) and lacking:
+        rest = some(rows.schema.text) if rows.text_columns else "photos"
+        message = f"It has no column {some(lacking)}, so the model reads only {rest}. Name its text with --text-column."
+        yield Problem("missing_text", message)
+
+
+def _notes(rows: Rows) -> Iterable[str]:
     """Of evidence that the user probably expects to be read, and is not."""
-    wanted = reading.schema.text if reading.schema and not reading.no_text else ()
-    if wanted and not rows.text_columns and ANSWERED not in rows.table.header:
-        yield f"It has no column {some(wanted)}, so only photos are read. Name its text with --text-column."
     for column in rows.text_columns:
         if rows.rows and not any(row.cells[column] for row in rows.rows):
             yield f'The text column "{rows.table.header[column]}" is empty.'
     if "path" in rows.table.roles or rows.schema.no_photos:
         return
     for column, name in enumerate(rows.table.header):
-        if any(has_image_suffix(row.cells[column]) for row in rows.rows[:50]):
+        if any(has_image_suffix(row.cells[column]) for row in rows.rows[:_ROWS_LOOKED_AT]):
             yield f'Only text is read. "{name}" seems to hold photos: to read them, give --path-column "{name}".'
 
 

@@ -104,7 +104,8 @@ class Suggester:
     def _views(self, row: Row, group: Sequence[Row], photos: Mapping[int, list[EmbeddedImage]]) -> dict[str, _View]:
         own = photos[row.number]
         if all(image.vector is None for image in own):
-            self.faults[row.number] = Item(own[0].item.path, fault=own[0].fault) if own else Item("", fault=NO_PHOTO)
+            empty = Item("", fault=NO_PHOTO if self._predictor.fitted.reads_photos else "the text is empty")
+            self.faults[row.number] = Item(own[0].item.path, fault=own[0].fault) if own else empty
         views = {"own": _View(own, row.text, row.labels)}
         if len(group) > 1:
             shared = {

@@ -93,7 +93,7 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
     check_fill_outputs(table, out, options)
     schema = engine.stored.fitted.schema
     rows = read_rows(table, Reading(**options.reading, schema=schema, needs_labels=False))
-    Warnings(str(rows.path)).show(*rows.problems)
+    Warnings(str(rows.path), options.reading.get("strict", False)).show(*rows.problems)
     check_note_columns(rows)
     written = _fields_to_write(rows, options.no_notes)
     answered = None
