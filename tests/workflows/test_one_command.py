@@ -130,7 +130,7 @@ def test_a_column_that_the_photos_do_not_predict_is_dropped(tmp_path, photos, ti
     rows = [[path, colour * (draw.random() < 0.8), draw.choice(["Post", "Van", ""])] for path, (colour, _) in pairs]
     table = write_csv(tmp_path / "shop.csv", [["Bild", "Farbe", "Versand"], *rows])
     result = novelpair.fill(table, tmp_path / "out.csv", backbone=tiny)
-    assert [field.name for field in result.model.fields] == ["Farbe"], result.model.summary.expected
+    assert [field.name for field in result.model.fields] == ["Farbe"], result.model.summary.expected.fields["Versand"]
     assert result.columns.passed_over == {"Versand": "predicted no better than by its commonest value"}
 
 
