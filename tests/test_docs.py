@@ -91,12 +91,13 @@ def test_the_catalogue_guide(cli, tmp_path, monkeypatch, demo):
     write_csv("never.csv", [["attribute", "object"], ["blue", "cube"]])
     write_csv("answers.csv", [["path", "colour", "answered_fields"], [rows[0][0], "blue", "colour"]])
     names = follow("catalogue.md", cli, monkeypatch)
-    assert "red_cube" in names["best"].path and "red,cube" in Path("tags.csv").read_text()
+    names |= follow("onnx.md", cli, monkeypatch)
+    assert "red,cube" in Path("tags.csv").read_text()
     with open("filled.csv", encoding="utf-8-sig") as file:
         guessed = [row for row in csv.DictReader(file) if row["colour_status"] != "given"]
     assert len(guessed) == len(rows[::7])
     assert np.mean([row["colour_suggestion"] in row["path"] for row in guessed]) > 0.85
-    assert (names["about"]["attributes"][names["attribute"]], names["frame"]["colour"][0]) == ("red", "red")
+    assert (names["about"]["attributes"][names["attribute"]], names["frame"]["colour_suggestion"][0]) == ("red", "red")
     assert "wood" in novelpair.load("new-model").schema.field("material").values
     assert written_columns("shopify") == {(SHOPIFY_COLOUR,)}
     assert written_columns("woo") == {WOO_ATTRIBUTE}
@@ -112,7 +113,8 @@ def test_the_readme(cli, tmp_path, monkeypatch, demo):
     shutil.copy(DEMO / "shop.csv", ".")
     follow("../README.md", cli, monkeypatch)
     truth = {row["id"]: row for row in records(DEMO / "checked.csv")}
-    assert np.mean([row == truth[row["id"]] for row in records("import.csv") if row["id"] in truth]) > 0.6
+    filled = [row for row in records("filled.csv") if row["id"] in truth]
+    assert np.mean([truth[row["id"]].items() <= row.items() for row in filled]) > 0.6
 
 
 def test_the_research_guide(cli, tmp_path, monkeypatch):

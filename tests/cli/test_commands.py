@@ -136,7 +136,7 @@ def test_the_command_that_train_suggests_runs(cli, photos, tiny, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     body = photos.read_text().partition("\n")[2]
     (tmp_path / "my stock.csv").write_text(f"SKU,Colour,Product Type,{split}\n{body}")
-    assert "Likewise --object-column" in cli("check", "my stock.csv", status=1)
+    assert "--images-root" in cli("check", "my stock.csv", status=1)
     columns = "--path-column", "SKU", "--attribute-column", "Colour", "--object-column", "Product Type"
     options = "--images-root", photos.parent, "--backbone", tiny, "--set", "epochs=1", "--out", "model"
     cli(*shlex.split(cli("train", "my stock.csv", *columns, *options).rpartition(": novelpair ")[2]))

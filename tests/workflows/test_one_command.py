@@ -124,13 +124,12 @@ def test_photos_are_never_dropped_in_silence(tmp_path, notes, monkeypatch):
 
 
 def test_a_column_that_the_photos_do_not_predict_is_dropped(tmp_path, photos, tiny):
-    draw = random.Random(0)
     data = novelpair.read_dataset(photos)
-    pairs = zip(data.paths, data.vocabulary.decode(data.labels), strict=True)
-    rows = [[path, colour * (draw.random() < 0.8), draw.choice(["Post", "Van", ""])] for path, (colour, _) in pairs]
+    colours = [colour for colour, _ in data.vocabulary.decode(data.labels)]
+    rows = [[path, colours[row] * bool(row % 5), ["Post", "Van", ""][row % 3]] for row, path in enumerate(data.paths)]
     table = write_csv(tmp_path / "shop.csv", [["Bild", "Farbe", "Versand"], *rows])
     result = novelpair.fill(table, tmp_path / "out.csv", backbone=tiny)
-    assert [field.name for field in result.model.fields] == ["Farbe"], result.model.summary.expected.fields["Versand"]
+    assert [field.name for field in result.model.fields] == ["Farbe"]
     assert result.columns.passed_over == {"Versand": "predicted no better than by its commonest value"}
 
 
