@@ -18,7 +18,7 @@ from catalogues import read, same
 
 import novelpair
 
-WORDS = "call supplier before reorder check box damaged ask again next week customer returned old stock moved".split()
+SENTENCE = "call supplier before reorder check box damaged ask again next week customer returned old stock moved"
 
 
 def decoys(row, kind, number, draw):
@@ -37,7 +37,7 @@ def decoys(row, kind, number, draw):
         "link": f"https://shop.example/c/{of_kind % 50}",
         "email": f"buyer{of_kind % 7}@shop.example",
         "address": f"{of_kind % 90 + 1} Mill Road, Springfield, IL {62700 + of_kind % 9}",
-        "note": " ".join(draw.choices(WORDS, k=draw.randint(3, 14))),
+        "note": " ".join(draw.choices(SENTENCE.split(), k=draw.randint(3, 14))),
         "published": "TRUE" if of_kind % 3 or draw.random() < 0.1 else "FALSE",
         "status": "active" if of_kind % 2 else draw.choice(["draft", "draft", "archived"]),
         "warehouse": draw.choice(["North", "South", "East", "West"]),

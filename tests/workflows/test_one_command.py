@@ -69,6 +69,7 @@ def test_one_command_fills_and_says_what_it_did(cli, shop, tmp_path):
     assert line["expected_right"] == round(sum(float(row["colour_confidence"]) for row, _ in colours))
     assert len(colours) > 60 and all(row["colour"] == colour for row, colour in colours)
     assert [line["name"] for line in result["summary"]] == ["type", "colour", "sleeve"]
+    assert "category_status" not in rows[0]
     assert cli("check", shop, "--json")["columns"] == result["columns"]
     cli("fill", tmp_path / "model", shop, "--out", tmp_path / "again.csv")
     assert [row["colour"] for row in records(tmp_path / "again.csv")] == [row["colour"] for row in rows]
@@ -153,8 +154,11 @@ def test_a_table_of_titles_hears_nothing_of_photos_or_of_the_rows_to_fill(tmp_pa
     monkeypatch.chdir(tmp_path)
     rows = [[*row[:4], f"Maker{number // 2}"] for number, row in enumerate(with_blanks(export(200)))]
     write_csv("shop.csv", [[*HEADER[:4], "brand"], *rows, ["x", "red shirt"]])
-    write_csv("new.csv", [HEADER[:4], ["y", "green kilt", "Kilts", "Green"], ["z", "", "Belts"], *(row[:4] for row in rows[:2])])
-    assert not run("train shop.csv --field brand --field type --out brands --strict".split())
+    write_csv(
+        "new.csv",
+        [HEADER[:4], ["y", "green kilt", "Kilts", "Green"], ["z", "", "Belts"], *(row[:4] for row in rows[:2])],
+    )
+    assert not run(["train", "shop.csv", "--field", "brand", "--field", "type", "--out", "brands", "--strict"])
     assert not capsys.readouterr().err
     for command in [
         "check shop.csv --field type --field colour",
@@ -165,7 +169,7 @@ def test_a_table_of_titles_hears_nothing_of_photos_or_of_the_rows_to_fill(tmp_pa
     ]:
         assert not run(command.split())
     write_csv("lost.csv", [["sku", "type"], ["x", ""]])
-    assert run("fill model lost.csv --out filled.csv".split()) == 1
+    assert run(["fill", "model", "lost.csv", "--out", "filled.csv"]) == 1
     printed = "".join(capsys.readouterr())
     assert 'has no column "title"' in printed and not ABOUT_PHOTOS.search(printed), printed
 

@@ -127,8 +127,12 @@ def fill(
     columns, model = choose_and_train(table, reading, training, answers)
     if save_model:
         model.save(save_model)
-    filled = fill_table(model.engine, table, out, options)
-    return FilledExport(columns, summary_of(filled), filled, model) if out else filled
+    was_named = Reading(**reading).named_fields
+    complete = [field.name for field in columns.fields if not field.blanks and not was_named]
+    filled = fill_table(model.engine, table, out, replace(options, only_evidence=complete))
+    if not out:
+        return filled
+    return FilledExport(columns, [line for line in summary_of(filled) if line.name not in complete], filled, model)
 
 
 def choose_and_train(

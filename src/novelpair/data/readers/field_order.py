@@ -30,6 +30,7 @@ def with_pair_chosen(rows: Rows) -> Schema:
     in_table_order = sorted(schema.others, key=lambda field: rows.columns.get(field.name, len(rows.table.header)))
     free = [field.name for field in in_table_order if not field.multi_valued]
     labelled = [row for row in rows.rows if row.labels and row.split != "test"]
+    labelled = [row for row in labelled if row.text] or labelled  # A variant's row may have neither title nor type.
     sample = labelled[:: len(labelled) // _MOST_ROWS + 1]
     codes = {field.name: _codes(sample, field.name) for field in schema.fields}
 

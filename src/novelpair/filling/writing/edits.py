@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import combinations
@@ -54,7 +54,9 @@ def check_note_columns(rows: Rows) -> None:
                 )
 
 
-def edits_for(rows: Rows, outcomes: Outcomes, adds_columns: bool) -> tuple[Edits, list[list[Any]]]:
+def edits_for(
+    rows: Rows, outcomes: Outcomes, adds_columns: bool, unnoted: Collection[str] = ()
+) -> tuple[Edits, list[list[Any]]]:
     """The edits, and a line of CHANGES_HEADER and the row's id for each cell that they change, notes aside."""
     header = list(rows.table.header)
     width = len(header)
@@ -64,7 +66,7 @@ def edits_for(rows: Rows, outcomes: Outcomes, adds_columns: bool) -> tuple[Edits
         columns[name] = len(header)
         header.append(name)
     for name, kind in ((field.name, kind) for field in rows.schema.fields for kind in NOTES if adds_columns):
-        if (name, kind) not in note_columns:
+        if (name, kind) not in note_columns and name not in unnoted:
             note_columns[name, kind] = len(header)
             header.append(f"{header[columns[name]]}_{kind}")
 

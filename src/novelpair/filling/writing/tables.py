@@ -61,6 +61,8 @@ class FillOptions:
     changes: PathLike | None = None
     reading: dict[str, Any] = dataclasses.field(default_factory=dict)
     closed: str | Sequence[str] = ()
+    only_evidence: Sequence[str] = ()
+    """Fields that the user has not asked for and that have no blanks. They get no note columns."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
     rows, outcomes, suggester = settled.rows, settled.outcomes, settled.suggester
     _check_photos(rows, settled.skipped, suggester.faults)
 
-    edits, changes = edits_for(rows, outcomes, adds_columns=not options.no_notes)
+    edits, changes = edits_for(rows, outcomes, adds_columns=not options.no_notes, unnoted=options.only_evidence)
     if out:
         write_filled(Path(out).expanduser(), rows, outcomes, edits)
         _remember(out, rows, options, [*edits.cells.get(rows.table.grid.header_row, {}).values()])
