@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from novelpair.training.photo_heads import PhotoTrial
 
 _MOST_HELD_OUT = 12_000
-_ENOUGH_CELLS = 1000
+_ENOUGH_CELLS = 600
 """With text alone, a field takes part in further folds until this many of its cells have been held out."""
 _FEW_FIELDS = 8
 """The fields share the ranker. So where there are more, the first fold alone gives it enough altered rows."""
