@@ -1,5 +1,6 @@
 """Where each cell of a served table stands: given, filled, answered or still to be asked."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -13,7 +14,7 @@ from novelpair.filling.writing.tables import outcome_of_answer, settle
 from novelpair.labels.schema import meaning
 from novelpair.model import Model
 from novelpair.progress import log
-from novelpair.queue.final_table import CellOf, FinalTable
+from novelpair.queue.final_table import CellsOf, FinalTable
 from novelpair.queue.table import Doubt, Entry, confidence_of, queue_entries, shown_cell
 
 
@@ -23,6 +24,7 @@ class QueueCells:
     Attributes:
         entries: By id, in the order in which to ask.
         open: For each entry that has any, the fields that are still to be asked.
+        open_counts: By field, how many of its `cell_counts` those are.
     """
 
     def __init__(self, model: Model, rows: Rows, doubts: dict[int, dict[str, Doubt]], answers: Answers) -> None:
@@ -55,16 +57,21 @@ class QueueCells:
         records = self.answered.records.get(entry.row.number, ())
         return records[-1].history.get(name, []) if records else []
 
-    def record(self, entry: Entry, name: str, value: str, people: list[str]) -> None:
+    def record(self, name: str, answers: Sequence[tuple[Entry, str, list[str]]]) -> None:
+        """Saves answers about one field, in one write. Each is a product, its value, and the people who gave it."""
+        if not answers:
+            return
         changes: list[tuple[Row, LogEntry]] = []
-        for row in entry.rows_with(name):
-            changes += self._changes(row, name, value, people)
-        doubt = self._first_doubts[entry.id].get(name)
-        if doubt and doubt.is_check:  # A product counts once, however many rows it has.
-            changes[0][1].check = Check(value=doubt.suggestion, confidence=doubt.confidence, model=self._fingerprint)
+        for entry, value, people in answers:
+            own = [change for row in entry.rows_with(name) for change in self._changes(row, name, value, people)]
+            doubt = self._first_doubts[entry.id].get(name)
+            if doubt and doubt.is_check:  # A product counts once, however many rows it has.
+                own[0][1].check = Check(value=doubt.suggestion, confidence=doubt.confidence, model=self._fingerprint)
+            changes += own
         self._record(changes)
         self._is_judged = False
-        self._note_open(entry)
+        for entry, _, _ in answers:
+            self._note_open(entry)
 
     def judge_again(self) -> None:
         """Withdraws and asks each cell that `fill` would settle otherwise, now that it has the answers.
@@ -84,14 +91,17 @@ class QueueCells:
                 if outcome.is_persons:
                     entry.doubts |= {name: earlier[name]} if name in earlier else {}  # It still counts as asked.
                 elif _decision(outcome) != _decision(self._first_outcomes[row.number][name]):
-                    entry.doubts[name] = Doubt(outcome.value or "", outcome.confidence, is_withdrawn=True)
+                    suggestion = None if outcome.status == "not_applicable" else outcome.value
+                    entry.doubts[name] = Doubt(suggestion or "", outcome.confidence, is_withdrawn=True)
         self._is_judged = True
         self._count_open()
 
-    def outcome(self, row: Row, name: str) -> Outcome:
-        """What the table to import has in a cell."""
-        if answer := self.answered.of(row).get(name):
-            return outcome_of_answer(answer)
+    def outcomes(self, row: Row) -> dict[str, Outcome]:
+        """What the table to import has in a row, by field."""
+        answered = {name: outcome_of_answer(answer) for name, answer in self.answered.of(row).items()}
+        return {field.name: answered.get(field.name) or self._outcome(row, field.name) for field in self._model.fields}
+
+    def _outcome(self, row: Row, name: str) -> Outcome:
         if name in row.labels:
             return Outcome("given")
         entry = self._entry_of.get(row.number)
@@ -101,10 +111,12 @@ class QueueCells:
         is_meant = self._rows.note(row, name, "status").lower() == "not_applicable"
         return Outcome("not_applicable" if is_meant and not is_asked else "review")
 
-    def explained_outcomes(self) -> CellOf:
-        """As `outcome`, with the evidence for each filled cell. The served table does not hold that."""
+    def explained_outcomes(self) -> CellsOf:
+        """As `outcomes`, with the evidence for each filled cell. The served table does not hold that."""
         settled = settle(self._model.engine, self._rows, self.final.options, self.answered, explains=True).outcomes
-        return lambda row, name: replace(self.outcome(row, name), evidence=settled[row.number][name].evidence)
+        return lambda row: {
+            name: replace(own, evidence=settled[row.number][name].evidence) for name, own in self.outcomes(row).items()
+        }
 
     @cached_property
     def _first_outcomes(self) -> Outcomes:
@@ -158,15 +170,16 @@ class QueueCells:
 
     def _count_open(self) -> None:
         self.open: dict[str, list[str]] = {}
-        self.open_count = 0
-        self.cell_count = sum(len(entry.doubts) for entry in self.entries.values())
+        self.open_counts: Counter[str] = Counter()
+        self.cell_counts = Counter(name for entry in self.entries.values() for name in entry.doubts)
         for entry in (entry for entry in self.entries.values() if entry.doubts):
             self._note_open(entry)
 
     def _note_open(self, entry: Entry) -> None:
         said = self.answered.of(entry.row)
         names = [name for name in entry.doubts if name not in said]
-        self.open_count += len(names) - len(self.open.get(entry.id, ()))
+        self.open_counts.subtract(self.open.get(entry.id, ()))
+        self.open_counts.update(names)
         self.open[entry.id] = names
         if not names:
             del self.open[entry.id]

@@ -17,8 +17,8 @@ from novelpair.labels.schema import EMPTIED, Schema, meaning
 from novelpair.tables.copies import COPY_SUFFIXES
 from novelpair.tables.writing import write_table
 
-CellOf = Callable[[Row, str], Outcome]
-"""What the queue has for a field of a served row."""
+CellsOf = Callable[[Row], dict[str, Outcome]]
+"""What the queue has for each field of a served row."""
 
 _REMEDY = (
     "The answers are saved. For the table to import, run novelpair fill on your export with --answers and --no-notes."
@@ -81,27 +81,27 @@ class FinalTable:
                 cells[own.name] = cell or EMPTIED
         return cells
 
-    def summary(self, cell_of: CellOf) -> Download:
+    def summary(self, cells_of: CellsOf) -> Download:
         try:
             source = self._checked_source()
         except NovelpairError as error:
             return Download(why_not=str(error))
         counts: Counter[str] = Counter()
-        for row in self._served.rows:
-            for outcome in (cell_of(row, name) for name in source.columns):
+        for cells in map(cells_of, self._served.rows):
+            for outcome in (cells[name] for name in source.columns):
                 counts[outcome.status if outcome.value or outcome.status != "answered" else "review"] += 1
         lacking = [own.name for own in source.schema.fields if own.name not in source.columns]
         return Download(counts["answered"], counts["filled"], counts["review"], counts["not_applicable"], lacking)
 
-    def write(self, cell_of: CellOf, out: Path, changes: Path) -> None:
+    def write(self, cells_of: CellsOf, out: Path, changes: Path) -> None:
         source = self._checked_source()
         names = [own.name for own in source.schema.fields]
         outcomes = {row.number: dict.fromkeys(names, Outcome("given")) for row in source.rows}
         for row in (row for row in self._served.rows if row.number in self._source_rows):
             number = self._source_rows[row.number].number
-            for name in names:
+            for name, outcome in cells_of(row).items():
                 if (number, source.columns.get(name)) not in source.table.grid.occupied:
-                    outcomes[number][name] = cell_of(row, name)
+                    outcomes[number][name] = outcome
         edits, lines = edits_for(source, outcomes, adds_columns=False)
         write_filled(out, source, outcomes, edits)
         id_header = [] if source.id_column is None else [source.table.header[source.id_column]]

@@ -93,7 +93,7 @@ def question_for(
     return Question(
         photo=entry.id,
         photos=len(entry.photos),
-        name=encodable(os.path.basename(entry.photos[0])) if entry.photos else f"row {row.number}",
+        name=name_of(entry),
         text=row.text,
         field=field.name,
         multi_valued=field.multi_valued,
@@ -105,6 +105,10 @@ def question_for(
         cells=[_cell(entry, other.name, said) for other in model.fields],
         details=entry.details,
     )
+
+
+def name_of(entry: Entry) -> str:
+    return encodable(os.path.basename(entry.photos[0])) if entry.photos else f"row {entry.row.number}"
 
 
 def _choices_for_blank(field: Field, probabilities: Mapping[str, float]) -> list[Choice]:

@@ -27,6 +27,7 @@ from novelpair.model import Model
 from novelpair.queue.cells import QueueCells
 from novelpair.queue.final_table import Download
 from novelpair.queue.questions import Question, question_for
+from novelpair.queue.screens import Screen, alike_cells, screen_for
 from novelpair.queue.table import Entry, read_queue
 from novelpair.tables.cells import tidy
 
@@ -47,11 +48,13 @@ class Conflict(NovelpairError):
 class Progress:
     answered: int
     cells: int
+    open: dict[str, int]
+    """For each field that the queue asks about, the cells that are not answered."""
 
 
 @dataclass(frozen=True)
 class _Lease:
-    photo: str
+    photos: Sequence[str]
     ends: float
 
 
@@ -88,7 +91,7 @@ def open_queue(model: Model, table: PathLike, answers: PathLike, **reading: Any)
 
 
 class Queue:
-    """Safe for many threads. Each person holds a lease on one product, so that nobody else is given it."""
+    """Safe for many threads. Each person holds a lease on the products on show, so that nobody else is given them."""
 
     def __init__(self, model: Model, cells: QueueCells) -> None:
         self._model = model
@@ -101,7 +104,9 @@ class Queue:
     def progress(self) -> Progress:
         with self._lock:
             self._cells.refresh()
-            return Progress(self._cells.cell_count - self._cells.open_count, self._cells.cell_count)
+            cells, left = self._cells.cell_counts, self._cells.open_counts
+            by_field = {name: left[name] for name in self._fields if cells[name]}
+            return Progress(cells.total() - left.total(), cells.total(), by_field)
 
     def photo_file(self, photo: str, number: int = 0) -> str:
         photos = self._entry(photo).photos
@@ -124,34 +129,55 @@ class Queue:
                     return entry.id, next(chain(entry.doubts, entry.row.guessed, self._fields))
         raise NovelpairError(f'No row has "{text}" as its id, its photo or another cell.')
 
-    def ask(self, person: str, skipped: Collection[CellId] = (), wanted: CellId | None = None) -> Question | None:
-        """The `wanted` cell, or the next of the product that the person holds, or the first that is free."""
+    def ask(
+        self, person: str, skipped: Collection[CellId] = (), wanted: CellId | None = None, only: str | None = None
+    ) -> Question | None:
+        """The `wanted` cell, or the next of the product that the person holds, or the first that is free.
+
+        `only` narrows the queue to one field.
+        """
         with self._lock:
             self._cells.refresh()
             cell = wanted
             if cell is None or cell[0] not in self._entries or cell[1] not in self._fields:
-                cell = self._next_cell(person, skipped)
+                cell = next(self._free_cells(person, skipped, only), None)
                 if cell is None:
                     self._cells.judge_again()
-                    cell = self._next_cell(person, skipped)
+                    cell = next(self._free_cells(person, skipped, only), None)
             elif cell[0] in self._held_by_others(person):
                 raise Conflict("Someone else has that product just now.")
             if cell is None:
                 self._leases.pop(person, None)
                 return None
-            self._leases[person] = _Lease(cell[0], time.monotonic() + LEASE_SECONDS)
+            self._leases[person] = _Lease([cell[0]], time.monotonic() + LEASE_SECONDS)
             entry, field = self._entries[cell[0]], self._fields[cell[1]]
             said = self._cells.answered.of(entry.row)
             spellings = self._spellings(field)
         return question_for(self._model, entry, field, said, spellings)
 
-    def hold(self, person: str, photo: str | None) -> bool:
-        """Renews a person's lease, or with None ends it. False if someone else has the product by now."""
+    def screen(
+        self, person: str, skipped: Collection[CellId] = (), only: str | None = None, wanted: Sequence[CellId] = ()
+    ) -> Screen | None:
+        """Free cells that are alike, or None if there are too few. `wanted` are those of an earlier screen."""
+        with self._lock:
+            self._cells.refresh()
+            cells = dict.fromkeys(self._free_cells(person, skipped, only))
+            again = alike_cells((self._entries[id_], name) for id_, name in wanted if (id_, name) in cells)
+            alike = again or alike_cells((self._entries[id_], name) for id_, name in cells)
+            if alike is None:
+                return None
+            name, entries = alike
+            self._leases[person] = _Lease([entry.id for entry in entries], time.monotonic() + LEASE_SECONDS)
+            return screen_for(self._model.schema, name, entries, self._spellings(self._fields[name]))
+
+    def hold(self, person: str, *photos: str | None) -> bool:
+        """Renews a person's lease, or with None ends it. False if someone else has one of the products by now."""
+        wanted = list(filter(None, photos))
         with self._lock:
             self._leases.pop(person, None)
-            if photo is None or photo in self._held_by_others(person):
+            if not wanted or self._held_by_others(person).intersection(wanted):
                 return False
-            self._leases[person] = _Lease(photo, time.monotonic() + LEASE_SECONDS)
+            self._leases[person] = _Lease(wanted, time.monotonic() + LEASE_SECONDS)
             return True
 
     def answer(
@@ -168,41 +194,60 @@ class Queue:
         None stands for no answer. An undo has the two swapped, and is only for a person who gave that answer.
         Repeating a call changes nothing.
         """
-        entry = self._entry(photo)
+        spelt, conflicts = self.answer_all([photo], name, values, previous, person, undo)
+        if conflicts:
+            raise Conflict(conflicts[photo])
+        return spelt
+
+    def answer_all(
+        self,
+        photos: Sequence[str],
+        name: str,
+        values: Sequence[str] | None,
+        previous: Sequence[str] | None = None,
+        person: str = "",
+        undo: bool = False,
+    ) -> tuple[list[str] | None, dict[str, str]]:
+        """As `answer`, for several products. Also returns, for each that keeps someone else's answer, why."""
+        entries = list(map(self._entry, dict.fromkeys(photos)))
         check_choice("field", name, self._fields)
         field = self._fields[name]
         separator = self._model.schema.separator
-        if name in entry.row.meant_blanks:
+        for entry in (entry for entry in entries if name in entry.row.meant_blanks):
             raise NovelpairError(f"In this shop's format, row {entry.row.number} holds no {name} of its own.")
         undo = undo or values is None
+        changes = []
+        conflicts = {}
         with self._lock:
             self._cells.refresh()
             spelt = None if values is None else self._spelt(field, values)
             value = separator.join(spelt or ())
-            cell = self._cells.answered.of(entry.row).get(name, "")
-            current = values_in(field, cell, separator)
-            history = self._cells.history(entry, name)
-            people = history[-1].people if history else [""]
-            if _meaning(current) == _meaning(spelt):
-                if not undo and person not in people:
-                    self._cells.record(entry, name, cell, [*people, person])
-                return spelt
-            if _meaning(current) != _meaning(previous):
-                now = f'"{", ".join(current)}"' if current else "no answer"
-                raise Conflict(f"Someone else has changed that {name} meanwhile, to {now}. Theirs is kept.")
-            if undo and people != [person]:
-                if person in people:
-                    self._cells.record(entry, name, cell, [other for other in people if other != person])
-                raise Conflict(f"Someone else gave that {name} too. Theirs is kept.")
-            # An answer that is put back belongs again to those who gave it.
-            earlier = [change.people for change in history if undo and change.value == value]
-            self._cells.record(entry, name, value, earlier[-1] if earlier else [person])
-            return spelt
+            for entry in entries:
+                cell = self._cells.answered.of(entry.row).get(name, "")
+                current = values_in(field, cell, separator)
+                history = self._cells.history(entry, name)
+                people = history[-1].people if history else [""]
+                if _meaning(current) == _meaning(spelt):
+                    if not undo and person not in people:
+                        changes.append((entry, cell, [*people, person]))
+                elif _meaning(current) != _meaning(previous):
+                    now = f'"{", ".join(current)}"' if current else "no answer"
+                    conflicts[entry.id] = f"Someone else has changed that {name} meanwhile, to {now}. Theirs is kept."
+                elif undo and people != [person]:
+                    if person in people:
+                        changes.append((entry, cell, [other for other in people if other != person]))
+                    conflicts[entry.id] = f"Someone else gave that {name} too. Theirs is kept."
+                else:
+                    # An answer that is put back belongs again to those who gave it.
+                    earlier = [change.people for change in history if undo and change.value == value]
+                    changes.append((entry, value, earlier[-1] if earlier else [person]))
+            self._cells.record(name, changes)
+        return spelt, conflicts
 
     def download(self) -> Download:
         """What the table to import holds, or why there is none."""
         with self._lock:
-            return self._cells.final.summary(self._cells.outcome)
+            return self._cells.final.summary(self._cells.outcomes)
 
     def write_final(self, folder: Path) -> tuple[Path, Path]:
         """Writes the table to import and the list of its changes."""
@@ -221,14 +266,17 @@ class Queue:
 
     def _held_by_others(self, person: str) -> set[str]:
         self._leases = {name: lease for name, lease in self._leases.items() if lease.ends > time.monotonic()}
-        return {lease.photo for name, lease in self._leases.items() if name != person}
+        return {photo for name, lease in self._leases.items() if name != person for photo in lease.photos}
 
-    def _next_cell(self, person: str, skipped: Collection[CellId]) -> CellId | None:
-        own = [self._leases[person].photo] if person in self._leases else []
+    def _free_cells(self, person: str, skipped: Collection[CellId], only: str | None) -> Iterator[CellId]:
+        """Those of the person's own products come first, and then again in their turn."""
+        if only is not None:
+            check_choice("field", only, self._fields)
+        own = self._leases[person].photos if person in self._leases else []
         held = self._held_by_others(person)
         free = (id_ for id_ in chain(own, self._cells.open) if id_ not in held)
-        cells = ((id_, name) for id_ in free for name in self._cells.open.get(id_, ()))
-        return next((cell for cell in cells if cell not in skipped), None)
+        cells = ((id_, name) for id_ in free for name in self._cells.open.get(id_, ()) if only in (None, name))
+        return (cell for cell in cells if cell not in skipped)
 
     def _spellings(self, field: Field) -> dict[str, str]:
         """Each value's spelling, by its folded form. The model's own wins."""

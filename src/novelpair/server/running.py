@@ -44,7 +44,7 @@ def serve(
         model.predict(Image.new("RGB", (8, 8)))  # Loads the backbone, so that a fault shows now.
         index = None if images is None else model.index(images)
         warn_skipped(index.skipped if index else ())
-        app = create_app(model, index, token, is_loopback(host), queue_routes(queue) if queue else None)
+        app = create_app(model, index, token, is_loopback(host), queue_routes(lambda: queue) if queue else None)
         name = f"[{host}]" if ":" in host else host
         address = f"http://{name}:{listener.getsockname()[1]}"
         log.info("Serving on %s. Ctrl-C stops it.", address)
