@@ -35,7 +35,7 @@ class Screen:
     """All that the field has."""
 
 
-def alike_cells(cells: Iterable[tuple[Entry, str]]) -> tuple[str, list[Entry]] | None:
+def alike_cells(cells: Iterable[tuple[Entry, str]], fewest: int = _FEWEST_ROWS) -> tuple[str, list[Entry]] | None:
     """The field and the products of the next screen, which is taken from the largest group.
 
     A cell that holds a value is left out. It is a suspect or a spot check, and needs a look of its own.
@@ -45,7 +45,7 @@ def alike_cells(cells: Iterable[tuple[Entry, str]]) -> tuple[str, list[Entry]] |
         if entry.doubts[name].suggestion and not shown_cell(entry, name):
             groups[name, entry.doubts[name].suggestion].append(entry)
     (name, _), entries = max(groups.items(), key=lambda group: len(group[1]), default=(("", ""), []))
-    if len(entries) < _FEWEST_ROWS:
+    if len(entries) < fewest:
         return None
     # Products that the model finds equally likely tend to be right or wrong together.
     surest = sorted(entries, key=lambda entry: -(entry.doubts[name].confidence or 0))[:MOST_ROWS]

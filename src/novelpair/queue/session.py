@@ -162,7 +162,7 @@ class Queue:
         with self._lock:
             self._cells.refresh()
             cells = dict.fromkeys(self._free_cells(person, skipped, only))
-            again = alike_cells((self._entries[id_], name) for id_, name in wanted if (id_, name) in cells)
+            again = alike_cells(((self._entries[id_], name) for id_, name in wanted if (id_, name) in cells), 1)
             alike = again or alike_cells((self._entries[id_], name) for id_, name in cells)
             if alike is None:
                 return None

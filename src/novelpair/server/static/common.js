@@ -26,7 +26,8 @@ export function marked(text, words) {
   return pieces.map((piece, place) => place % 2 ? element("mark", {}, piece) : piece);
 }
 
-export function evidenceText({ words, photo, cells }) {
+export function evidenceText({ words, photo, cells, similar }) {
   const sources = [words.length && `“${words.join(" ")}”`, photo && "the photo", ...cells.map(name => `its ${name}`)];
+  if (similar) sources.push(`the similar product “${similar}”`);
   return sources.some(Boolean) ? `from ${sources.filter(Boolean).join(", ")}` : "";
 }

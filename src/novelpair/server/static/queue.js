@@ -1,4 +1,5 @@
 import { SECONDS_TO_ANSWER, byId, element, evidenceText, marked, percent } from "./common.js";
+import { moveAmongRows, showScreen, tickAllOrNone, tickedRows } from "./screen.js";
 
 const fold = text => text.normalize("NFC").toLowerCase().split(/\s+/).filter(Boolean).join(" ");
 const RETRY_MILLISECONDS = 1000;
@@ -10,18 +11,24 @@ const EMPTIED = "(empty)";
 const MOST_MATCHES = 6;
 const MOST_PHOTOS = 4;
 const MOST_UNDOS = 200;
+const MOST_BLANKS_ON_SHOW = 3;
 
 // This outlasts a reload. The server keeps only answers, so it outlasts a restart too.
-const session = JSON.parse(sessionStorage.getItem("queue")) ?? {
-  token: "",
+const session = {
   skipped: [],
+  odd: [],  // The cells that were on a screen and not settled there.
   history: [],
   unsent: null,
+  field: null,
+  alike: false,
+  ...JSON.parse(sessionStorage.getItem("queue")),
 };
+const token = () => sessionStorage.getItem("token");
 const saveSession = () => sessionStorage.setItem("queue", JSON.stringify(session));
 
 const person = crypto.getRandomValues(new Uint32Array(3)).join("-");  // A duplicated tab is another person.
 let question = null;
+let screen = null;  // At most one of the two is on show.
 let returnTo = null;  // The cell that was left to change another one.
 let offered = [];  // The choices on show: the suggestions, or what matches the typed text.
 let cursor = 0;
@@ -39,7 +46,7 @@ function say(message, failed = false) {
 
 function request(body) {
   const headers = { "Content-Type": "application/json" };
-  if (session.token) headers.Authorization = `Bearer ${session.token}`;
+  if (token()) headers.Authorization = `Bearer ${token()}`;
   return body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers };
 }
 
@@ -61,7 +68,7 @@ async function call(url, body, seconds = SECONDS_TO_ANSWER) {
 async function failure(status, content) {
   const { detail } = await new Response(content).json().catch(() => ({}));
   let message = typeof detail === "string" ? detail : `The server answered with error ${status}.`;
-  if (status === 401) message = session.token ? "That token is wrong, or the server has a new one." : "This server needs its token.";
+  if (status === 401) message = token() ? "That token is wrong, or the server has a new one." : "This server needs its token.";
   if (status === 405) message = "This server has no queue. Start it with --queue and --answers.";
   return Object.assign(new Error(message), { status });
 }
@@ -89,24 +96,26 @@ async function act(step) {
   }, SETTLE_MILLISECONDS);
 }
 
+const asking = () => ({ person, skipped: session.skipped, odd: session.odd, field: session.field, alike: session.alike });
 const isReady = () => !busy && !settling && !digitTimer;
 
 // It is no step of its own, which would swallow a click on the last screen.
 async function watchOthers() {
-  const turn = await fetch("api/queue/next", request({ person, skipped: session.skipped })).then(response => response.json(), () => null);
-  const isSame = turn?.progress && !turn.question && turn.progress.answered / turn.progress.cells === byId("bar").value;
-  if (!isSame && !question) start();
+  const turn = await fetch("api/queue/next", request(asking())).then(response => response.json(), () => null);
+  const isSame = turn?.progress && !turn.question && !turn.screen && turn.progress.answered / turn.progress.cells === byId("bar").value;
+  if (!isSame && !question && !screen) start();
 }
 
 async function keepPhoto() {
   if (busy) return;
-  if (!question) {
+  const shown = question ?? screen;
+  if (!shown) {
     if (!byId("rest").hidden && byId("bar").value < 1) watchOthers();
     return;
   }
-  const { photo } = question;
+  const photo = question ? question.photo : screen.rows.map(row => row.photo);
   const isKept = await fetch("api/queue/hold", request({ person, photo })).then(response => response.json(), () => null);
-  if (isKept === false && question?.photo === photo) {
+  if (isKept === false && shown === (question ?? screen)) {
     say("Someone else has that product by now.");
     start();
   }
@@ -122,21 +131,23 @@ async function download(which) {
 }
 
 function askForToken() {
-  question = null;
-  byId("question").hidden = true;
-  byId("rest").hidden = true;
+  question = screen = null;
+  for (const id of ["narrowing", "question", "screen", "rest"]) byId(id).hidden = true;
   byId("login").hidden = false;
   byId("token").focus();
 }
 
 async function sendUnsent() {
   saveSession();
-  const { change, isUndo } = session.unsent;
+  const { change, isUndo, unticked = [] } = session.unsent;
+  const isScreen = Array.isArray(change.photo);
   try {
-    const { values } = await post("answer", change);
+    const { values, kept } = await post("answer", change);
     if (isUndo) session.history.pop();
-    else remember({ ...change, values });
-    say(isUndo ? `Took back ${change.field}: ${change.previous.join(", ")}.` : `Saved ${change.field}: ${values.join(", ")}.`);
+    else remember({ ...change, values, unticked });
+    const rows = isScreen ? ` for ${change.photo.length - kept.length} row(s)` : "";
+    const others = kept.length ? ` ${kept.length} more keep someone else's answer.` : "";
+    say(`${isUndo ? "Took back" : "Saved"} ${change.field}: ${(isUndo ? change.previous : values).join(", ")}${rows}.${others}`);
   } catch (error) {
     if (error.status !== 401) session.unsent = null;
     if (error.status !== 409) throw error;
@@ -145,7 +156,35 @@ async function sendUnsent() {
   }
   session.unsent = null;
   saveSession();
-  await (isUndo ? goBackTo([change.photo, change.field]) : ask());
+  if (!isScreen) return isUndo ? goBackTo([change.photo, change.field]) : ask();
+  if (isUndo) return goBackToScreen([...change.photo, ...unticked], change.field);
+  session.odd.push(...unticked.map(photo => [photo, change.field]));
+  if (!screen || !unticked.length) return ask();
+  screen = { ...screen, suggestion: [], rows: screen.rows.filter(row => unticked.includes(row.photo)) };
+  showScreen(screen, photoOrFault);
+  showProgress(JSON.parse(await (await call("api/queue")).text()));
+}
+
+function goBackToScreen(photos, field) {
+  session.odd = session.odd.filter(cell => cell[1] !== field || !photos.includes(cell[0]));
+  return ask({ alike: true, field: null, wanted_screen: photos.map(photo => [photo, field]) });
+}
+
+function answerScreen(values) {
+  const photo = tickedRows();
+  const unticked = screen.rows.map(row => row.photo).filter(own => !photo.includes(own));
+  session.unsent = { change: { photo, field: screen.field, values, previous: null, person }, unticked };
+  return sendUnsent();
+}
+
+const screenValues = () => byId("other").value.trim() ? [byId("other").value] : screen.suggestion;
+
+function skipScreen() {
+  const { rows, field } = screen;
+  session.odd.push(...rows.map(row => [row.photo, field]));
+  remember({ photo: rows.map(row => row.photo), field, isSkip: true });
+  say(`${rows.length} row(s) will be asked one by one.`);
+  return ask();
 }
 
 // Someone else may have the product by now. The person is then told, and gets another.
@@ -180,32 +219,54 @@ function skip() {
 }
 
 function undo() {
-  const { photo, field, values, previous, isSkip, person: giver } = session.history.at(-1);
+  const { photo, field, values, previous, isSkip, unticked, person: giver } = session.history.at(-1);
   if (!isSkip) {
-    session.unsent = { change: { photo, field, values: previous, previous: values, person: giver, undo: true }, isUndo: true };
+    session.unsent = { change: { photo, field, values: previous, previous: values, person: giver, undo: true }, isUndo: true, unticked };
     return sendUnsent();
   }
   session.history.pop();
-  session.skipped = session.skipped.filter(cell => cell[0] !== photo || cell[1] !== field);
   say("");
+  if (Array.isArray(photo)) return goBackToScreen(photo, field);
+  session.skipped = session.skipped.filter(cell => cell[0] !== photo || cell[1] !== field);
   return goBackTo([photo, field]);
 }
 
 // `which` may name a cell, or a row to find.
 async function ask(which = {}) {
-  const turn = await post("next", { person, skipped: session.skipped, ...which });
+  const turn = await post("next", { ...asking(), ...which }).catch(error => {
+    if (error.status === 422 && !which.find) session.field = null;  // The server may have another table by now.
+    throw error;
+  });
   returnTo = null;
   if (turn.question && turn.question.photo !== shownPhoto) await showPhotos(turn.question);
-  question = turn.question;
+  ({ question, screen } = turn);
   if (question) question.choices = ticks.get(cellKey(question)) ?? question.choices;
-  const { answered, cells } = turn.progress;
-  byId("bar").value = cells ? answered / cells : 1;
-  byId("count").textContent = `${answered.toLocaleString()} of ${cells.toLocaleString()} answered`;
+  showProgress(turn.progress);
   byId("login").hidden = true;
   byId("question").hidden = !question;
-  byId("rest").hidden = Boolean(question);
+  byId("screen").hidden = !screen;
+  byId("rest").hidden = Boolean(question ?? screen);
   if (question) showQuestion();
-  else showRest(cells - answered, turn.download);
+  else if (screen) showScreen(screen, photoOrFault);
+  else showRest(turn.progress, turn.download);
+}
+
+function showProgress({ answered, cells, open }) {
+  byId("bar").value = cells ? answered / cells : 1;
+  byId("count").textContent = `${answered.toLocaleString()} of ${cells.toLocaleString()} answered`;
+  const fields = Object.entries(open).map(([value, count]) => element("option", { value }, `${value} (${count.toLocaleString()})`));
+  byId("field").replaceChildren(element("option", { value: "" }, "All fields"), ...fields);
+  byId("field").value = session.field ?? "";
+  byId("singly").ariaPressed = !session.alike;
+  byId("alike").ariaPressed = session.alike;
+  byId("narrowing").hidden = false;
+}
+
+function narrow(choice) {
+  document.activeElement.blur();
+  Object.assign(session, choice);
+  say("");
+  act(ask);
 }
 
 async function detour(which) {
@@ -241,11 +302,12 @@ function downloadText({ answered, filled, blank, not_applicable, lacking }) {
     `Left blank: ${left}, and ${meant} where the field does not apply.${lacks}`;
 }
 
-function showRest(open, download) {
+function showRest(progress, download) {
+  const open = session.field ? progress.open[session.field] ?? 0 : progress.cells - progress.answered;
   byId("holds").textContent = download.why_not ?? downloadText(download);
   byId("downloads").hidden = Boolean(download.why_not);
   const hasSkipped = open > 0 && session.skipped.length > 0;
-  byId("rest-title").textContent = open ? "Nothing for you just now" : "Every cell is answered";
+  byId("rest-title").textContent = open ? "Nothing for you just now" : `Every ${session.field ?? "cell"} is answered`;
   const waiting = hasSkipped ? "You skipped them, or other people have them." : "Other people have them. They come to you if they are left.";
   byId("rest-text").textContent = open ? `Cells still open: ${open.toLocaleString()}. ${waiting}` : "The answers are saved.";
   byId("again").hidden = !hasSkipped;
@@ -259,12 +321,21 @@ function showQuestion() {
   byId("prompt").textContent = prompt;
   byId("text").replaceChildren(...marked(text, evidence?.words ?? []));
   byId("why").textContent = evidence && evidenceText(evidence) ? `${choices[0].value}: ${evidenceText(evidence)}` : "";
-  byId("cells").replaceChildren(...cells.filter(cell => cell.field !== field).map(cellButton));
+  showCells(cells.filter(cell => cell.field !== field));
   const facts = [["file", name], ...Object.entries(details)];
   byId("details").replaceChildren(...facts.flatMap(([header, text]) => [element("dt", {}, header), element("dd", {}, text)]));
   if (!isTyping()) document.activeElement.blur();
   document.querySelector("main").scrollTop = 0;
   offer();
+}
+
+// A wide table has many fields that a product lacks. They would push the question off the screen.
+function showCells(cells) {
+  const blanks = cells.filter(cell => !cell.value);
+  const folded = blanks.length > MOST_BLANKS_ON_SHOW ? blanks : [];
+  const summary = element("summary", { className: "quiet" }, `${folded.length} blank fields`);
+  const more = element("details", { hidden: !folded.length }, summary, element("div", {}, ...folded.map(cellButton)));
+  byId("cells").replaceChildren(...cells.filter(cell => !folded.includes(cell)).map(cellButton), more);
 }
 
 function cellButton({ field, value, source }) {
@@ -289,7 +360,7 @@ function matching(text) {
   return found.length && rank(found[0]) === 0 ? choices : [{ value: text.trim(), isNew: true }, ...choices];
 }
 
-const isTyping = () => byId("find").value.trim() !== "";
+const isTyping = () => byId(screen ? "other" : "find").value.trim() !== "";
 
 function offer() {
   if (!question) return;
@@ -304,7 +375,8 @@ function showChoices() {
     if (typeof choice.confidence === "number") notes.push(percent(choice.confidence));
     const key = isTyping() || hasNumbers() || place > 8 ? "" : element("kbd", {}, place + 1);
     const note = element("span", { className: "quiet" }, notes.filter(Boolean).join(", "));
-    const button = element("button", { onclick: () => choose(choice), disabled: !isReady() }, key, element("span", { className: "value" }, choice.value), note);
+    const copied = choice.is_new ? element("span", { className: "new" }, "new, from the text") : "";
+    const button = element("button", { onclick: () => choose(choice), disabled: !isReady() }, key, element("span", { className: "value" }, choice.value), copied, note);
     const showsSet = question.multi_valued && !isTyping();
     if (showsSet) button.ariaPressed = Boolean(choice.chosen);
     button.classList.toggle("current", showsSet ? Boolean(choice.chosen) : place === cursor);
@@ -314,7 +386,10 @@ function showChoices() {
 
 function showActions() {
   document.body.ariaBusy = String(!isReady());
-  for (const button of document.querySelectorAll("#question button, #actions button")) button.disabled = !isReady() || !question;
+  for (const button of document.querySelectorAll("#question button, #actions button")) button.disabled = !isReady() || !(question ?? screen);
+  byId("accept-text").textContent = screen ? `Accept ${tickedRows().length}` : "Accept";
+  byId("screen-absent").disabled = !isReady() || !tickedRows().length;
+  if (screen) byId("accept").disabled = byId("screen-absent").disabled || !screenValues().length;
   byId("undo").disabled = !isReady() || !session.history.length || !byId("login").hidden;
   const hasValue = Boolean(question?.answer ?? question?.given.length);
   byId("keep").hidden = !hasValue;
@@ -389,8 +464,9 @@ function commandFor({ key, target, ctrlKey, metaKey, altKey }) {
   if ((ctrlKey || metaKey) && key === "z" && !isTyping()) return press("undo");
   if (ctrlKey || metaKey || altKey) return null;
   if (key === "ArrowLeft" && !isTyping()) return press("undo");
+  if (screen) return screenCommandFor(key, target, press);
   if (!question) return null;
-  if (key === "Enter") return target.closest("button, a") ? null : accept;
+  if (key === "Enter") return target.closest("button, a, summary") ? null : accept;
   if (key === "ArrowDown") return () => moveCursor(1);
   if (key === "ArrowUp") return () => moveCursor(-1);
   if (key === "Escape") return escape;
@@ -402,8 +478,21 @@ function commandFor({ key, target, ctrlKey, metaKey, altKey }) {
   return null;
 }
 
+function screenCommandFor(key, target, press) {
+  if (key === "Enter") return target.closest("button, a") ? null : press("accept");
+  if (key === "ArrowRight" && !isTyping()) return press("skip");
+  if (target === byId("other")) return null;
+  if (key === "ArrowDown") return () => moveAmongRows(1);
+  if (key === "ArrowUp") return () => moveAmongRows(-1);
+  if (key === "0") return tickAllOrNone;
+  if (key === "-") return press("screen-absent");
+  if (key === "/") return () => byId("other").focus();
+  if (/^\S$/u.test(key)) byId("other").focus();
+  return null;
+}
+
 addEventListener("keydown", event => {
-  if (!byId("login").hidden || event.isComposing || event.target === byId("row")) return;
+  if (!byId("login").hidden || event.isComposing || event.target.matches("#row, #field")) return;
   const command = commandFor(event);
   if (command) {
     if (command !== accept) forgetDigit();
@@ -424,7 +513,13 @@ addEventListener("keydown", event => {
 const start = () => act(() => session.unsent ? sendUnsent() : ask());
 
 byId("find").oninput = offer;
-byId("accept").onclick = accept;
+byId("accept").onclick = () => screen ? act(() => answerScreen(screenValues())) : accept();
+byId("screen-absent").onclick = () => act(() => answerScreen([NOT_APPLICABLE]));
+byId("tick-all").onclick = tickAllOrNone;
+byId("screen").onchange = byId("other").oninput = showActions;
+byId("field").onchange = () => narrow({ field: byId("field").value || null });
+byId("singly").onclick = () => narrow({ alike: false });
+byId("alike").onclick = () => narrow({ alike: true });
 byId("keep").onclick = () => act(() => answer(question.answer ?? question.given));
 byId("absent").onclick = () => act(() => answer([NOT_APPLICABLE]));
 byId("empty").onclick = () => act(() => answer([EMPTIED]));
@@ -434,7 +529,7 @@ byId("finding").onsubmit = event => {
   event.preventDefault();
   act(() => detour({ find: byId("row").value.trim() }));
 };
-byId("skip").onclick = () => act(skip);
+byId("skip").onclick = () => act(screen ? skipScreen : skip);
 byId("undo").onclick = () => act(undo);
 byId("again").onclick = () => act(() => {
   session.skipped = [];
@@ -442,7 +537,7 @@ byId("again").onclick = () => act(() => {
 });
 byId("login").onsubmit = event => {
   event.preventDefault();
-  session.token = byId("token").value.trim();
+  sessionStorage.setItem("token", byId("token").value.trim());
   say("");
   start();
 };

@@ -1,0 +1,60 @@
+// Shows a screen of alike cells, and keeps its ticks. queue.js asks for screens and saves the answers.
+import { byId, element, marked, percent } from "./common.js";
+
+let boxes = [];
+let lastClicked = 0;
+
+export const tickedRows = () => boxes.filter(box => box.checked).map(box => box.value);
+
+export function tickAllOrNone() {
+  const isTicked = tickedRows().length < boxes.length;
+  for (const box of boxes) box.checked = isTicked;
+  byId("screen").dispatchEvent(new Event("change"));
+}
+
+// With Shift, the rows from the last click to this one follow it.
+function clicked(event, place) {
+  const run = event.shiftKey ? boxes.slice(Math.min(place, lastClicked), Math.max(place, lastClicked) + 1) : [];
+  for (const box of run) box.checked = boxes[place].checked;
+  lastClicked = place;
+}
+
+export function moveAmongRows(step) {
+  const place = Math.max(boxes.indexOf(document.activeElement), step < 0 ? 0 : -1);
+  boxes.at((place + step) % boxes.length).focus();
+}
+
+// The words around the first one of the suggestion, if the title does not have it.
+function excerpt(description, words) {
+  const places = words.map(word => description.toLowerCase().indexOf(word.toLowerCase())).filter(place => place >= 0);
+  const start = places.length ? description.lastIndexOf(" ", Math.max(0, places[0] - 30)) + 1 : 0;
+  return (start ? "… " : "") + description.slice(start, start + 300);
+}
+
+function rowCard({ photo, photos, name, text, confidence }, place, words, photoOf) {
+  const [title, ...more] = text.split("\n");
+  const box = element("input", { type: "checkbox", checked: true, value: photo, onclick: event => clicked(event, place) });
+  const picture = element("span", { className: "picture", hidden: !photos });
+  if (photos) photoOf(photo, 0, name).then(image => picture.append(image));
+  const lines = element("span", { className: "lines" },
+    element("span", { className: "title" }, ...marked(title || name, words)),
+    element("span", { className: "quiet more" }, ...marked(excerpt(more.join(" "), words), words)));
+  const sureness = element("span", { className: "quiet sureness" }, words.length && confidence ? percent(confidence) : "");
+  return element("label", { title: text }, box, picture, lines, sureness);
+}
+
+// One without a suggestion holds the rows that were unticked on the screen before.
+export function showScreen({ field, suggestion, is_new, rows, values }, photoOf) {
+  const value = element("mark", {}, suggestion.join(", "));
+  const note = is_new ? element("span", { className: "new" }, "new, from the text") : "";
+  byId("screen-prompt").replaceChildren(...suggestion.length ? [`Is the ${field} `, value, "? ", note] : [`And the ${field} of the rest?`]);
+  byId("screen-hint").textContent = suggestion.length ? "Untick the rows where it is not." : "Give the ticked rows a value, or leave them to be asked one by one.";
+  byId("other").value = "";
+  byId("other").placeholder = suggestion.length ? "Or type another value" : "Type a value";
+  byId("other-values").replaceChildren(...values.map(value => element("option", { value })));
+  byId("rows").replaceChildren(...rows.map((row, place) => rowCard(row, place, suggestion, photoOf)));
+  boxes = [...byId("rows").querySelectorAll("input")];
+  lastClicked = 0;
+  document.activeElement.blur();
+  document.querySelector("main").scrollTop = 0;
+}
