@@ -55,7 +55,7 @@ def decide(predictor: Predictor, predicted: Predicted, bars: Mapping[str, float]
     A bar of 0 accepts whatever applies.
     """
     given = predicted.products.cells
-    fields = predictor.schema.fields
+    fields = [field for field in predictor.schema.fields if field.name in predicted.fields]
     probabilities = {field.name: _permitted(predictor, predicted, field) for field in fields}
     chosen = _on_paths(predictor, probabilities, given)
     # An unfamiliar photo is no ground for doubt in a row whose text can speak.
@@ -150,7 +150,7 @@ def _on_paths(predictor: Predictor, probabilities: Mapping[str, np.ndarray], giv
     """The values that the trees choose, for their own fields. BLANK leaves the choice free."""
     chosen = dict(given)
     levels = set()
-    for tree in predictor.fitted.trees:
+    for tree in (tree for tree in predictor.fitted.trees if set(tree.fields) <= set(probabilities)):
         if any(listed.allowed and len(set(listed.fields) & set(tree.fields)) > 1 for listed in predictor.combinations):
             continue
         paths, is_covered = tree.best_paths(probabilities, chosen)

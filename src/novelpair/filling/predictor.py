@@ -109,9 +109,10 @@ class Predictor:
         for field in fields:
             yield field, {name: scores for name, own in by_source.items() if (scores := next(own))}
 
-    def predict(self, products: Products, drift: Drift | None = None) -> Predicted:
+    def predict(self, products: Products, drift: Drift | None = None, only: str | None = None) -> Predicted:
+        """With `only`, the fields that have no bearing on that one may be left out."""
         fitted = self.fitted
-        fields = self.schema.fields
+        fields = self._needed_for(only) if only and fitted.ranker else self.schema.fields
         seen = self.photos.look(products) if self.photos and len(products.owners) else None
         if fitted.ranker:
             of_photos = {name for name, source in self.sources.items() if source.reads_photos}
@@ -140,6 +141,15 @@ class Predictor:
         if seen:
             unfamiliar[products.has_photo] = seen.unfamiliar
         return Predicted(products, results, applicability, unfamiliar, seen)
+
+    def _needed_for(self, name: str) -> tuple[Field, ...]:
+        """The field, the trees that it is linked to, and the types that say where a field applies."""
+        presences = self.fitted.applicability.fields.values() if self.fitted.applicability else ()
+        needed = {name, self.schema.fields[0].name, *(presence.type_field for presence in presences)}
+        for tree in reversed(self.fitted.trees):  # An earlier tree's choice binds a later one.
+            if needed.intersection(tree.fields):
+                needed.update(tree.fields)
+        return tuple(field for field in self.schema.fields if field.name in needed)
 
     def pair_scores(self, predicted: Predicted) -> tuple[Scorer, Calibration]:
         if self.fitted.scores_pairs_jointly and self.photos and predicted.photos:

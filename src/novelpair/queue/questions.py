@@ -73,7 +73,8 @@ def question_for(
     predictor = model.engine.predictor()
     images = list(model.engine.embed(map(Item, entry.photos)))
     products = predictor.products([images], [row.text], [trusted])
-    predicted = predictor.predict(products) if len(products.owners) or (row.text and model.schema.text) else None
+    has_input = len(products.owners) or (row.text and model.schema.text)
+    predicted = predictor.predict(products, only=field.name) if has_input else None
     probabilities = ranked_values(predictor, predicted, field) if predicted else {}
 
     given = spelt(shown_cell(entry, field.name))
