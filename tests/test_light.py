@@ -4,11 +4,13 @@ import json
 import os
 import re
 import subprocess
+from contextlib import contextmanager
 
 import httpx
 import pytest
 from installing import bytes_in, new_environment
-from samples import ROOT, records, write_csv
+from playwright.sync_api import expect
+from samples import HOSTILE, ROOT, records, write_csv
 from titled import HEADER, export
 
 from novelpair.errors import PHOTOS_EXTRA
@@ -99,19 +101,94 @@ def test_it_does_everything_with_text(light, filled, folder):
     assert (folder / "suspects.csv").is_file()
 
 
-def test_it_serves_the_queue(installed, machine, filled):
-    command = [installed / "bin/novelpair", "serve", "model", "--queue", "filled.csv", "--answers", "answers.csv"]
-    with subprocess.Popen([*command, "--port", "0"], stderr=subprocess.PIPE, **machine) as server:
+@contextmanager
+def light_server(installed, machine, *arguments, port=0):
+    """Yields its address, and ends by being killed."""
+    command = [installed / "bin/novelpair", "serve", *arguments, "--port", str(port)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, **machine) as server:
         try:
             first_line = server.stderr.readline()
             address = re.search(r"http://127\.0\.0\.1:\d+", first_line)
             assert address, first_line
-            with httpx.Client(base_url=address[0], trust_env=False, timeout=60) as client:
-                reply = client.post("/api/queue/next", json={"person": "Ada"})
+            yield address[0]
         finally:
-            server.terminate()
+            server.kill()
+
+
+def test_it_serves_the_queue(installed, machine, filled):
+    with (
+        light_server(installed, machine, "model", "--queue", "filled.csv", "--answers", "answers.csv") as address,
+        httpx.Client(base_url=address, trust_env=False, timeout=60) as client,
+    ):
+        reply = client.post("/api/queue/next", json={"person": "Ada"})
     assert reply.status_code == 200, reply.text
     assert reply.json()["question"]["field"] == "colour"
+
+
+def test_its_page_takes_an_export_to_a_filled_one_through_a_reload_and_a_restart(installed, machine, page, tmp_path):
+    rows = [[*row, f"{10 + number}.95"] for number, row in enumerate(export(200, silent=0.4))]
+    for row in rows[-60:]:
+        row[HEADER.index("colour")] = ""
+    table = write_csv(tmp_path / "export.csv", [[*HEADER, HOSTILE], *rows])
+    (tmp_path / "empty.csv").write_text("sku,title\n")
+    options = "--work", tmp_path / "work", "--token", "secret"
+
+    def press(key):
+        expect(page.locator("body")).to_have_attribute("aria-busy", "false", timeout=30_000)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        page.keyboard.press(key)
+
+    def download(button):
+        with page.expect_download() as started:
+            page.click(button)
+        return records(started.value.path())
+
+    with light_server(installed, machine, *options) as address:
+        page.goto(address)
+        page.fill("#token", "secret")
+        page.keyboard.press("Enter")
+        expect(page.locator("#uploading")).to_contain_text("up to 64 MiB")
+        page.set_input_files("#file", tmp_path / "empty.csv")
+        expect(page.locator("#error")).to_contain_text("empty.csv has no rows", timeout=60_000)
+        page.set_input_files("#file", table)
+        expect(page.locator("[name=colour]")).to_have_value("field", timeout=60_000)
+        expect(page.locator("#others")).to_contain_text(HOSTILE)
+        page.select_option("[name=sleeve]", "")
+        page.click("#fill")
+        expect(page.locator("#running")).to_be_visible()
+        page.reload()
+        expect(page.locator("#summary th")).to_have_text(["colour"], timeout=120_000)
+        blanks, filled, _, _, left = map(int, page.locator("#summary td").all_inner_texts())
+        assert blanks == filled + left == 60
+
+        page.click("#summary a")
+        expect(page.locator("#field")).to_have_value("colour")
+        suggestion = page.inner_text("#screen-prompt mark")
+        boxes = page.locator("#rows input")
+        count = boxes.count()
+        boxes.first.click()
+        press("Enter")
+        expect(page.locator("#status")).to_have_text(f"Saved colour: {suggestion} for {count - 1} row(s).")
+        expect(boxes).to_have_count(1)
+        press("ArrowLeft")
+        expect(boxes).to_have_count(count)
+        expect(page.locator("#count")).to_contain_text(re.compile("^0 of"))
+        boxes.nth(0).click()
+        boxes.nth(1).click(modifiers=["Shift"])
+        press("-")
+        expect(boxes).to_have_count(2)
+        page.fill("#other", "Teal")
+        press("Enter")
+        expect(page.locator("#count")).to_contain_text(re.compile(f"^{count} of"))
+        page.click("h1 a")
+
+    with light_server(installed, machine, *options, port=httpx.URL(address).port):
+        page.goto(address)
+        expect(page.locator("#queue-text")).to_contain_text(f": {count} of", timeout=60_000)
+        final, changes = download("#get-table"), download("#get-changes")
+    assert list(final[0]) == [*HEADER, HOSTILE]
+    assert sum(bool(row["colour"]) for row in final[-60:]) == len(changes) == filled + 2
+    assert [change["after"] for change in changes if change["source"] == "person"] == ["Teal", "Teal"]
 
 
 def test_work_with_photos_says_what_to_install(light, folder, photos, model_folder):

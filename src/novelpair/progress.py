@@ -6,11 +6,26 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 log = logging.getLogger("novelpair")
 
 _SECONDS_BETWEEN_LINES = 30
 _bar_is_showing = False
+
+Watcher = Callable[[str, int, int | None], None]
+"""Is told a description, the items that are finished, and their total."""
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Meanwhile the progress of this thread goes to the watcher too, if it is not the main one."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 @contextmanager
@@ -39,6 +54,7 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
 def _line_counter(description: str, total: int | None) -> Callable[[int], None]:
     done = 0
     last_line = time.monotonic()
+    watcher = _watcher.get()
 
     def advance(count: int) -> None:
         nonlocal done, last_line
@@ -46,5 +62,7 @@ def _line_counter(description: str, total: int | None) -> Callable[[int], None]:
         if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES and not _bar_is_showing:
             log.info("%s: %d%s", description, done, f" of {total}" if total else "")
             last_line = time.monotonic()
+        if watcher:
+            watcher(description, done, total)
 
     return advance

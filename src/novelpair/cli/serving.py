@@ -4,17 +4,26 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
-from typer import Context, Option
+from typer import Argument, Context, Option
 
 import novelpair
 from novelpair.cli import options
 from novelpair.cli.reading import given_images
 from novelpair.errors import NovelpairError
 
+_WORK = Path("novelpair-work")
+
 
 def serve(
     context: Context,
-    model: options.ModelFolder,
+    model: Annotated[
+        Path | None,
+        Argument(metavar="[MODEL]", help="A folder written by train, or a bundle. With none, the page takes a table."),
+    ] = None,
+    work: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help=f"With no model: where tables and answers are kept. By default {_WORK}."),
+    ] = None,
     images: Annotated[
         list[Path] | None, Option(help="Images to search: a folder, a table or an index. Repeatable.")
     ] = None,
@@ -31,10 +40,21 @@ def serve(
     backbone: options.MovedBackbone = None,
     device: options.Device = "auto",
 ) -> None:
-    """Serve a web page and an HTTP API, and perhaps a review queue."""
+    """Serve a page that fills an uploaded table, or a model's page, HTTP API and review queue."""
     from novelpair.queue.session import open_queue
-    from novelpair.server.running import serve
+    from novelpair.server.running import serve, serve_workspace
 
+    if model is None:
+        from novelpair.queue.workspace import open_workspace
+
+        if images or queue or answers:
+            raise NovelpairError("--images, --queue and --answers need a model. Name its folder after serve.")
+        training = {"new_share": new_share, "backbone": backbone, "device": device}
+        with open_workspace(work or _WORK, context.obj, **training) as workspace:
+            serve_workspace(workspace, host, port, token)
+        return
+    if work:
+        raise NovelpairError("--work is for the page that takes a table. Give it or a model, not both.")
     if bool(queue) != bool(answers):
         raise NovelpairError(
             "--queue and --answers go together. Give both, as in --queue filled.csv --answers new.csv."

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +18,7 @@ _CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson"})
 _DOCUMENT_SUFFIXES = {".aae", ".html", ".md", ".toml", ".xml", ".xmp", ".yaml", ".yml"}
 _MOST_BYTES_TO_TRY = 2**28
+_bounds: ContextVar[list[str] | None] = ContextVar("bounds", default=None)
 
 
 def visible_names(folder: str | Path) -> list[str]:
@@ -86,6 +89,24 @@ def _without_zeros(name: str) -> str:
     return "0/" + name.lstrip("0")
 
 
+@contextmanager
+def only_within(folders: Sequence[Path]) -> Iterator[None]:
+    """For a stranger's table: meanwhile this thread locates no file outside the folders, not even through a link.
+
+    It is no option of the readers, so that no step which reads the table again can forget to pass it on.
+    """
+    token = _bounds.set([os.path.realpath(folder) for folder in folders])
+    try:
+        yield
+    finally:
+        _bounds.reset(token)
+
+
+def _is_in_bounds(path: str) -> bool:
+    bounds = _bounds.get()
+    return bounds is None or ("\0" not in path and any(map(Path(os.path.realpath(path)).is_relative_to, bounds)))
+
+
 class Locator:
     """Resolves paths against some folders and their `images` subfolders. A path that fits several files is an error.
 
@@ -100,7 +121,7 @@ class Locator:
 
     def find(self, text: str) -> str | None:
         as_typed = os.path.join(self._roots[0], text)
-        if os.path.isfile(as_typed):
+        if os.path.isfile(as_typed) and _is_in_bounds(os.path.normpath(as_typed)):
             return os.path.normpath(as_typed)
         with_slashes = text.replace("\\", "/")
         without_decimals = re.sub(r"^(\d+)\.0+$", r"\1", text)
@@ -108,7 +129,7 @@ class Locator:
         for root in self._roots:
             for spelling in spellings:
                 found = self._match(os.path.normpath(os.path.join(root, spelling)))
-                if found and os.path.isfile(found):
+                if found and os.path.isfile(found) and _is_in_bounds(found):
                     return found
         return None
 
@@ -135,7 +156,7 @@ class Locator:
     @cached_property
     def _files_by_name(self) -> dict[str, list[str]]:
         files = defaultdict(list)
-        for path in _walk(self._roots[0]):
+        for path in filter(_is_in_bounds, _walk(self._roots[0])):
             files[_fold(os.path.basename(path))].append(path)
         return files
 
@@ -158,7 +179,7 @@ class Locator:
     def _listing(self, folder: str) -> dict[str, list[str]]:
         if folder not in self._listings:
             listing = defaultdict(list)
-            for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else []:
+            for name in sorted(os.listdir(folder)) if os.path.isdir(folder) and _is_in_bounds(folder) else []:
                 listing[_fold(name)].append(name)
                 if has_image_suffix(name):
                     stem = os.path.splitext(name)[0]

@@ -60,7 +60,7 @@ class _Lease:
 
 @contextmanager
 def open_queue(model: Model, table: PathLike, answers: PathLike, **reading: Any) -> Iterator["Queue"]:
-    """Holds the answers for this process. The system releases the lock of a process that is killed."""
+    """Holds the answers for this process."""
     path = Path(answers).expanduser().resolve()
     check_not_among(path, [os.path.expanduser(table)])
     check_suffix(answers, (".csv", ".tsv", ".xlsx"))
@@ -69,23 +69,28 @@ def open_queue(model: Model, table: PathLike, answers: PathLike, **reading: Any)
         if origin and origin.options.get(name):
             reading.setdefault(name, origin.options[name])
     rows, doubts = read_queue(table, Reading(**reading, schema=model.schema))
-    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise NovelpairError(
-            f"Another server is writing {answers}. Use its page, or give --answers another name."
-        ) from None
-    except OSError as error:
-        raise NovelpairError(f"Cannot write {answers}: {error.strerror}. Give --answers another place.") from None
-    try:
+    with sole_writer(path, "--answers"):
         stored = Answers(path, model.schema)
         stored.write()  # The next command may name it, even if nothing is answered.
         try:
             yield Queue(model, QueueCells(model, rows, doubts, stored))
         finally:
             stored.write()
+
+
+@contextmanager
+def sole_writer(path: Path, flag: str) -> Iterator[None]:
+    """The system releases the lock of a process that is killed."""
+    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0, thread_local=False)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise NovelpairError(f"Another server is writing {path}. Use its page, or give {flag} another name.") from None
+    except OSError as error:
+        raise NovelpairError(f"Cannot write {path}: {error.strerror}. Give {flag} another place.") from None
+    try:
+        yield
     finally:
         lock.release()
 

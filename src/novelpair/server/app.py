@@ -1,7 +1,7 @@
 """The application and its routes for tagging. Work runs on a few threads of its own, never on the event loop."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -23,6 +23,7 @@ from novelpair.filling.tagging.predictions import Prediction, Predictions
 from novelpair.io.items import NO_PHOTO, Item, Skipped
 from novelpair.labels.schema import Field
 from novelpair.model import Model
+from novelpair.queue.session import Conflict
 from novelpair.search.index import Index
 from novelpair.server.error_wording import without_flags
 from novelpair.server.guard import Guard
@@ -70,15 +71,15 @@ async def _one_blas_thread(app: FastAPI) -> AsyncIterator[None]:
         yield
 
 
-def create_app(
-    model: Model, index: Index | None, token: str | None = None, local_only: bool = True, queue: APIRouter | None = None
-) -> FastAPI:
+def guarded_app(routers: Sequence[APIRouter], token: str | None, local_only: bool, first_page: str) -> FastAPI:
+    """The routes under /api, and the pages."""
     # The interactive documentation pages load scripts from other sites, so only the description is served.
     app = FastAPI(title="novelpair", version=__version__, docs_url=None, redoc_url=None, lifespan=_one_blas_thread)
     api = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [])
-    # Two pools, so that searches do not wait behind uploads.
-    tagging = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
-    searching = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
+
+    @app.exception_handler(Conflict)
+    async def refuse_for_now(request: Request, error: Conflict) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 409)
 
     @app.exception_handler(NovelpairError)
     async def refuse(request: Request, error: NovelpairError) -> JSONResponse:
@@ -96,6 +97,22 @@ def create_app(
     @app.head("/health", include_in_schema=False)
     async def health() -> dict[str, str]:
         return {"status": "ok"}
+
+    for router in routers:
+        api.include_router(router)
+    app.include_router(api)
+    app.mount("/", PageFiles(first_page))
+    app.add_middleware(Guard, token=token, local_only=local_only)
+    return app
+
+
+def create_app(
+    model: Model, index: Index | None, token: str | None = None, local_only: bool = True, queue: APIRouter | None = None
+) -> FastAPI:
+    api = APIRouter()
+    # Two pools, so that searches do not wait behind uploads.
+    tagging = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
+    searching = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
 
     @api.get("/labels")
     async def labels(unknown: UnknownParameters) -> Labels:
@@ -141,9 +158,4 @@ def create_app(
         return reply
 
     api.include_router(search_routes(index, searching))
-    if queue:
-        api.include_router(queue)
-    app.include_router(api)
-    app.mount("/", PageFiles())
-    app.add_middleware(Guard, token=token, local_only=local_only)
-    return app
+    return guarded_app([api, queue] if queue else [api], token, local_only, "index.html")

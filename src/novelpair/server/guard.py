@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 MAX_REQUEST_BYTES = 64 * 2**20
 MAX_UPLOADS_IN_FLIGHT, MAX_QUERIES_IN_FLIGHT = 32, 256
 _SECONDS_FOR_A_BODY = 120
-_TOO_LARGE = f"The request is larger than {MAX_REQUEST_BYTES // 2**20} MiB. Send fewer or smaller images."
+_TOO_LARGE = f"The request is larger than {MAX_REQUEST_BYTES // 2**20} MiB. Send fewer or smaller files."
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -72,8 +72,8 @@ class Guard:
             return JSONResponse(
                 {"detail": "Send the token as Authorization: Bearer."}, 401, {"WWW-Authenticate": "Bearer"}
             )
-        if path.startswith("/api/queue") and _is_cross_site(headers):
-            return JSONResponse({"detail": "Only this server's own page may use the queue."}, 403)
+        if path.startswith(("/api/queue", "/api/table")) and _is_cross_site(headers):
+            return JSONResponse({"detail": "Only this server's own page may use the table and the queue."}, 403)
         if (length := headers.get("content-length", "")).isdecimal() and int(length) > MAX_REQUEST_BYTES:
             return JSONResponse({"detail": _TOO_LARGE}, 413)
         if self.free[is_upload] <= 0:

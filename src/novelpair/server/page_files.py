@@ -13,8 +13,13 @@ _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascrip
 class PageFiles(StaticFiles):
     """States each file's type. Python would ask the Windows registry, which often calls a script plain text."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_page: str = "index.html") -> None:
         super().__init__(packages=[("novelpair.server", "static")], html=True)
+        self._first_page = first_page
+
+    def get_path(self, scope: Scope) -> str:
+        path = super().get_path(scope)
+        return self._first_page if path == "." else path
 
     def file_response(
         self, full_path: str | os.PathLike[str], stat_result: os.stat_result, scope: Scope, status_code: int = 200

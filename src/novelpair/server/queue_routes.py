@@ -86,10 +86,7 @@ def queue_routes(queue: Callable[[], Queue]) -> APIRouter:
             screen = served.screen(asking.person, asking.skipped | asking.odd, asking.field, asking.wanted_screen)
             if screen:
                 return Turn(None, screen, served.progress(), None)
-        try:
-            question = served.ask(asking.person, asking.skipped, wanted, asking.field)
-        except Conflict as error:
-            raise HTTPException(409, str(error)) from None
+        question = served.ask(asking.person, asking.skipped, wanted, asking.field)
         return Turn(question, None, served.progress(), None if question else served.download())
 
     @router.post("/hold")
@@ -110,13 +107,10 @@ def queue_routes(queue: Callable[[], Queue]) -> APIRouter:
     def answer(answering: Answering) -> Saved:
         """Replies once the answer is on disk. If someone else has changed the cell, the status is 409."""
         change = answering.field, answering.values, answering.previous, answering.person, answering.undo
-        try:
-            if isinstance(answering.photo, str):
-                return Saved(queue().answer(answering.photo, *change), [])
-            values, conflicts = queue().answer_all(answering.photo, *change)
-            return Saved(values, list(conflicts))
-        except Conflict as error:
-            raise HTTPException(409, str(error)) from None
+        if isinstance(answering.photo, str):
+            return Saved(queue().answer(answering.photo, *change), [])
+        values, conflicts = queue().answer_all(answering.photo, *change)
+        return Saved(values, list(conflicts))
 
     @router.get("/photos/{photo}", response_class=Response)
     def image(photo: str, number: Annotated[int, Query(ge=0)] = 0) -> Response:

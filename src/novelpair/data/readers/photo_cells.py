@@ -56,6 +56,7 @@ class _Finder:
         self._has_root = bool(reading.images_root)
         self._download = reading.download
         self._links: set[str] = set()
+        self._stored: set[str] = set()
 
     def names_in(self, cell: str) -> list[str]:
         """The photos that one cell lists."""
@@ -85,6 +86,7 @@ class _Finder:
             file = cached_photo("photos", name.content, name)
             if not file.is_file():
                 write_whole(file, name.content)
+            self._stored.add(str(file))
             return str(file)
         if isinstance(name, Linked) and not self._is_file(name):
             self._links.add(name.link)
@@ -118,6 +120,8 @@ class _Finder:
             return False
 
     def _find(self, target: str) -> _Match:
+        if target in self._stored:
+            return _Match(target)
         is_address = bool(_WEB_ADDRESS.match(target))
         is_link = target in self._links
         file = None if is_address and ":" in target else self._locator.find(target)

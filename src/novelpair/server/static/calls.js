@@ -15,10 +15,10 @@ function noAnswer() {
   throw Object.assign(new Error("The server does not answer. Check that it is running."), { isDown: true });
 }
 
-export async function call(url, options = {}) {
+export async function call(url, { seconds = SECONDS_TO_ANSWER, ...options } = {}) {
   const token = sessionStorage.getItem("token");
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const response = await fetch(url, { ...options, headers, signal: AbortSignal.timeout(1000 * SECONDS_TO_ANSWER) }).catch(noAnswer);
+  const response = await fetch(url, { ...options, headers, signal: AbortSignal.timeout(1000 * seconds) }).catch(noAnswer);
   if (response.ok) return response;
   if (response.status === 401) askForToken();
   const { detail, did_you_mean } = await response.json().catch(() => ({}));

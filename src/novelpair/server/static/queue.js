@@ -23,6 +23,9 @@ const session = {
   alike: false,
   ...JSON.parse(sessionStorage.getItem("queue")),
 };
+const link = new URLSearchParams(location.search);
+if (location.search) Object.assign(session, { field: link.get("field"), alike: link.has("alike") });
+history.replaceState(null, "", location.pathname);  // A reload keeps what the person has chosen since.
 const token = () => sessionStorage.getItem("token");
 const saveSession = () => sessionStorage.setItem("queue", JSON.stringify(session));
 
