@@ -1,7 +1,7 @@
 """Counts the key presses and clicks that settle a queue, on screens of alike cells and one by one.
 
-The folder is one of those that catalogues.py reads. Its test rows are filled with every field blank, and their own labels
-stand in for a person's answers. A blank label stands for "does not apply". Reading and scrolling are not counted.
+The folder is one of those that catalogues.py reads. Its test rows are filled with every field blank. Their labels stand
+in for a person's answers, and a blank label for "does not apply". Reading and scrolling are not counted.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from exports import write_export
 import novelpair
 from novelpair.labels.schema import NOT_APPLICABLE
 from novelpair.labels.vocabulary import fold
+from novelpair.queue.screens import FEWEST_ROWS
 from novelpair.queue.session import open_queue
 
 MATCHES_ON_SHOW = 6
@@ -39,31 +40,31 @@ def presses_for_question(question, answer):
     return 1 if is_offered or answer == NOT_APPLICABLE else presses_to_type(answer, question.values)
 
 
-def clicks_to_tick(wanted):
-    """From all ticked. A run of rows takes a click and a shift-click. One key unticks them all."""
-    runs = [(is_wanted, min(len(list(run)), 2)) for is_wanted, run in groupby(wanted)]
+def clicks_to_tick(wanted, run_cost):
+    """From all ticked. A run of rows takes one drag, or a click and a shift-click. One key unticks them all."""
+    runs = [(is_wanted, min(len(list(run)), run_cost)) for is_wanted, run in groupby(wanted)]
     unticking = sum(clicks for is_wanted, clicks in runs if not is_wanted)
     ticking = 1 + sum(clicks for is_wanted, clicks in runs if is_wanted)
     return min(unticking, ticking)
 
 
-def settle_screen(screen, answers):
-    """The presses, and the answers that they give by product.
+def settle_screen(screen, answers, run_cost):
+    """The presses, and the cells that they settle.
 
     The person takes the commoner of the suggestion and "does not apply", and then the other for the rows that stay on
     the screen, if that is no dearer than a press for each. One more press leaves the rest for later. Nothing is typed.
     """
-    left = [row.photo for row in screen.rows]
+    meant = {cell: fold(answers[cell]) for cell in ((row.photo, screen.field) for row in screen.rows)}
+    left = list(meant)
     presses = 0
-    settled = {}
-    meant = [fold(answers[photo]) for photo in left]
-    for value in sorted([screen.suggestion[0], NOT_APPLICABLE], key=lambda value: -meant.count(fold(value))):
-        wanted = [fold(answers[photo]) == fold(value) for photo in left]
-        if (cost := clicks_to_tick(wanted) + 1) <= sum(wanted):
+    values = fold(screen.suggestion[0]), fold(NOT_APPLICABLE)
+    for value in sorted(values, key=lambda value: -list(meant.values()).count(value)):
+        wanted = [meant[cell] == value for cell in left]
+        cost = clicks_to_tick(wanted, run_cost) + 1
+        if len(left) >= FEWEST_ROWS and cost <= sum(wanted):
             presses += cost
-            settled |= {photo: value for photo, is_wanted in zip(left, wanted, strict=True) if is_wanted}
-            left = [photo for photo in left if photo not in settled]
-    return presses + bool(left), settled
+            left = [cell for cell in left if meant[cell] != value]
+    return presses + (len(left) >= FEWEST_ROWS), meant.keys() - left
 
 
 def measure(queue, truth, sample):
@@ -82,22 +83,23 @@ def measure(queue, truth, sample):
         singly[cell] = presses_for_question(question, answers[cell])
     queue.hold("one", None)
 
-    seen, settled = set(), set()
-    presses = screens = 0
+    seen, screens = set(), []
     while screen := queue.screen("two", seen):
-        cost, given = settle_screen(screen, {row.photo: answers[row.photo, screen.field] for row in screen.rows})
-        presses += cost
-        screens += 1
+        screens.append(screen)
         seen |= {(row.photo, screen.field) for row in screen.rows}
-        settled |= {(photo, screen.field) for photo in given}
-
-    # Those cells take one press each at the least, and an offered value or "does not apply" takes no more.
-    rest = (len(cells) - len(settled)) * statistics.fmean(own for cell, own in singly.items() if cell not in settled)
-    print(f"{len(cells):,} cells to settle. {screens:,} screens show {len(seen):,}, and settle {len(settled):,}.")
-    print(f"Those cells: {presses:,} presses, against {len(settled):,} one by one ({presses / len(settled):.2f}).")
-    whole, before = presses + rest, len(settled) + rest
-    print(f"With the rest one by one: about {whole:,.0f}, against {before:,.0f} ({whole / before:.2f}).")
+    print(f"{len(cells):,} cells to settle. {len(screens):,} screens show {len(seen):,} of them.")
     print(f"A question takes {1000 * statistics.median(seconds):.0f} ms of CPU (the median of {len(seconds)}).")
+
+    for way, run_cost in ("Dragging over runs", 1), ("With clicks and shift-clicks only", 2):
+        results = [settle_screen(screen, answers, run_cost) for screen in screens]
+        presses = sum(cost for cost, _ in results)
+        settled = set().union(*(own for _, own in results))
+        # One by one, each of those cells takes one press at the least. The others are asked one by one either way.
+        others = [cost for cell, cost in singly.items() if cell not in settled]
+        rest = (len(cells) - len(settled)) * statistics.fmean(others)
+        whole, before = presses + rest, len(settled) + rest
+        print(f"{way}: {presses:,} presses settle {len(settled):,} cells, {presses / len(settled):.3f} of one by one.")
+        print(f"  The whole queue: about {whole:,.0f} presses against {before:,.0f}, or {whole / before:.2f}.")
 
 
 if __name__ == "__main__":

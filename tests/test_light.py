@@ -126,8 +126,8 @@ def test_it_serves_the_queue(installed, machine, filled):
 
 
 def test_its_page_takes_an_export_to_a_filled_one_through_a_reload_and_a_restart(installed, machine, page, tmp_path):
-    rows = [[*row, f"{10 + number}.95"] for number, row in enumerate(export(200, silent=0.4))]
-    for row in rows[-60:]:
+    rows = [[*row, f"{10 + number}.95"] for number, row in enumerate(export(200, silent=0.6))]
+    for row in rows[-80:]:
         row[HEADER.index("colour")] = ""
     table = write_csv(tmp_path / "export.csv", [[*HEADER, HOSTILE], *rows])
     (tmp_path / "empty.csv").write_text("sku,title\n")
@@ -159,7 +159,7 @@ def test_its_page_takes_an_export_to_a_filled_one_through_a_reload_and_a_restart
         page.reload()
         expect(page.locator("#summary th")).to_have_text(["colour"], timeout=120_000)
         blanks, filled, _, _, left = map(int, page.locator("#summary td").all_inner_texts())
-        assert blanks == filled + left == 60
+        assert blanks == filled + left == 80
 
         page.click("#summary a")
         expect(page.locator("#field")).to_have_value("colour")
@@ -169,14 +169,17 @@ def test_its_page_takes_an_export_to_a_filled_one_through_a_reload_and_a_restart
         boxes.first.click()
         press("Enter")
         expect(page.locator("#status")).to_have_text(f"Saved colour: {suggestion} for {count - 1} row(s).")
-        expect(boxes).to_have_count(1)
         press("ArrowLeft")
         expect(boxes).to_have_count(count)
         expect(page.locator("#count")).to_contain_text(re.compile("^0 of"))
-        boxes.nth(0).click()
-        boxes.nth(1).click(modifiers=["Shift"])
+        boxes.nth(0).hover()
+        page.mouse.down()
+        boxes.nth(2).hover()
+        page.mouse.up()
+        boxes.nth(3).click()
+        boxes.nth(4).click(modifiers=["Shift"])
         press("-")
-        expect(boxes).to_have_count(2)
+        expect(boxes).to_have_count(5)
         page.fill("#other", "Teal")
         press("Enter")
         expect(page.locator("#count")).to_contain_text(re.compile(f"^{count} of"))
@@ -187,8 +190,8 @@ def test_its_page_takes_an_export_to_a_filled_one_through_a_reload_and_a_restart
         expect(page.locator("#queue-text")).to_contain_text(f": {count} of", timeout=60_000)
         final, changes = download("#get-table"), download("#get-changes")
     assert list(final[0]) == [*HEADER, HOSTILE]
-    assert sum(bool(row["colour"]) for row in final[-60:]) == len(changes) == filled + 2
-    assert [change["after"] for change in changes if change["source"] == "person"] == ["Teal", "Teal"]
+    assert sum(bool(row["colour"]) for row in final[-80:]) == len(changes) == filled + 5
+    assert [change["after"] for change in changes if change["source"] == "person"] == ["Teal"] * 5
 
 
 def test_work_with_photos_says_what_to_install(light, folder, photos, model_folder):

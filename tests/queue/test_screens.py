@@ -17,14 +17,12 @@ NOTES = [f"{name}_{note}" for name in ("colour", "sleeve") for note in ("status"
 
 @pytest.fixture
 def queue(titled, tmp_path):
-    """35 colours may be Red, 4 Teal and 2 Blue. Ten are filled. Three sleeves are asked, and the others do not apply."""
-    colours = [("review", "Red")] * 35 + [("review", "Teal")] * 4 + [("review", "Blue")] * 2 + [("filled", "Red")] * 10
+    """Besides these colours, five sleeves are asked. The others do not apply."""
+    colours = [("review", "Red")] * 67 + [("review", "Teal")] * 6 + [("review", "Blue")] * 2 + [("filled", "Red")] * 10
     rows = []
     for number, (status, colour) in enumerate(colours):
         cells = [f"s{number}", f"Acme shirt m{number}", "Shirts", colour * (status == "filled"), "Apparel", ""]
-        rows.append(
-            [*cells, status, colour, 0.3 + number / 100, "review" if number < 3 else "not_applicable", "Long", 0.4]
-        )
+        rows.append([*cells, status, colour, 0.5, "review" if number < 5 else "not_applicable", "Long", 0.4])
     table = write_csv(tmp_path / "filled.csv", [[*HEADER, *NOTES], *rows])
     with open_queue(titled, table, tmp_path / "answers.csv") as queue:
         yield queue
@@ -35,26 +33,26 @@ def ids(screen):
 
 
 def test_screens_hold_the_open_blanks_that_share_a_suggestion(queue):
-    assert queue.progress().open == {"colour": 42, "sleeve": 3}  # With one spot check, and no cell that does not apply.
+    assert queue.progress().open == {"colour": 76, "sleeve": 5}  # With one spot check.
     seen, screens = set(), []
     while screen := queue.screen("Ada", seen):
         seen |= {(photo, screen.field) for photo in ids(screen)}
         screens.append((screen.field, screen.suggestion, screen.is_new, len(screen.rows)))
     assert screens == [
         ("colour", ["Red"], False, MOST_ROWS),
-        ("colour", ["Red"], False, 35 - MOST_ROWS),
-        ("colour", ["Teal"], True, 4),
-        ("sleeve", ["Long"], False, 3),
+        ("colour", ["Red"], False, 67 - MOST_ROWS),
+        ("colour", ["Teal"], True, 6),
+        ("sleeve", ["Long"], False, 5),
     ]
 
 
 def test_narrowed_to_a_field_it_asks_nothing_else(queue):
     assert queue.screen("Ada", only="sleeve").field == "sleeve"
-    for _ in range(3):
+    for _ in range(5):
         question = queue.ask("Ada", only="sleeve")
         assert question.field == "sleeve"
         queue.answer(question.photo, "sleeve", ["Short"])
-    assert queue.progress().open == {"colour": 42, "sleeve": 0}
+    assert queue.progress().open == {"colour": 76, "sleeve": 0}
 
 
 def test_a_screen_is_saved_and_taken_back_at_once_and_others_answers_stay(queue, tmp_path):

@@ -16,11 +16,12 @@ from novelpair.io.locating import only_within
 from novelpair.queue.workspace import open_workspace
 from novelpair.server.guard import MAX_REQUEST_BYTES
 from novelpair.server.table_routes import table_app
-from novelpair.tables.cells import Embedded
+from novelpair.tables.cells import embedded
 
 STORED_WORK = """{"version": 1, "name": "shop.csv", "uses": {"title": "text", "colour": "field"}, "summary": null,
-"proposed": {"text": ["title"], "photos": null, "passed_over": {"sku": "ids"}, "unread_photos": [], "value_separator": null,
-"fields": [{"name": "colour", "blanks": 9, "values": 5, "multi_valued": false, "accuracy": 80.0, "commonest": 20.0}]}}"""
+"proposed": {"text": ["title"], "photos": null, "passed_over": {"sku": "ids"}, "unread_photos": [],
+"value_separator": null, "fields": [{"name": "colour", "blanks": 9, "values": 5,
+"multi_valued": false, "accuracy": 80.0, "commonest": 20.0}]}}"""
 
 
 @contextmanager
@@ -102,7 +103,7 @@ def test_no_spelling_finds_a_photo_outside_the_root(tmp_path, outside):
     assert not any(fault for cell in outside for fault in faults([cell]))
     with only_within([tmp_path / "root"]):
         assert faults(outside) == faults(["missing.png"]) * len(outside)
-        assert faults(["own.png", Embedded("in.png", (tmp_path / "secret.png").read_bytes())]) == [None, None]
+        assert faults(["own.png", embedded("in.png", (tmp_path / "secret.png").read_bytes())]) == [None, None]
 
 
 @pytest.mark.parametrize("has_root", [True, False])

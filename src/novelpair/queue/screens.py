@@ -9,9 +9,9 @@ from novelpair.labels.vocabulary import fold
 from novelpair.queue.questions import name_of
 from novelpair.queue.table import Entry, shown_cell
 
-MOST_ROWS = 30
-_FEWEST_ROWS = 3
-"""Two cells are settled as quickly one by one."""
+MOST_ROWS = 60
+FEWEST_ROWS = 5
+"""Fewer cells are settled about as quickly one by one."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Screen:
     """All that the field has."""
 
 
-def alike_cells(cells: Iterable[tuple[Entry, str]], fewest: int = _FEWEST_ROWS) -> tuple[str, list[Entry]] | None:
+def alike_cells(cells: Iterable[tuple[Entry, str]], fewest: int = FEWEST_ROWS) -> tuple[str, list[Entry]] | None:
     """The field and the products of the next screen, which is taken from the largest group.
 
     A cell that holds a value is left out. It is a suspect or a spot check, and needs a look of its own.
@@ -47,9 +47,12 @@ def alike_cells(cells: Iterable[tuple[Entry, str]], fewest: int = _FEWEST_ROWS) 
     (name, _), entries = max(groups.items(), key=lambda group: len(group[1]), default=(("", ""), []))
     if len(entries) < fewest:
         return None
-    # Products that the model finds equally likely tend to be right or wrong together.
-    surest = sorted(entries, key=lambda entry: -(entry.doubts[name].confidence or 0))[:MOST_ROWS]
-    return name, sorted(surest, key=lambda entry: fold(entry.row.text))
+    return name, sorted(entries, key=_title_backwards)[:MOST_ROWS]
+
+
+def _title_backwards(entry: Entry) -> list[str]:
+    """Titles tend to start with the brand and end in the kind of product. In this order, odd rows come in runs."""
+    return fold(entry.row.text.partition("\n")[0]).split()[::-1]
 
 
 def screen_for(schema: Schema, name: str, entries: list[Entry], spellings: Mapping[str, str]) -> Screen:

@@ -113,11 +113,15 @@ def queue_routes(queue: Callable[[], Queue]) -> APIRouter:
         return Saved(values, list(conflicts))
 
     @router.get("/photos/{photo}", response_class=Response)
-    def image(photo: str, number: Annotated[int, Query(ge=0)] = 0) -> Response:
+    def image(
+        photo: str,
+        number: Annotated[int, Query(ge=0)] = 0,
+        side: Annotated[int, Query(ge=1, le=_PHOTO_SIDE)] = _PHOTO_SIDE,
+    ) -> Response:
         """A JPEG of a question's photo."""
         try:
             file = queue().photo_file(photo, number)
-            return Response(thumbnail(read_file(file), _PHOTO_SIDE), media_type="image/jpeg")
+            return Response(thumbnail(read_file(file), side), media_type="image/jpeg")
         except (Conflict, UnreadableImage) as error:
             raise HTTPException(404, str(error)) from None
 

@@ -10,6 +10,7 @@ const NOT_APPLICABLE = "(does not apply)";
 const EMPTIED = "(empty)";
 const MOST_MATCHES = 6;
 const MOST_PHOTOS = 4;
+const FEWEST_ROWS = 5;  // With fewer unticked rows, the next screen comes at once.
 const MOST_UNDOS = 200;
 const MOST_BLANKS_ON_SHOW = 3;
 
@@ -162,7 +163,7 @@ async function sendUnsent() {
   if (!isScreen) return isUndo ? goBackTo([change.photo, change.field]) : ask();
   if (isUndo) return goBackToScreen([...change.photo, ...unticked], change.field);
   session.odd.push(...unticked.map(photo => [photo, change.field]));
-  if (!screen || !unticked.length) return ask();
+  if (!screen || unticked.length < FEWEST_ROWS) return ask();
   screen = { ...screen, suggestion: [], rows: screen.rows.filter(row => unticked.includes(row.photo)) };
   showScreen(screen, photoOrFault);
   showProgress(JSON.parse(await (await call("api/queue")).text()));
@@ -278,10 +279,10 @@ async function detour(which) {
   returnTo = left;
 }
 
-async function photoOrFault(photo, number, name) {
+async function photoOrFault(photo, number, name, side = 900) {
   const image = element("img", { alt: name });
   try {
-    image.src = URL.createObjectURL(await call(`api/queue/photos/${photo}?number=${number}`));
+    image.src = URL.createObjectURL(await call(`api/queue/photos/${photo}?number=${number}&side=${side}`));
     await image.decode();
     return image;
   } catch (error) {

@@ -1,8 +1,11 @@
 // Shows a screen of alike cells, and keeps its ticks. queue.js asks for screens and saves the answers.
 import { byId, element, marked, percent } from "./common.js";
 
+const PHOTO_SIDE = 200;
+
 let boxes = [];
 let lastClicked = 0;
+let drag = null;  // The row on which the mouse went down, and the ticks at that time.
 
 export const tickedRows = () => boxes.filter(box => box.checked).map(box => box.value);
 
@@ -18,6 +21,19 @@ function clicked(event, place) {
   for (const box of run) box.checked = boxes[place].checked;
   lastClicked = place;
 }
+
+// So do the rows that the mouse is dragged over. A drag that ends where it began is a click.
+function draggedTo(event, place) {
+  if (!drag || !event.buttons || event.pointerType !== "mouse") return;
+  const { start, ticks } = drag;
+  boxes.forEach((box, own) => {
+    const isInRun = place !== start && Math.min(start, place) <= own && own <= Math.max(start, place);
+    box.checked = isInRun ? !ticks[start] : ticks[own];
+  });
+  byId("screen").dispatchEvent(new Event("change"));
+}
+
+addEventListener("pointerup", () => { drag = null; });
 
 export function moveAmongRows(step) {
   const place = Math.max(boxes.indexOf(document.activeElement), step < 0 ? 0 : -1);
@@ -35,12 +51,13 @@ function rowCard({ photo, photos, name, text, confidence }, place, words, photoO
   const [title, ...more] = text.split("\n");
   const box = element("input", { type: "checkbox", checked: true, value: photo, onclick: event => clicked(event, place) });
   const picture = element("span", { className: "picture", hidden: !photos });
-  if (photos) photoOf(photo, 0, name).then(image => picture.append(image));
+  if (photos) photoOf(photo, 0, name, PHOTO_SIDE).then(image => picture.append(image));
   const lines = element("span", { className: "lines" },
     element("span", { className: "title" }, ...marked(title || name, words)),
     element("span", { className: "quiet more" }, ...marked(excerpt(more.join(" "), words), words)));
   const sureness = element("span", { className: "quiet sureness" }, words.length && confidence ? percent(confidence) : "");
-  return element("label", { title: text }, box, picture, lines, sureness);
+  const onpointerdown = () => { drag = { start: place, ticks: boxes.map(own => own.checked) }; };
+  return element("label", { title: text, onpointerdown, onpointerenter: event => draggedTo(event, place) }, box, picture, lines, sureness);
 }
 
 // One without a suggestion holds the rows that were unticked on the screen before.
@@ -48,7 +65,7 @@ export function showScreen({ field, suggestion, is_new, rows, values }, photoOf)
   const value = element("mark", {}, suggestion.join(", "));
   const note = is_new ? element("span", { className: "new" }, "new, from the text") : "";
   byId("screen-prompt").replaceChildren(...suggestion.length ? [`Is the ${field} `, value, "? ", note] : [`And the ${field} of the rest?`]);
-  byId("screen-hint").textContent = suggestion.length ? "Untick the rows where it is not." : "Give the ticked rows a value, or leave them to be asked one by one.";
+  byId("screen-hint").textContent = suggestion.length ? "Untick the rows where it is not. A mouse can drag over several." : "Give the ticked rows a value, or leave them to be asked one by one.";
   byId("other").value = "";
   byId("other").placeholder = suggestion.length ? "Or type another value" : "Type a value";
   byId("other-values").replaceChildren(...values.map(value => element("option", { value })));
