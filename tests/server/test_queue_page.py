@@ -357,3 +357,25 @@ def test_a_click_on_the_last_screen_counts_while_the_page_asks_for_news(desktop,
     )
     page.click("#again")
     expect(page.locator("#question")).to_be_visible()
+
+
+def test_a_screen_is_accepted_only_once_its_rows_were_in_view(desktop, titled_folder, tmp_path):
+    page = desktop
+    header = ["sku", "title", "colour", "colour_status", "colour_suggestion", "colour_confidence"]
+    rows = [[f"s{number}", f"{HOSTILE} teal shirt m{number}", "", "review", "Teal", 0.6] for number in range(60)]
+    table = write_csv(tmp_path / "filled.csv", [header, *rows])
+    with serving(titled_folder / "model", "--queue", table, "--answers", tmp_path / "answers.csv") as (address, _):
+        open_queue_page(page, address)
+        page.click("#alike")
+        expect(page.locator("#screen-prompt")).to_have_text("Is the colour Teal? new, from the text")
+        expect(page.locator("#rows .title").first).to_contain_text(HOSTILE)
+        press(page, "Shift", "Enter")
+        expect(page.locator("#count")).to_have_text("0 of 60 answered")
+        page.locator("#rows input").last.click()
+        expect(page.locator("#accept")).to_contain_text("Accept 59")
+        press(page, "Enter")
+        expect(page.locator("#prompt")).to_have_text("Which colour?")
+        page.reload()
+        press(page, "Shift", "ArrowLeft")
+        expect(page.locator("#rows :checked")).to_have_count(60)
+        expect(page.locator("#count")).to_have_text("0 of 60 answered")

@@ -1,5 +1,5 @@
 import { SECONDS_TO_ANSWER, byId, element, evidenceText, marked, percent } from "./common.js";
-import { moveAmongRows, showScreen, tickAllOrNone, tickedRows } from "./screen.js";
+import { hasUnseenRows, moveAmongRows, scrollToUnseenRows, showScreen, tickAllOrNone, tickedRows } from "./screen.js";
 
 const fold = text => text.normalize("NFC").toLowerCase().split(/\s+/).filter(Boolean).join(" ");
 const RETRY_MILLISECONDS = 1000;
@@ -181,6 +181,8 @@ function answerScreen(values) {
   return sendUnsent();
 }
 
+// Nobody vouches for a row that was never in view.
+const answerIfSeen = values => hasUnseenRows() ? scrollToUnseenRows() : act(() => answerScreen(values));
 const screenValues = () => byId("other").value.trim() ? [byId("other").value] : screen.suggestion;
 
 function skipScreen() {
@@ -392,6 +394,7 @@ function showActions() {
   document.body.ariaBusy = String(!isReady());
   for (const button of document.querySelectorAll("#question button, #actions button")) button.disabled = !isReady() || !(question ?? screen);
   byId("accept-text").textContent = screen ? `Accept ${tickedRows().length}` : "Accept";
+  if (screen && hasUnseenRows()) byId("accept-text").textContent = "More rows";
   byId("screen-absent").disabled = !isReady() || !tickedRows().length;
   if (screen) byId("accept").disabled = byId("screen-absent").disabled || !screenValues().length;
   byId("undo").disabled = !isReady() || !session.history.length || !byId("login").hidden;
@@ -517,8 +520,8 @@ addEventListener("keydown", event => {
 const start = () => act(() => session.unsent ? sendUnsent() : ask());
 
 byId("find").oninput = offer;
-byId("accept").onclick = () => screen ? act(() => answerScreen(screenValues())) : accept();
-byId("screen-absent").onclick = () => act(() => answerScreen([NOT_APPLICABLE]));
+byId("accept").onclick = () => screen ? answerIfSeen(screenValues()) : accept();
+byId("screen-absent").onclick = () => answerIfSeen([NOT_APPLICABLE]);
 byId("tick-all").onclick = tickAllOrNone;
 byId("screen").onchange = byId("other").oninput = showActions;
 byId("field").onchange = () => narrow({ field: byId("field").value || null });

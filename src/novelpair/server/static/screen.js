@@ -5,9 +5,19 @@ const PHOTO_SIDE = 200;
 
 let boxes = [];
 let lastClicked = 0;
+let seen = new Set();  // The boxes that have been in view.
 let drag = null;  // The row on which the mouse went down, and the ticks at that time.
 
 export const tickedRows = () => boxes.filter(box => box.checked).map(box => box.value);
+
+const firstUnseen = () => boxes.find((box, place) => box.checked && !boxes.slice(place).some(later => seen.has(later)));
+export const hasUnseenRows = () => Boolean(firstUnseen());
+export const scrollToUnseenRows = () => firstUnseen().parentElement.scrollIntoView();
+
+const sight = new IntersectionObserver(entries => {
+  for (const entry of entries.filter(own => own.isIntersecting)) seen.add(entry.target);
+  byId("screen").dispatchEvent(new Event("change"));
+});
 
 export function tickAllOrNone() {
   const isTicked = tickedRows().length < boxes.length;
@@ -65,13 +75,16 @@ export function showScreen({ field, suggestion, is_new, rows, values }, photoOf)
   const value = element("mark", {}, suggestion.join(", "));
   const note = is_new ? element("span", { className: "new" }, "new, from the text") : "";
   byId("screen-prompt").replaceChildren(...suggestion.length ? [`Is the ${field} `, value, "? ", note] : [`And the ${field} of the rest?`]);
-  byId("screen-hint").textContent = suggestion.length ? "Untick the rows where it is not. A mouse can drag over several." : "Give the ticked rows a value, or leave them to be asked one by one.";
+  byId("screen-hint").textContent = suggestion.length ? `Untick those of the ${rows.length} rows where it is not. A mouse can drag over several.` : "Give the ticked rows a value, or leave them to be asked one by one.";
   byId("other").value = "";
-  byId("other").placeholder = suggestion.length ? "Or type another value" : "Type a value";
+  byId("other").placeholder = suggestion.length ? "Other value" : "Type a value";
   byId("other-values").replaceChildren(...values.map(value => element("option", { value })));
   byId("rows").replaceChildren(...rows.map((row, place) => rowCard(row, place, suggestion, photoOf)));
   boxes = [...byId("rows").querySelectorAll("input")];
   lastClicked = 0;
+  seen = new Set();
+  sight.disconnect();
+  for (const box of boxes) sight.observe(box);
   document.activeElement.blur();
   document.querySelector("main").scrollTop = 0;
 }
