@@ -365,7 +365,7 @@ def test_a_screen_is_accepted_only_once_its_rows_were_in_view(desktop, titled_fo
     rows = [[f"s{number}", f"{HOSTILE} teal shirt m{number}", "", "review", "Teal", 0.6] for number in range(60)]
     table = write_csv(tmp_path / "filled.csv", [header, *rows])
     with serving(titled_folder / "model", "--queue", table, "--answers", tmp_path / "answers.csv") as (address, _):
-        open_queue_page(page, address)
+        open_queue_page(page, f"{address}/queue.html")
         page.click("#alike")
         expect(page.locator("#screen-prompt")).to_have_text("Is the colour Teal? new, from the text")
         expect(page.locator("#rows .title").first).to_contain_text(HOSTILE)
