@@ -57,6 +57,9 @@ def follow(guide, cli, monkeypatch):
                 monkeypatch.setenv(*words[1].split("="))
             elif words[0] == "python3":  # .ci/run runs the line of the tests, and the demo has its own test.
                 continue
+            elif words[1] == "serve" and (not words[2:] or words[2].startswith("--")):
+                with serving(*words[2:]) as (address, _):
+                    assert httpx.get(f"{address}/api/table", trust_env=False).json()["work"] is None
             elif words[1] == "serve":
                 with serving(*words[2:]) as (address, _):
                     served = httpx.get(f"{address}/api/labels", trust_env=False).json()
