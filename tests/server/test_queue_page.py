@@ -192,7 +192,7 @@ def test_the_queue_needs_its_answers(cli):
 @pytest.fixture
 def titles(titled_folder, titled, tmp_path):
     """A served queue of four colours. The last row is filled, and so is never asked about."""
-    rows = [[f"s{number}", f"Acme 腰带 belt m{number}", "", "", "Accessories", ""] for number in range(4)]
+    rows = [[f"s{number}", f"Acme 腰带 belt m{number}", "Belts", "", "Accessories", ""] for number in range(4)]
     table = write_csv(tmp_path / "shop.csv", [HEADER, *rows, ["s4", "Acme red belt", "", "", "", ""]])
     titled.fill(table, tmp_path / "filled.csv")
     files = "--queue", tmp_path / "filled.csv", "--answers", tmp_path / "answers.csv"
@@ -362,13 +362,12 @@ def test_a_click_on_the_last_screen_counts_while_the_page_asks_for_news(desktop,
 def test_a_screen_is_accepted_only_once_its_rows_were_in_view(desktop, titled_folder, tmp_path):
     page = desktop
     header = ["sku", "title", "colour", "colour_status", "colour_suggestion", "colour_confidence"]
-    rows = [[f"s{number}", f"{HOSTILE} teal shirt m{number}", "", "review", "Teal", 0.6] for number in range(60)]
+    rows = [[f"s{number}", f"Acme shirt m{number}", "", "review", HOSTILE, 0.6] for number in range(60)]
     table = write_csv(tmp_path / "filled.csv", [header, *rows])
     with serving(titled_folder / "model", "--queue", table, "--answers", tmp_path / "answers.csv") as (address, _):
         open_queue_page(page, f"{address}/queue.html")
         page.click("#alike")
-        expect(page.locator("#screen-prompt")).to_have_text("Is the colour Teal? new, from the text")
-        expect(page.locator("#rows .title").first).to_contain_text(HOSTILE)
+        expect(page.locator("#screen-prompt")).to_have_text(f"Is the colour {HOSTILE}? new, from the text")
         press(page, "Shift", "Enter")
         expect(page.locator("#count")).to_have_text("0 of 60 answered")
         page.locator("#rows input").last.click()
