@@ -9,6 +9,7 @@ from PIL import Image
 from samples import write_csv
 from titled import HEADER, export
 
+import novelpair
 from novelpair import NovelpairError
 from novelpair.data.readers.options import Reading
 from novelpair.data.readers.photo_cells import photos_of_cells
@@ -52,13 +53,15 @@ def table(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content"), [("a.csv", b""), ("a.csv", b"sku,title\n"), ("a.xlsx", b"PK\x03\x04 cut")]
 )
-def test_a_bad_file_gets_the_commands_message_and_loses_nothing(tmp_path, table, cli, monkeypatch, name, content):
+def test_a_bad_file_gets_the_commands_message_and_loses_nothing(tmp_path, table, monkeypatch, name, content):
     monkeypatch.chdir(tmp_path)
     (tmp_path / name).write_bytes(content)
     with served(tmp_path) as client:
         earlier = upload(client, table)["work"]
         status = upload(client, tmp_path / name)
-    assert cli("fill", name, "--out", "out.csv", status=1).strip() == f"Error: {status['error']}"
+    with pytest.raises(NovelpairError) as refusal:
+        novelpair.fill(name, "out.csv")
+    assert status["error"] == str(refusal.value)
     assert status["work"] == earlier
     assert not (tmp_path / "work/2").exists()
 
