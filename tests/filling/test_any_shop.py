@@ -1,9 +1,12 @@
 """Ordinary tables on which a model could be sure and wrong: new values, sparse fields, trees, and misleading words."""
 
+import contextlib
 import random
 
 import polars
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import novelpair
 from novelpair.filling.learning import pipeline
@@ -263,3 +266,27 @@ def test_two_processes_train_the_same_model_as_one(pick, monkeypatch):
     monkeypatch.setattr(pipeline, "cores", lambda: 2)
     monkeypatch.setattr(pipeline, "_LEAST_WORK_TO_SHARE", 0)
     assert fill(train(rows), *cells(rows[:20], "title")) == alone
+
+
+ODD_WORDS = st.sampled_from(
+    ["", "red", "RED", "%", "1.5", "-3", "2 kg", "no", "free", "a > b", "a", "赤", "x\ny", "(", "=1", "½"]
+)
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.tuples(st.lists(ODD_WORDS, max_size=4).map(" ".join), ODD_WORDS, ODD_WORDS), min_size=1, max_size=12),
+    st.integers(1, 8),
+    st.booleans(),
+)
+def test_any_table_of_text_is_filled_or_refused_and_its_given_cells_stay(lines, copies, is_set):
+    rows = [
+        {"title": f"{title} {first} {number % 5 or ''}", "first": first, "second": second}
+        for number, (title, first, second) in enumerate(lines * copies)
+    ]
+    with contextlib.suppress(novelpair.NovelpairError):
+        model = train(rows, multi_valued=["second"] * is_set)
+        for row, filled in zip(rows, fill(model, *rows, min_precision=0), strict=True):
+            assert all(filled[name] == cell for name, cell in row.items() if cell)
+        for prediction in model.predict(polars.DataFrame({"title": cells(rows, "title")})):
+            assert all(0 <= guess.confidence <= 1 for guess in prediction.fields.values())

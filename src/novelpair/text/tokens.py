@@ -58,8 +58,8 @@ def token_of(spelling: str) -> Token:
 
 
 def spellings_in(text: str) -> list[str]:
-    """Each token keeps the space before it, so that joining them gives the text back."""
-    return _TOKEN.findall(_normalised(text))
+    """Of one line. Each token keeps the space before it, so that joining them gives the text back."""
+    return _TOKEN.findall(_normalised(text).replace("\n", " "))
 
 
 def _normalised(text: str) -> str:

@@ -76,10 +76,10 @@ def perturbed(products: Products, field: Field, truths: Sequence[Sequence[str]],
     weights: list[float] = []
     for alter, (need, weight) in _WEIGHTS.items():
         rows = np.flatnonzero(having[need])
-        total = weight * (len(rows) if alter in _USUAL else min(len(rows), _MOST_PRIOR_ROWS))
-        chosen = random.permutation(rows)[
-            : int(np.clip(max(2 * total, len(rows) * (alter in _USUAL) / 4), *_DRAWS))
-        ].tolist()
+        is_usual = alter in _USUAL
+        total = weight * (len(rows) if is_usual else min(len(rows), _MOST_PRIOR_ROWS))
+        draws = max(2 * total, len(rows) / 4 if is_usual else 0)
+        chosen = random.permutation(rows)[: int(np.clip(draws, *_DRAWS))].tolist()
         origins += chosen
         altered += [alter(_original(products, field, truths, own, telling, row, random)) for row in chosen]
         weights += [total / len(chosen) for _ in chosen]

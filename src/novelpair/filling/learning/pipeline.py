@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 _MOST_HELD_OUT = 12_000
 _ENOUGH_CELLS = 600
 """With text alone, a field takes part in further folds until this many of its cells have been held out."""
+_LEAST_OTHER_CELLS, _LEAST_OTHER_SHARE = 5, 0.02
+"""Of a field's labelled cells, so many must differ from its commonest value for it to be filled."""
 _FEW_FIELDS = 8
 """The fields share the ranker. So where there are more, the first fold alone gives it enough altered rows."""
 _LEAST_WORK_TO_SHARE = 5000
@@ -175,7 +177,7 @@ def _with_one_value(data: Dataset) -> list[str]:
     names = []
     for name, labels in data.codes.items():
         counts = np.unique(labels[has_label(labels)], axis=0, return_counts=True)[1]
-        if counts.sum() - counts.max(initial=0) < max(5, 0.02 * counts.sum()):
+        if counts.sum() - counts.max(initial=0) < max(_LEAST_OTHER_CELLS, _LEAST_OTHER_SHARE * counts.sum()):
             names.append(name)
     return names
 
