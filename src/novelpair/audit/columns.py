@@ -102,7 +102,7 @@ def propose_columns(table: TableSource, **reading: Any) -> Columns:
         >>> [field.name for field in novelpair.propose_columns("shop.csv").fields]
         ['type', 'colour']
     """
-    asked = Reading(**reading | {"values": read_values(reading.get("values"))})
+    asked = replace(Reading(**reading), values=read_values(reading.get("values")))
     inputs = find_inputs(table, asked)
     cells, passed_over = _candidates(inputs, asked)
     separators = {name: separator for name, own in cells.items() if own and (separator := list_separator(own))}
@@ -111,12 +111,19 @@ def propose_columns(table: TableSource, **reading: Any) -> Columns:
     lists = [name for name in separators if separators[name] == separator and name != asked.object_column]
 
     columns = Columns(inputs.text, inputs.photos, [], passed_over, list(inputs.unread), separator)
-    names = {"field": list(cells), "multi_valued": [*as_list(asked.multi_valued), *lists]}
-    # The photos are not needed yet, unless they are all that marks a row as a product.
-    own = replace(asked, **columns.reading() | names | {"no_photos": bool(inputs.text), "download": False})
     if not cells and not asked.named_fields:
         return columns
-    rows = read_rows(inputs.path, own, grid=inputs.table.grid)
+    every_candidate = replace(
+        asked,
+        field=list(cells),
+        multi_valued=[*as_list(asked.multi_valued), *lists],
+        value_separator=separator,
+        text_column=inputs.text,
+        path_column=inputs.photos,
+        no_photos=bool(inputs.text),  # They are not needed yet, unless they are all that marks a row as a product.
+        download=False,
+    )
+    rows = read_rows(inputs.path, every_candidate, grid=inputs.table.grid)
     fields = [_counted(rows, name) for name in sorted(rows.columns, key=rows.columns.__getitem__)]
     fields += [
         ProposedField(field.name, len(rows.rows), 0) for field in rows.schema.fields if field.name not in rows.columns
@@ -124,7 +131,8 @@ def propose_columns(table: TableSource, **reading: Any) -> Columns:
     if not asked.named_fields:
         fields, reasons = _learnable(rows, fields, has_photos=bool(inputs.photos))
         passed_over = passed_over | reasons
-    in_order = {name: passed_over[name] for name in inputs.table.header if name in passed_over}
+    not_chosen = passed_over.keys() - {field.name for field in fields}
+    in_order = {name: passed_over[name] for name in inputs.table.header if name in not_chosen}
     return replace(columns, fields=fields, passed_over=in_order)
 
 

@@ -95,7 +95,7 @@ def _photos(
     named.sort(key=lambda name: (name != usual, -len(columns[name])))
     if reading.no_photos:
         return None, dict.fromkeys(named, "photos, which --no-photos leaves out")
-    unread = {}
+    unread: dict[str, str] = {}
     ids = [name for name in columns if is_id_header(name) and (reading.images_root or not has_text)]
     for name in dict.fromkeys([*named, *ids]):
         cells = columns[name][:: len(columns[name]) // _PHOTOS_TRIED + 1]

@@ -91,7 +91,7 @@ class Filler(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         _check_frame(frame)
-        filled = self.model_.fill(frame, min_precision=self.min_precision, images_root=self.images_root)
+        filled: Any = self.model_.fill(frame, min_precision=self.min_precision, images_root=self.images_root)
         own = list(frame.columns) if hasattr(type(frame), "columns") else [filled.columns[0]]
         return filled[[name for name in filled.columns if name in own or name in self.classes_]]
 

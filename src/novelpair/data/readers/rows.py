@@ -89,7 +89,7 @@ def holds_splits(table: HeadedTable) -> bool:
 
 def open_table(source: TableSource, reading: Reading) -> tuple[Path, Iterable[Grid]]:
     if is_series(source):
-        return _FRAME, [frame_grid(source.to_frame(_series_header(source, reading)))]
+        return _FRAME, [frame_grid(_as_frame(source, reading))]
     if is_frame(source):
         return _FRAME, [frame_grid(source)]
     if not isinstance(source, str | os.PathLike):
@@ -100,15 +100,15 @@ def open_table(source: TableSource, reading: Reading) -> tuple[Path, Iterable[Gr
     return path, readings(path, reading.encoding, reading.sheet_name)
 
 
-def _series_header(series: Any, reading: Reading) -> str:
+def _as_frame(series: Any, reading: Reading) -> Any:
     """A Series holds titles, whatever its name, unless that is another of the model's columns or it holds photos."""
     model = reading.schema or Schema()
     texts = as_list(reading.text_column) or model.text
     if series.name in texts:
-        return str(series.name)
+        return series.to_frame()
     if any(isinstance(cell, str) and has_image_suffix(cell) for cell in series.head(_ROWS_LOOKED_AT)):
-        return reading.path_column or model.path or "path"
-    return texts[0] if texts else "title"
+        return series.to_frame(reading.path_column or model.path or "path")
+    return series.to_frame(texts[0] if texts else "title")
 
 
 def _rows_without_cells(path: Path, table: HeadedTable, reading: Reading) -> Rows:
