@@ -19,6 +19,7 @@ def test_the_report(page, cli, model, model_folder, photos, tmp_path):
     expect(page.locator(".tiles b").first).to_have_text(f"{result.calibrated.unseen:.0f}%")
     expect(page.locator(".map thead")).to_contain_text(HOSTILE)
     expect(page.locator(".map td.unseen")).to_have_count(2)
+    expect(page.locator(".tiles")).not_to_contain_text("search")
     assert all_images_show(page) and page.locator("script, [role=note]").count() == 0
     for name in "Fields", "Accuracy":
         page.keyboard.press("Tab")
@@ -27,7 +28,7 @@ def test_the_report(page, cli, model, model_folder, photos, tmp_path):
 
 def test_a_report_on_training_photos_says_so(model, photos, tmp_path):
     novelpair.write_report(model, replace(novelpair.read_dataset(photos), splits=None), tmp_path / "r.html")
-    assert f"was trained on {model.summary.images} of these photos" in (tmp_path / "r.html").read_text()
+    assert f"was trained on {model.summary.images} of these rows" in (tmp_path / "r.html").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -53,9 +54,7 @@ def test_the_report_stays_small_at_400_by_600_labels(page, large_report):
 
 
 def test_a_report_without_unseen_images_says_why(model, photos, tmp_path):
-    novelpair.write_report(
-        model, replace(novelpair.read_dataset(photos).part("train"), splits=None), tmp_path / "r.html"
-    )
+    novelpair.write_report(model, photos, tmp_path / "r.html", split="train")
     assert "n/a because no image is of an unseen pair" in (tmp_path / "r.html").read_text()
 
 

@@ -15,10 +15,11 @@ from novelpair.report.sheets import write_contact_sheet
 pytest_plugins = ["shop_fixtures", "titled"]
 
 
-def test_the_report_leads_with_every_field(page, shop_model, shop_table, tmp_path):
+def test_the_report_has_every_field(page, shop_model, shop_table, tmp_path):
     novelpair.write_report(shop_model, shop_table, tmp_path / "r.html")
     page.goto((tmp_path / "r.html").as_uri())
-    expect(page.locator("table").first.locator("tbody th")).to_have_text(["type", "colour", "tone", "marks (F1)"])
+    expect(page.locator("main")).not_to_contain_text(re.compile("AUC|new pair|search", re.IGNORECASE))
+    expect(page.locator(".fields tbody th")).to_have_text(["type", "colour", "tone", "marks (F1)"])
 
     test = novelpair.read_dataset(shop_table, schema=shop_model.schema).part("test")
     tones = Counter(test.codes["tone"].tolist())
@@ -96,16 +97,16 @@ def test_the_pages_figures_are_those_of_evaluate_and_predict(page, titled, title
     table = write_csv(tmp_path / "checked.csv", [HEADER, *export(120, seed=2, silent=0.4), ["x", "", "Belts"]])
     novelpair.write_report(titled, table, tmp_path / "r.html")
     page.goto((tmp_path / "r.html").as_uri())
-    expect(page.locator("[role=note]").last).to_contain_text("row 122")
+    expect(page.locator("main")).to_contain_text("Judged on 120 labelled rows")
     expect(page.locator("main")).not_to_contain_text("fewer than 3 training")
     accuracy = novelpair.evaluate(titled, table).fields["colour"]["accuracy"]
     expect(page.locator(".fields tbody b").nth(1)).to_have_text(f"{accuracy:.0f}%")
     titles = write_csv(tmp_path / "titles.csv", [row[:2] for row in [HEADER, *export(120, seed=2, silent=0.4)]])
     left = sum(not row.fields["colour"].accepted for row in titled.predict(titles))
     expect(page.get_by_role("region", name="Bars for colour").locator("tbody tr").nth(1)).to_contain_text(
-        f"{left} of 120"
+        f"{100 * (120 - left) / 120:.0f}%"
     )
-    expect(page.locator(".confusion figcaption").first).to_contain_text(re.compile(r"Row \d+, [A-Z]"))
+    expect(page.locator(".confusion li").first).to_contain_text(re.compile(r"Row \d+ [A-Z]"))
 
     mixed = [[*row[:3], other[3], *row[4:]] for row, other in zip(export(200), export(200, seed=1), strict=True)]
     poor = novelpair.train(write_csv(tmp_path / "poor.csv", [HEADER, *mixed]), **COLUMNS)

@@ -47,7 +47,7 @@ def demo(
         while question := queue.ask("demo"):
             queue.answer(question.photo, question.field, [truth[question.details["id"]][question.field]])
     model.fill(shop, final, answers=answers, no_notes=True, changes=folder / "changes.csv")
-    novelpair.write_report(model, checked, folder / "report.html")
+    novelpair.write_report(model, checked, folder / "report.html", name=str(folder / "model"))
     if json:
         evaluation = novelpair.evaluate(model, checked, world="open")
         say_json({"out": str(folder), "filled": first.filled, "evaluation": evaluation})

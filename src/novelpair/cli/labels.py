@@ -21,7 +21,7 @@ def review(
     context: Context,
     data: options.Data,
     top_k: Annotated[int | None, Option(min=1, help="Cells to list. By default, a tenth of each field.")] = None,
-    out: Annotated[Path | None, Option(help="An .html page with the photos, or a table, to write.")] = None,
+    out: Annotated[Path | None, Option(help="An .html page, or a table, to write.")] = None,
     split: Annotated[str | None, Option(help="Look only at train, val or test.")] = None,
     sheet: Annotated[Path | None, Option(help="Instead, write an HTML sheet on which people rate the labels.")] = None,
     answers: Annotated[list[Path] | None, Option(help="Instead, score a rater's answers. May be repeated.")] = None,
@@ -79,10 +79,15 @@ def review(
 
 
 def _say_suspects(result: "Review") -> None:
-    table: list[list[object]] = [["row", "field", "label", "suggested", "confidence", "path"]]
+    if not result.suspects:
+        say(f"No doubtful cell among {result.images:,} rows.")
+        return
+    has_text = any(suspect.text for suspect in result.suspects)
+    table: list[list[object]] = [["row", "field", "label", "suggested", "confidence", "title" if has_text else "path"]]
     for suspect in result.suspects:
         confidence = f"{suspect.suggestion_confidence:.0%}"
-        table.append([suspect.row, suspect.field, suspect.value, suspect.suggested_value, confidence, suspect.path])
+        name = suspect.text.partition("\n")[0] or suspect.path
+        table.append([suspect.row, suspect.field, suspect.value, suspect.suggested_value, confidence, name])
     say_table(table)
 
 

@@ -8,7 +8,7 @@ from typer import Argument, Context, Option
 import novelpair
 from novelpair.cli import options
 from novelpair.cli.output import say, say_json, say_table, say_written
-from novelpair.cli.reading import read_data
+from novelpair.cli.reading import read_data, reading_arguments
 
 if TYPE_CHECKING:
     from novelpair.evaluation.comparison import Comparison, PairErrors
@@ -125,14 +125,14 @@ def compare(
     model_a: Annotated[Path, Argument(metavar="MODEL_A", help="A folder written by train.")],
     model_b: Annotated[Path, Argument(metavar="MODEL_B", help="The model to compare it with.")],
     data: options.Data,
-    out: Annotated[Path | None, Option(help="An HTML file for the curves and photos of wins and losses.")] = None,
+    out: Annotated[Path | None, Option(help="An HTML file for the figures, and where each model wins.")] = None,
     split: options.Split = "test",
     world: World = "closed",
     device: options.Device = "auto",
     strict: options.Strict = False,
     json: options.Json = False,
 ) -> None:
-    """Say which of two models is better, how surely, and on which pairs."""
+    """Say which of two models is better, how surely, and where."""
     from novelpair.data.outputs import check_output
     from novelpair.report.html import PAGE_SUFFIXES
     from novelpair.workflows.compare import shared_schema
@@ -157,7 +157,8 @@ def compare(
 def _say_comparison(result: "Comparison") -> None:
     from novelpair.evaluation.comparison import HEADLINES
 
-    say(f"{result.images:,} {result.split or 'labelled'} rows. Split fingerprint {result.split_fingerprint}.")
+    fingerprint = f" Split fingerprint {result.split_fingerprint}." if result.is_about_pairs else ""
+    say(f"{result.images:,} {result.split or 'labelled'} rows.{fingerprint}")
     figures: dict[str, Difference | None] = {**result.fields, "Rows right": result.rows}
     figures |= {heading: result.figure(name) for name, heading in HEADLINES.items() if result.is_benchmark}
     rows: list[list[object]] = [["percent", "A", "B", "A − B", "95% interval", "excludes zero"]]
@@ -210,10 +211,9 @@ def report(
     device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
-    """Write one self-contained page about a model."""
+    """Write a page on what fill would do to a table, and where the model goes wrong."""
     loaded = novelpair.load(model, backbone=backbone, device=device, new_share=new_share)
-    dataset = read_data(context, data, schema=loaded.schema)
-    novelpair.write_report(loaded, dataset, out, split=split)
+    novelpair.write_report(loaded, data, out, split=split, name=str(model), **reading_arguments(context))
     say_written(out, json)
 
 

@@ -7,6 +7,8 @@ from novelpair.evaluation.paired import Difference
 from novelpair.evaluation.results import ErrorAnalysis
 from novelpair.labels.vocabulary import Pair
 
+_LEAST_ROWS = 10  # For a verdict. With fewer, no interval here keeps its promise.
+
 HEADLINES = {
     "auc": "AUC",
     "best_hm": "Best harmonic mean",
@@ -79,6 +81,29 @@ class PairComparison:
 
 
 @dataclass(frozen=True)
+class Disagreement:
+    """A cell that one model gets right, and the other wrong.
+
+    Attributes:
+        row: Its row's number, as an editor shows it.
+        title: The row's title, or "".
+        path: The row's photo, or "".
+        field: Its column.
+        winner: "a" or "b": the model that is right.
+        value: That model's value.
+        mistaken_for: The other's.
+    """
+
+    row: int
+    title: str
+    path: str
+    field: str
+    winner: str
+    value: str
+    mistaken_for: str
+
+
+@dataclass(frozen=True)
 class Side:
     """What concerns one of the two models alone.
 
@@ -97,14 +122,16 @@ class Side:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Two models on the same images.
+    """Two models on the same rows.
 
     The figures are those of `Evaluation`. Each is None where either model's is undefined.
 
     Attributes:
         fields: The accuracy of each field that both models have.
         rows: The share of rows in which all those fields are right.
-        is_benchmark: Whether the labels are one pair, and both models saw the same pairs. Then the AUC decides.
+        is_benchmark: Whether the task is the papers', and both models saw the same pairs. Then the AUC decides.
+        is_about_pairs: Whether the task is the papers': photos, one pair of labels, and a split.
+        disagreements: The cells that only one of the models gets right.
         source: The data that they were compared on.
         auc: The area under the sweep's curve.
         best_hm: The best harmonic mean of seen and unseen accuracy.
@@ -120,7 +147,7 @@ class Comparison:
         split: The split that was compared, if any.
         split_fingerprint: Identifies the labels and the split of the whole data set.
         world: "closed" or "open".
-        images: The number of images.
+        images: The number of rows.
         a: Model A's mistakes and curve.
         b: Model B's mistakes and curve.
         pairs: Every pair, from A's biggest win to its biggest loss.
@@ -132,6 +159,8 @@ class Comparison:
     fields: dict[str, Difference]
     rows: Difference
     is_benchmark: bool
+    is_about_pairs: bool
+    disagreements: list[Disagreement] = field(repr=False)
     source: str
     auc: Difference | None
     best_hm: Difference | None
@@ -174,10 +203,12 @@ class Comparison:
 
     def verdict(self) -> str:
         """A sentence on the AUC for a benchmark, and otherwise on the share of rows that are right."""
+        if self.images < _LEAST_ROWS:
+            return f"These rows are too few to say which model is better. That takes at least {_LEAST_ROWS}."
         title, found = ("AUC", self.auc) if self.is_benchmark and self.auc else ("Rows right", self.rows)
         interval = f"the 95% interval of A − B, {found.low:+.1f} to {found.high:+.1f},"
         if not found.excludes_zero:
-            return f"{title}: {interval} includes zero, so these images do not show which is better."
+            return f"{title}: {interval} includes zero, so these rows do not show which is better."
         return f"{title}: {interval} excludes zero, so {'A' if found.low > 0 else 'B'} is better."
 
     def to_dict(self) -> dict[str, Any]:

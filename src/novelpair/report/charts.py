@@ -55,10 +55,12 @@ def filled_against_precision(sureness: np.ndarray, right: np.ndarray, bars: Sequ
     counts = np.arange(1, len(order) + 1)
     points = np.column_stack([100 * counts / len(right), 100 * np.cumsum(right[order]) / counts])
     axes.plot(*points.T, color=LINE_COLOUR)
-    for bar in bars:
+    # Bars often fall on one point, so a legend names them, and their outlines differ.
+    for bar, shape in zip(bars, "osD^", strict=True):
         for point in points[sureness[order] >= bar][-1:]:
-            axes.plot(*point, "o", color=MARK_COLOUR)
-            axes.annotate(str(bar), point, xytext=(0, -14), textcoords="offset points", ha="center", fontsize=8)
+            axes.plot(*point, shape, color=MARK_COLOUR, fillstyle="none", markersize=9, label=str(bar))
+    if len(axes.lines) > 1:
+        axes.legend(loc="lower left", frameon=False, title="Bar")
     axes.set_ylim(min(80, points[len(points) // 20 :, 1].min() - 5), 101)
     return as_png(figure)
 

@@ -5,13 +5,13 @@ import numpy as np
 from novelpair.evaluation.comparison import HEADLINES, Comparison
 from novelpair.io.files import PathLike
 from novelpair.report.charts import LINE_COLOUR, MARK_COLOUR, as_png, square_plot
-from novelpair.report.html import write_page
+from novelpair.report.html import ListedRow, write_page
 
 _PAIRS_SHOWN = 6
 
 
 def write_comparison(comparison: Comparison, out: PathLike, names: tuple[str, str] | None = None) -> None:
-    """Write one self-contained page with the figures, both curves, and photos of the biggest wins and losses.
+    """Write one self-contained page with the figures, both models' wins, and for a benchmark both curves.
 
     Args:
         comparison: What `compare` returned.
@@ -25,9 +25,19 @@ def write_comparison(comparison: Comparison, out: PathLike, names: tuple[str, st
         title=f"{a} (A) against {b} (B)",
         result=comparison,
         headlines=HEADLINES,
-        curves=_curves(comparison) if comparison.auc else None,
+        curves=_curves(comparison) if comparison.auc and comparison.is_about_pairs else None,
+        wins={side: _wins(comparison, side) for side in "ab"},
         most=_PAIRS_SHOWN,
     )
+
+
+def _wins(comparison: Comparison, side: str) -> dict[str, list[ListedRow]]:
+    """By field."""
+    wins: dict[str, list[ListedRow]] = {}
+    for cell in (cell for cell in comparison.disagreements if cell.winner == side):
+        note = f"{cell.value}, not {cell.mistaken_for}"
+        wins.setdefault(cell.field, []).append(ListedRow(cell.row, cell.path, cell.title, note))
+    return wins
 
 
 def _curves(comparison: Comparison) -> bytes:

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from novelpair.evaluation.results import Evaluation
+from novelpair.data.dataset import Dataset
 from novelpair.filling.held_out import HeldOut
 from novelpair.filling.summary import FieldEstimate
 from novelpair.labels.schema import Field, cell_values, has_label, spelling
 from novelpair.report import charts
-
-_CONFUSIONS = 3
-_EXAMPLES = 5
-_BARS = 0.8, 0.9, 0.95, 0.99
+from novelpair.report.html import ListedRow
+from novelpair.report.work import BARS
 
 Cell = tuple[str, ...]
 
@@ -22,17 +20,16 @@ Cell = tuple[str, ...]
 class Confusion:
     truth: str
     predicted: str
-    count: int
-    examples: list[int]
-    """Places among the rows."""
+    rows: list[ListedRow]
 
 
 @dataclass(frozen=True)
 class AtBar:
+    """Of the labelled cells, in percent, had they been blank."""
+
     bar: float
     filled: float
     right: float | None
-    left: int
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,9 @@ class FieldAccount:
     plot: bytes | None
 
 
-def field_account(field: Field, rows: HeldOut, result: Evaluation, estimate: FieldEstimate | None) -> FieldAccount:
+def field_account(
+    field: Field, rows: HeldOut, figures: dict[str, float | None], estimate: FieldEstimate | None
+) -> FieldAccount:
     data = rows.data
     known = np.flatnonzero(has_label(rows.labels[field.name]))
     given = cell_values(data.schema.field(field.name), data.codes[field.name][known]) if len(known) else []
@@ -60,27 +59,29 @@ def field_account(field: Field, rows: HeldOut, result: Evaluation, estimate: Fie
     join = f"{data.schema.separator} ".join
     mistakes = defaultdict(list)
     for place in np.flatnonzero(~right):
-        mistakes[join(truths[place]), join(guesses[place])].append(int(known[place]))
-    commonest = sorted(mistakes.items(), key=lambda item: -len(item[1]))[:_CONFUSIONS]
+        mistakes[join(truths[place]), join(guesses[place])].append(_listed(data, known[place]))
+    commonest = sorted(mistakes.items(), key=lambda item: -len(item[1]))
 
     sureness = rows.outcomes.sureness[field.name][known]
     bars = []
-    for bar in _BARS if len(known) else ():
+    for bar in BARS if len(known) else ():
         filled = sureness >= bar
-        bars.append(
-            AtBar(bar, 100 * filled.mean(), 100 * right[filled].mean() if filled.any() else None, (~filled).sum())
-        )
+        bars.append(AtBar(bar, 100 * filled.mean(), 100 * right[filled].mean() if filled.any() else None))
     figure = "f1" if field.multi_valued else "accuracy"
     return FieldAccount(
         field=field,
         rows=len(known),
-        measured=result.fields[field.name][figure],
+        measured=figures[figure],
         expected=getattr(estimate, figure, None),
         commonest=_commonest(Counter(truths)) if truths else None,
-        confusions=[Confusion(*names, len(places), places[:_EXAMPLES]) for names, places in commonest],
+        confusions=[Confusion(*names, listed) for names, listed in commonest],
         bars=bars,
-        plot=charts.filled_against_precision(sureness, right, _BARS) if sureness.any() else None,
+        plot=charts.filled_against_precision(sureness, right, BARS) if sureness.any() else None,
     )
+
+
+def _listed(data: Dataset, place: int) -> ListedRow:
+    return ListedRow(int(data.rows[place]), data.paths[place], data.texts[place])
 
 
 def _commonest(truths: Counter[Cell]) -> float:

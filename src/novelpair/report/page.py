@@ -1,6 +1,8 @@
 """The report: what to expect of a model, and where it goes wrong."""
 
+import os
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,70 +11,123 @@ from novelpair.audit.checking import check
 from novelpair.backbones.spec import spec_of
 from novelpair.data.dataset import Dataset
 from novelpair.data.outputs import check_output
-from novelpair.data.readers.rows import TableSource
-from novelpair.data.reading import as_dataset
-from novelpair.filling.held_out import HeldOut
-from novelpair.io.files import PathLike
+from novelpair.data.readers.options import Reading
+from novelpair.data.readers.rows import TableSource, read_rows
+from novelpair.data.reading import as_dataset, read_dataset
+from novelpair.data.row import Rows
+from novelpair.evaluation.results import Evaluation
+from novelpair.filling.bars import USUAL_BAR
+from novelpair.filling.held_out import HeldOut, field_accuracies
+from novelpair.io.files import PathLike, check_not_among, check_suffix
 from novelpair.labels.vocabulary import is_among, is_complete
 from novelpair.model import Model
 from novelpair.report import charts
 from novelpair.report.fields import field_account
 from novelpair.report.html import PAGE_SUFFIXES, write_page
-from novelpair.workflows.evaluate import count_trained, evaluation_of, held_out_of, images_to_evaluate
+from novelpair.report.work import work_at_bars
+from novelpair.tables.nested_tables import is_frame
+from novelpair.workflows.evaluate import count_trained, evaluation_of, held_out_of, images_to_evaluate, is_about_pairs
 
 _MOST_ATTRIBUTES = 20
 _MOST_OBJECTS = 40
 _STRIPS = 8
 _PHOTOS = 5
+_OF_BLANKS = "blank_cells", "empty_cell"  # They are what the model is for.
 _OF_TRAINING_DATA = "doubtful_labels", "few_images", "no_split", "too_few_labels", "unconnected_pairs"
 
 
-def write_report(model: Model, data: Dataset | TableSource, out: PathLike, *, split: str = "test") -> None:
+def write_report(
+    model: Model,
+    data: Dataset | TableSource,
+    out: PathLike,
+    *,
+    split: str = "test",
+    name: str | None = None,
+    **reading: Any,
+) -> None:
     """Write one self-contained page on what to expect of a model, and where it goes wrong.
 
-    Its figures have every attribute × object as a candidate, as `predict` does. Blank cells are left out, and
-    the figures of pairs are of the rows that have both labels.
+    Given a table, it opens with what `Model.fill` would do to its blanks. The accuracies are those of `evaluate` in
+    the open world. A model of photos and one pair also gets the papers' figures, on data that has a split.
 
     Args:
         model: A trained model.
-        data: A data set, or the path of one.
+        data: A table, a data set, or the path of one.
         out: The .html file to write.
-        split: "train", "val" or "test". Data without a split is used whole.
+        split: Whose labelled cells to judge on: "train", "val" or "test". Data without a split is used whole.
+        name: What to call the model, such as its folder.
+        **reading: As in `read_dataset`.
     """
-    data = as_dataset(data, model.schema)
-    check_output(out, PAGE_SUFFIXES, data)
-    images = images_to_evaluate(model, data, split)
-    rows = held_out_of(model, images)
-    result, _ = evaluation_of(model, rows, "open", 1)
-    estimates = model.summary.expected.fields
-    problems = check(data).problems
-    if data.splits is None or "train" not in data.splits:
-        problems = [problem for problem in problems if problem.kind not in _OF_TRAINING_DATA]
-    pairs = None
-    if model.schema.has_pair and result.reliability:
-        pairs = {
-            "closed": evaluation_of(model, rows, "closed", 1)[0],
-            "curve": charts.curve(result) if result.curve else None,
-            "reliability": charts.reliability(result.reliability),
-            "unknown": int((is_complete(rows.pairs) & ~model.schema.vocabulary.holds(rows.pairs)).sum()),
-            "new_mistakes": _mistakes_on_new_pairs(rows),
-            "map": _map(model, rows),
-            "strips": _strips(model, rows),
-        }
+    table = _table_to_fill(model, data, reading)
+    judged = None
+    if table and not any(row.labels for row in table.rows):
+        check_suffix(out, PAGE_SUFFIXES)
+        check_not_among(out, [table.path])
+    else:
+        data = data if isinstance(data, Dataset) else read_dataset(data, schema=model.schema, **reading)
+        data = as_dataset(data, model.schema)
+        check_output(out, PAGE_SUFFIXES, data)
+        judged = _judged(model, data, split)
+    work = work_at_bars(model, table) if table else {}
     write_page(
         "report.html",
         out,
-        title=f"Report on {model.method}",
+        title=f"Report on {name or 'the model'}",
         model=model,
         features=spec_of(model.engine.stored.backbone),
-        result=result,
-        data=rows.data,
-        fields=[field_account(field, rows, result, estimates.get(field.name)) for field in model.fields],
-        unfamiliar=int(rows.outcomes.unfamiliar.sum()),
-        trained=count_trained(model, images),
-        pairs=pairs,
-        problems=problems,
+        table=table,
+        work=work,
+        usual=work.get(USUAL_BAR),
+        judged=judged,
     )
+
+
+def _table_to_fill(model: Model, data: Dataset | TableSource, reading: dict[str, Any]) -> Rows | None:
+    is_file = isinstance(data, str | os.PathLike) and Path(data).expanduser().is_file()
+    if not (is_file or is_frame(data)):
+        return None
+    own = {name: value for name, value in reading.items() if name not in ("values", "attributes")}
+    return read_rows(data, Reading(**own, schema=model.schema, needs_labels=False))
+
+
+def _judged(model: Model, data: Dataset, split: str) -> dict[str, Any]:
+    """The part of the page that is about labelled cells."""
+    images = images_to_evaluate(model, data, split)
+    rows = held_out_of(model, images)
+    pairs = None
+    if is_about_pairs(model, data):
+        result, _ = evaluation_of(model, rows, "open", 1)
+        figures, row_accuracy = result.fields, result.row_accuracy
+        pairs = _pairs(model, rows, result)
+    else:
+        figures, row_accuracy = field_accuracies(rows.outcomes.labels, rows.labels, rows.right)
+    estimates = model.summary.expected.fields
+    left_out = _OF_BLANKS if data.splits is not None and "train" in data.splits else _OF_BLANKS + _OF_TRAINING_DATA
+    return {
+        "data": rows.data,
+        "split": "labelled" if data.splits is None else split,
+        "fields": [field_account(own, rows, figures[own.name], estimates.get(own.name)) for own in model.fields],
+        "row_accuracy": row_accuracy,
+        "unfamiliar": int(rows.outcomes.unfamiliar.sum()),
+        "trained": count_trained(model, images),
+        "pairs": pairs,
+        "problems": [problem for problem in check(data).problems if problem.kind not in left_out],
+    }
+
+
+def _pairs(model: Model, rows: HeldOut, result: Evaluation) -> dict[str, Any] | None:
+    if not result.reliability:
+        return None
+    return {
+        "open": result,
+        "closed": evaluation_of(model, rows, "closed", 1)[0],
+        "curve": charts.curve(result) if result.curve else None,
+        "reliability": charts.reliability(result.reliability),
+        "unknown": int((is_complete(rows.pairs) & ~model.schema.vocabulary.holds(rows.pairs)).sum()),
+        "new_mistakes": _mistakes_on_new_pairs(rows),
+        "map": _map(model, rows),
+        "strips": _strips(model, rows),
+    }
 
 
 def _mistakes_on_new_pairs(rows: HeldOut) -> dict[str, float] | None:

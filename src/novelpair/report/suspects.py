@@ -1,4 +1,4 @@
-"""What `review` writes: a page with the photos, or a table that the review queue reads."""
+"""What `review` writes: a page, or a table that the review queue reads."""
 
 from pathlib import Path
 

@@ -26,6 +26,7 @@ from novelpair.model import Model, load
 from novelpair.pairs.fields import is_right
 from novelpair.pairs.ranking import check_top_k
 from novelpair.progress import log
+from novelpair.reviewing.unknown_values import with_unknown_values
 from novelpair.reviewing.wrong_cells import judge_cells
 from novelpair.training.feature_choice import FeatureChoice
 from novelpair.training.folds import Folds, product_groups, random_folds
@@ -56,6 +57,7 @@ class Suspect:
         cells: Every label cell of the row, by field. Empty for a blank.
         text: The row's title and description.
         words: Those of its words that speak for the suggestion.
+        is_unknown: Whether the cell holds a value that the given model lacks, such as a misspelling.
     """
 
     row: int
@@ -68,6 +70,7 @@ class Suspect:
     cells: dict[str, str]
     text: str
     words: list[str]
+    is_unknown: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Review:
     """The labels to check.
 
     Attributes:
-        images: How many images were judged.
+        images: How many rows were judged.
         suspects: One for each doubtful cell, most suspect first.
         notes: Reasons to read them with care.
     """
@@ -99,7 +102,8 @@ def review(
     """Find the labels that are most likely to be wrong.
 
     A cell is suspect if a model that never saw its row, told the row's other cells, finds another value likelier.
-    Suspects are ranked by the probability that they are wrong. A blank is never suspect.
+    Suspects are ranked by the probability that they are wrong. A blank is never suspect. Every cell with a value
+    that `model` lacks is listed, before the others.
 
     Args:
         data: Labelled rows, or where to read them.
@@ -154,8 +158,11 @@ def review(
     rows = recoded(rows, with_fields(rows.schema, fields))
     log_probabilities = _log_probabilities(held_out, fields)
     judge = max((part.predictor for part in held_out), key=lambda predictor: len(predictor.schema.fields))
-    suspects = [suspect for field in fields for suspect in _suspects_in(rows, field, log_probabilities, top_k, judge)]
-    suspects.sort(key=lambda suspect: (suspect.value_probability, suspect.row))
+    known = {field.name: field for field in model.fields} if model else {}
+    suspects = []
+    for field in fields:
+        suspects += _suspects_in(rows, field, known.get(field.name), log_probabilities, top_k, judge)
+    suspects.sort(key=lambda suspect: (not suspect.is_unknown, suspect.value_probability, suspect.row))
     return Review(len(rows), suspects[:top_k], notes)
 
 
@@ -225,17 +232,29 @@ def _joined(parts: Sequence[Dataset]) -> Dataset:
 
 
 def _suspects_in(
-    data: Dataset, field: Field, log_probabilities: dict[str, np.ndarray], top_k: int | None, judge: Predictor
+    data: Dataset,
+    field: Field,
+    known: Field | None,
+    log_probabilities: dict[str, np.ndarray],
+    top_k: int | None,
+    judge: Predictor,
 ) -> list[Suspect]:
-    """The least likely cells of one field, among those for which another value is suggested."""
+    """The least likely cells of one field, among those for which another value is suggested.
+
+    `known` is the field as the given model has it.
+    """
     labels = data.codes[field.name]
     if not has_label(labels).any():
         return []
     judged = judge_cells(data, field, log_probabilities, _SHARPENING)
-    is_disputed = ~is_right(judged.suggestions, labels[judged.positions])
+    is_unknown = np.zeros(len(judged.positions), bool)
+    if known:
+        judged, is_unknown = with_unknown_values(judged, field, known, labels, log_probabilities[field.name])
+    is_disputed = ~is_unknown & ~is_right(judged.suggestions, labels[judged.positions])
     disputed = np.flatnonzero(is_disputed & (bool(top_k) | (judged.suggestion_probabilities > judged.probabilities)))
     most = top_k or math.ceil(len(judged.positions) / 10)
     chosen = disputed[np.argsort(judged.probabilities[disputed], kind="stable")[:most]]
+    chosen = np.concatenate([np.flatnonzero(is_unknown), chosen])
     listed = data.take(judged.positions[chosen])
 
     join = data.schema.separator.join
@@ -254,6 +273,7 @@ def _suspects_in(
             cells=cells,
             text=listed.texts[place],
             words=_telling_words(judge, listed.texts[place], field.name, suggestion[0]),
+            is_unknown=bool(is_unknown[chosen[place]]),
         )
         suspects.append(suspect)
     return suspects

@@ -1,4 +1,4 @@
-"""Two models on the same images: which is better, how surely, and on which pairs."""
+"""Two models on the same rows: which is better, how surely, and where."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -15,7 +15,7 @@ from novelpair.data.readers.rows import TableSource
 from novelpair.data.reading import as_dataset, read_dataset
 from novelpair.data.warnings import Warnings
 from novelpair.errors import NovelpairError, check_choice
-from novelpair.evaluation.comparison import Comparison, Mistake, PairComparison, PairErrors, Side
+from novelpair.evaluation.comparison import Comparison, Disagreement, Mistake, PairComparison, PairErrors, Side
 from novelpair.evaluation.paired import FIGURES, Difference, PairOutcomes, paired_difference
 from novelpair.evaluation.protocols import WORLDS
 from novelpair.evaluation.results import Evaluation
@@ -24,7 +24,7 @@ from novelpair.labels.schema import Schema, has_label
 from novelpair.labels.vocabulary import Mask, is_complete
 from novelpair.model import Model
 from novelpair.progress import log
-from novelpair.workflows.evaluate import count_trained, embedded_for, evaluation_of, held_out_of
+from novelpair.workflows.evaluate import count_trained, embedded_for, evaluation_of, held_out_of, is_about_pairs
 
 _FEW_UNSEEN_PAIRS = 10
 _EXAMPLES = 5
@@ -45,7 +45,7 @@ def compare(
     Args:
         model_a: The first model. A positive difference is in its favour.
         model_b: The second. It may have another backbone, or other labels.
-        data: Labelled images, or where to read them.
+        data: Labelled rows, or where to read them.
         split: The split to judge on. Data that has none is judged whole.
         world: "closed" for the seen pairs and the split's as candidates, or "open" for every attribute × object.
         strict: Fail if any row or image is skipped.
@@ -66,11 +66,12 @@ def compare(
     evaluation_a, outcomes_a = evaluation_of(model_a, a, world, 1)
     evaluation_b, outcomes_b = evaluation_of(model_b, b, world, 1)
 
-    warnings = _doubts(outcomes_a, outcomes_b) if outcomes_a and outcomes_b else []
+    about_pairs = is_about_pairs(model_a, data) and is_about_pairs(model_b, data)
+    warnings = _doubts(outcomes_a, outcomes_b) if about_pairs and outcomes_a and outcomes_b else []
     for name, model, images in ("A", model_a, images_a), ("B", model_b, images_b):
         trained = count_trained(model, images)
         if trained and evaluation_a.split != "train":
-            warnings.append(f"{name} was trained on {trained:,} of these {len(a.pairs):,} images, which flatters it.")
+            warnings.append(f"{name} was trained on {trained:,} of these {len(a.pairs):,} rows, which flatters it.")
     for warning in warnings:
         log.warning("%s", warning)
 
@@ -95,7 +96,9 @@ def compare(
         **figures,
         fields=fields,
         rows=whole_rows,
-        is_benchmark=model_a.schema.is_one_pair and model_a.seen_pairs == model_b.seen_pairs,
+        is_benchmark=about_pairs and model_a.seen_pairs == model_b.seen_pairs,
+        is_about_pairs=about_pairs,
+        disagreements=_disagreements(a, b),
         source=data.source,
         split=evaluation_a.split,
         split_fingerprint=fingerprint(data),
@@ -117,7 +120,7 @@ def shared_schema(model_a: Model, model_b: Model) -> Schema:
 
 def _shared_rows(model_a: Model, model_b: Model, data: Dataset, split: str) -> tuple[EmbeddedDataset, EmbeddedDataset]:
     if data.splits is None:
-        log.info("%s has no split, so all of its images are evaluated.", data.source)
+        log.info("%s has no split, so all of its rows are evaluated.", data.source)
     else:
         data = data.named_part(split)
     _check_same_pair(model_a, model_b, data)
@@ -132,32 +135,59 @@ def _shared_rows(model_a: Model, model_b: Model, data: Dataset, split: str) -> t
     return images_a, images_b
 
 
-def _field_by_field(a: HeldOut, b: HeldOut) -> tuple[dict[str, Difference], Difference]:
-    """The accuracy of each field that both have, and the share of rows in which all of those are right."""
-    of_b = {plain_header(name): right for name, right in b.right.items()}
+def _shared_fields(a: HeldOut, b: HeldOut) -> dict[str, str]:
+    """B's name for each field of A that both have, and that some row has a value in."""
+    of_b = {plain_header(name): name for name in b.right}
     for own, theirs in (
         (a.predictor.schema.attribute, b.predictor.schema.attribute),
         (a.predictor.schema.object, b.predictor.schema.object),
     ):
         if own and theirs:
-            of_b[plain_header(own)] = of_b[plain_header(theirs)]
+            of_b[plain_header(own)] = theirs
+    labelled = (name for name, labels in a.labels.items() if has_label(labels).any())
+    return {name: of_b[plain_header(name)] for name in labelled if plain_header(name) in of_b}
+
+
+def _field_by_field(a: HeldOut, b: HeldOut) -> tuple[dict[str, Difference], Difference]:
+    """The accuracy of each field that both have, and the share of rows in which all of those are right."""
     fields = {}
     whole = np.ones((2, len(a.pairs)), bool)
-    for name, right in a.right.items():
+    for name, theirs in _shared_fields(a, b).items():
         known = has_label(a.labels[name])
-        if plain_header(name) in of_b and known.any():
-            both = np.stack([right, of_b[plain_header(name)]])
-            fields[name] = _difference(both[:, known])
-            whole &= both | ~known
+        both = np.stack([a.right[name], b.right[theirs]])
+        fields[name] = _difference(both[:, known])
+        whole &= both | ~known
     return fields, _difference(whole)
 
 
 def _difference(right: Mask) -> Difference:
-    """From [2, N], with a paired interval over rows."""
-    a, b = 100 * right.astype(float)
-    margin = _Z_95 * float((a - b).std()) / len(a) ** 0.5
-    lead = float((a - b).mean())
-    return Difference(float(a.mean()), float(b.mean()), lead, max(lead - margin, -100), min(lead + margin, 100))
+    """From [2, N], with Bonett and Price's paired interval.
+
+    It adds a win to each side, so a few rows that all go one way do not pass for certainty.
+    """
+    a, b = right
+    count = len(a) + 2
+    wins, losses = (int((a & ~b).sum()) + 1) / count, (int((b & ~a).sum()) + 1) / count
+    margin = _Z_95 * ((wins + losses - (wins - losses) ** 2) / count) ** 0.5
+    low, high = max(wins - losses - margin, -1), min(wins - losses + margin, 1)
+    share_a, share_b = 100 * float(a.mean()), 100 * float(b.mean())
+    return Difference(share_a, share_b, share_a - share_b, 100 * low, 100 * high)
+
+
+def _disagreements(a: HeldOut, b: HeldOut) -> list[Disagreement]:
+    data = a.data
+    texts = data.texts if a.predictor.schema.text else b.data.texts
+    join = f"{data.schema.separator} ".join
+    found = []
+    for name, theirs in _shared_fields(a, b).items():
+        places = np.flatnonzero(has_label(a.labels[name]) & (a.right[name] != b.right[theirs]))
+        of_a = a.suggestions(a.predictor.schema.field(name), places)
+        of_b = b.suggestions(b.predictor.schema.field(theirs), places)
+        for place, own, other in zip(places.tolist(), map(join, of_a), map(join, of_b), strict=True):
+            outcome = ("a", own, other) if a.right[name][place] else ("b", other, own)
+            title = texts[place].partition("\n")[0]
+            found.append(Disagreement(int(data.rows[place]), title, data.paths[place], name, *outcome))
+    return found
 
 
 def _check_same_pair(model_a: Model, model_b: Model, data: Dataset) -> None:

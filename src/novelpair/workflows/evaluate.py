@@ -120,6 +120,12 @@ def images_to_evaluate(model: Model, data: Dataset, split: str, strict: bool = F
     return images
 
 
+def is_about_pairs(model: Model, data: Dataset) -> bool:
+    """Whether the papers' figures are what the user came for. A shop has text, more fields, or no split."""
+    is_papers_method = not model.engine.stored.fitted.counts_products
+    return model.schema.is_one_pair and not model.schema.text and (data.splits is not None or is_papers_method)
+
+
 def count_trained(model: Model, images: EmbeddedDataset) -> int:
     """The products with a photo, or else a text, that the model has learnt."""
     is_trained = np.isin(short_digests(images), model.engine.stored.lineage.digests)

@@ -120,9 +120,16 @@ def fill_table(engine: Engine, table: TableSource, out: PathLike | None, options
         from novelpair.tables.frame_editing import edited_frame
 
         return edited_frame(rows.table.grid, edits)
+    return result_of(engine, settled, written, str(out))
+
+
+def result_of(engine: Engine, settled: Settled, written: Sequence[str], out: str) -> Filled:
+    """The counts are of the `written` fields."""
+    rows, outcomes, suggester = settled.rows, settled.outcomes, settled.suggester
+    schema = engine.stored.fitted.schema
     counts = {name: Counter(cells[name].status for cells in outcomes.values()) for name in written}
     return Filled(
-        out=str(out),
+        out=out,
         rows=len(outcomes),
         fields={name: {status: counts[name][status] for status in STATUSES} for name in written},
         skipped=[SkippedRow(number, item.path, str(item.fault)) for number, item in settled.skipped.items()],
