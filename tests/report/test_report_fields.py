@@ -86,11 +86,11 @@ def test_comparison_and_scores_are_of_complete_rows(shop_model, shop_table, mode
         assert len(archive["paths"]) == len(archive["scores"]) == len(archive["truth"]) == result.images
 
 
-def test_models_of_different_pairs_do_not_compare(shop_model, shop_table, tiny):
-    data = novelpair.read_dataset(shop_table, object_column="type", attribute_column="tone")
+def test_benchmark_models_of_different_pairs_do_not_compare(model, photos, tiny):
+    data = novelpair.read_dataset(photos, object_column=model.schema.attribute, attribute_column=model.schema.object)
     other = novelpair.train(data, backbone=tiny, settings={"epochs": 2})
-    with pytest.raises(novelpair.NovelpairError, match="colour with type, but B pairs tone with type"):
-        novelpair.compare(shop_model, other, shop_table)
+    with pytest.raises(novelpair.NovelpairError, match="Compare models that have the same object column"):
+        novelpair.compare(model, other, photos)
 
 
 def test_the_pages_figures_are_those_of_evaluate_and_predict(page, titled, titled_folder, tmp_path):

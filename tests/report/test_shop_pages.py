@@ -99,12 +99,13 @@ def test_review_lists_unknown_values_first(cli, titled_folder, tmp_path, has_see
     black = [row for row in rows if " black " in row[1]]
     black[0][3], black[1][3], black[2][3] = "Red", "Blakc", "Ebony"
     black[3][1], black[3][3] = "Acme belt", "Gren"
+    black[4][1], black[4][3] = black[4][1].replace("black", "turquoise"), "Turquoise"
     table = write_csv(tmp_path / "shop.csv", [HEADER, *rows])
     printed = cli("review", table, "--model", titled_folder / "model")
     assert black[1][1] in printed and not NOT_ABOUT_ROWS.search((printed + cli.errors).replace(str(tmp_path), ""))
     found = [line.split()[2:4] for line in printed.splitlines()[1:] if line.split()[1] == "colour"]
     assert sorted(found[:3]) == [["Blakc", "Black"], ["Ebony", "Black"], ["Gren", "Green"]]
-    assert ["Red", "Black"] in found[3:]
+    assert ["Red", "Black"] in found[3:] and "text has too: Turquoise" in cli.errors
 
 
 def test_the_marked_words_of_a_long_title_show(page, cli, titled_folder, tmp_path):
@@ -134,3 +135,13 @@ def test_a_comparison_names_the_rows_that_each_model_wins(page, cli, titled_fold
     win = opened(page, tmp_path / "c.html").locator("section", has_text="colour").locator("li").first.inner_text()
     row = records(table)[int(win.split()[1]) - 2]
     assert f"{row['title']} {row['colour']}, not " in win
+
+
+def test_a_shops_models_compare_whichever_pair_each_has(titled, tmp_path):
+    table = write_csv(tmp_path / "other.csv", [HEADER, *export(120, seed=8)])
+    other = novelpair.train(table, object_column="type", attribute_column=["category", "colour"])
+    checked = write_csv(tmp_path / "checked.csv", [HEADER, *export(60, seed=2, silent=0.3)])
+    result = novelpair.compare(titled, other, checked)
+    assert {name: figures.b for name, figures in result.fields.items()} == pytest.approx(
+        {name: figures["accuracy"] for name, figures in novelpair.evaluate(other, checked).fields.items()}
+    )

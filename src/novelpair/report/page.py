@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ _MOST_ATTRIBUTES = 20
 _MOST_OBJECTS = 40
 _STRIPS = 8
 _PHOTOS = 5
-_OF_BLANKS = "blank_cells", "empty_cell"  # They are what the model is for.
+_OF_BLANKS = "blank_cells", "empty_cell"
 _OF_TRAINING_DATA = "doubtful_labels", "few_images", "no_split", "too_few_labels", "unconnected_pairs"
 
 
@@ -67,6 +68,8 @@ def write_report(
         data = data if isinstance(data, Dataset) else read_dataset(data, schema=model.schema, **reading)
         data = as_dataset(data, model.schema)
         check_output(out, PAGE_SUFFIXES, data)
+        if table:  # Rows without labels are what the model is for, and the page counts them as blanks.
+            data = replace(data, problems=tuple(own for own in data.problems if own.kind not in _OF_BLANKS))
         judged = _judged(model, data, split)
     work = work_at_bars(model, table) if table else {}
     write_page(

@@ -14,7 +14,7 @@ from novelpair.data.dataset import Dataset, labels_by_field, recoded
 from novelpair.data.readers.rows import TableSource
 from novelpair.data.reading import as_dataset
 from novelpair.data.warnings import Warnings
-from novelpair.errors import NovelpairError
+from novelpair.errors import NovelpairError, some
 from novelpair.filling.held_out import HeldOut
 from novelpair.filling.learning.pipeline import cross_validate, without_test
 from novelpair.filling.predictor import Predictor
@@ -103,7 +103,7 @@ def review(
 
     A cell is suspect if a model that never saw its row, told the row's other cells, finds another value likelier.
     Suspects are ranked by the probability that they are wrong. A blank is never suspect. Every cell with a value
-    that `model` lacks is listed, before the others.
+    that `model` lacks is listed before the others, unless its row's text bears it out. `notes` names those.
 
     Args:
         data: Labelled rows, or where to read them.
@@ -150,8 +150,6 @@ def review(
             notes.append(
                 f"{len(data):,} rows are too few to judge well. A --model of other rows finds more wrong cells."
             )
-    for note in notes:
-        log.warning(note)
 
     rows = _joined([part.data for part in held_out])
     fields = [_with_values_of(held_out, field) for field in rows.schema.fields]
@@ -161,8 +159,17 @@ def review(
     known = {field.name: field for field in model.fields} if model else {}
     suspects = []
     for field in fields:
-        suspects += _suspects_in(rows, field, known.get(field.name), log_probabilities, top_k, judge)
-    suspects.sort(key=lambda suspect: (not suspect.is_unknown, suspect.value_probability, suspect.row))
+        found, new = _suspects_in(rows, field, known.get(field.name), log_probabilities, top_k, judge)
+        suspects += found
+        if new:
+            notes.append(
+                f"{field.name}: the model lacks {len(new):,} value(s) that the rows' text has too: {some(new)}."
+            )
+    for note in notes:
+        log.warning("%s", note)
+    suspects.sort(
+        key=lambda suspect: (not suspect.is_unknown, suspect.value_probability, -suspect.suggestion_confidence)
+    )
     return Review(len(rows), suspects[:top_k], notes)
 
 
@@ -238,18 +245,21 @@ def _suspects_in(
     log_probabilities: dict[str, np.ndarray],
     top_k: int | None,
     judge: Predictor,
-) -> list[Suspect]:
+) -> tuple[list[Suspect], list[str]]:
     """The least likely cells of one field, among those for which another value is suggested.
 
-    `known` is the field as the given model has it.
+    `known` is the field as the given model has it. The new values that seem right come second.
     """
     labels = data.codes[field.name]
     if not has_label(labels).any():
-        return []
+        return [], []
     judged = judge_cells(data, field, log_probabilities, _SHARPENING)
     is_unknown = np.zeros(len(judged.positions), bool)
+    new: list[str] = []
     if known:
-        judged, is_unknown = with_unknown_values(judged, field, known, labels, log_probabilities[field.name])
+        judged, is_unknown, new = with_unknown_values(
+            judged, field, known, labels, data.texts, log_probabilities[field.name]
+        )
     is_disputed = ~is_unknown & ~is_right(judged.suggestions, labels[judged.positions])
     disputed = np.flatnonzero(is_disputed & (bool(top_k) | (judged.suggestion_probabilities > judged.probabilities)))
     most = top_k or math.ceil(len(judged.positions) / 10)
@@ -276,7 +286,7 @@ def _suspects_in(
             is_unknown=bool(is_unknown[chosen[place]]),
         )
         suspects.append(suspect)
-    return suspects
+    return suspects, new
 
 
 def _telling_words(judge: Predictor, text: str, name: str, value: str) -> list[str]:

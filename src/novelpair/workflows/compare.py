@@ -60,13 +60,22 @@ def compare(
     check_choice("world", world, WORLDS)
     data = data if isinstance(data, Dataset) else read_dataset(data, schema=shared_schema(model_a, model_b))
     data = as_dataset(data, shared_schema(model_a, model_b))
+    about_pairs = is_about_pairs(model_a, data) and is_about_pairs(model_b, data)
+    same_pair = _have_same_pair(model_a, model_b, data)
+    if about_pairs and not same_pair:
+        raise NovelpairError(
+            f"A pairs {_pair_in_words(model_a)}, but B pairs {_pair_in_words(model_b)}. "
+            "Compare models that have the same object column and the same first attribute column."
+        )
     images_a, images_b = _shared_rows(model_a, model_b, data, split)
     a, b = held_out_of(model_a, images_a, world), held_out_of(model_b, images_b, world)
     Warnings(data.source, strict).show(*b.data.problems)
     evaluation_a, outcomes_a = evaluation_of(model_a, a, world, 1)
     evaluation_b, outcomes_b = evaluation_of(model_b, b, world, 1)
 
-    about_pairs = is_about_pairs(model_a, data) and is_about_pairs(model_b, data)
+    if not same_pair:  # Training chose each one's pair, and a shop still wants to know which fills better.
+        outcomes_a = outcomes_b = None
+
     warnings = _doubts(outcomes_a, outcomes_b) if about_pairs and outcomes_a and outcomes_b else []
     for name, model, images in ("A", model_a, images_a), ("B", model_b, images_b):
         trained = count_trained(model, images)
@@ -123,7 +132,6 @@ def _shared_rows(model_a: Model, model_b: Model, data: Dataset, split: str) -> t
         log.info("%s has no split, so all of its rows are evaluated.", data.source)
     else:
         data = data.named_part(split)
-    _check_same_pair(model_a, model_b, data)
     data = replace(data, columns={**data.columns, "": np.arange(len(data)).astype(object)})
     if not (model_a.engine.stored.fitted.counts_products and model_b.engine.stored.fitted.counts_products):
         data = replace(data, product_rows=np.arange(len(data)))
@@ -142,8 +150,8 @@ def _shared_fields(a: HeldOut, b: HeldOut) -> dict[str, str]:
         (a.predictor.schema.attribute, b.predictor.schema.attribute),
         (a.predictor.schema.object, b.predictor.schema.object),
     ):
-        if own and theirs:
-            of_b[plain_header(own)] = theirs
+        if own and theirs and plain_header(theirs) not in map(plain_header, a.right):
+            of_b.setdefault(plain_header(own), theirs)
     labelled = (name for name, labels in a.labels.items() if has_label(labels).any())
     return {name: of_b[plain_header(name)] for name in labelled if plain_header(name) in of_b}
 
@@ -190,7 +198,7 @@ def _disagreements(a: HeldOut, b: HeldOut) -> list[Disagreement]:
     return found
 
 
-def _check_same_pair(model_a: Model, model_b: Model, data: Dataset) -> None:
+def _have_same_pair(model_a: Model, model_b: Model, data: Dataset) -> bool:
     """`data` has A's pair. B may know it by other headers, unless those head other columns of the data."""
     pair_a = model_a.schema.attribute, model_a.schema.object
     pair_b = model_b.schema.attribute, model_b.schema.object
@@ -200,10 +208,12 @@ def _check_same_pair(model_a: Model, model_b: Model, data: Dataset) -> None:
         only_one_has_it = bool(name_a) != bool(name_b)
         other_headers = headers - {plain_header(name_a or "")}
         if only_one_has_it or (name_b and plain_header(name_b) in other_headers):
-            raise NovelpairError(
-                f"A pairs {' with '.join(filter(None, pair_a))}, but B pairs {' with '.join(filter(None, pair_b))}. "
-                "Compare models that have the same object column and the same first attribute column."
-            )
+            return False
+    return True
+
+
+def _pair_in_words(model: Model) -> str:
+    return " with ".join(filter(None, (model.schema.attribute, model.schema.object)))
 
 
 def _doubts(a: PairOutcomes, b: PairOutcomes) -> list[str]:
