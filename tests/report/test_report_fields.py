@@ -97,7 +97,7 @@ def test_the_pages_figures_are_those_of_evaluate_and_predict(page, titled, title
     table = write_csv(tmp_path / "checked.csv", [HEADER, *export(120, seed=2, silent=0.4), ["x", "", "Belts"]])
     novelpair.write_report(titled, table, tmp_path / "r.html")
     page.goto((tmp_path / "r.html").as_uri())
-    expect(page.locator("main")).to_contain_text("Judged on 120 labelled rows")
+    expect(page.locator("[role=note]").last).to_contain_text("row 122")
     expect(page.locator("main")).not_to_contain_text("fewer than 3 training")
     accuracy = novelpair.evaluate(titled, table).fields["colour"]["accuracy"]
     expect(page.locator(".fields tbody b").nth(1)).to_have_text(f"{accuracy:.0f}%")

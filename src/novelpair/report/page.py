@@ -33,7 +33,7 @@ _MOST_ATTRIBUTES = 20
 _MOST_OBJECTS = 40
 _STRIPS = 8
 _PHOTOS = 5
-_OF_BLANKS = "blank_cells", "empty_cell"
+_OF_BLANKS = "blank_cells", "unlabelled_rows"
 _OF_TRAINING_DATA = "doubtful_labels", "few_images", "no_split", "too_few_labels", "unconnected_pairs"
 
 
