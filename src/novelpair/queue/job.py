@@ -45,6 +45,9 @@ class Job(logging.Handler):
         seconds = round(time.monotonic() - self._started)
         return Step(self._text, self._share, seconds) if self._thread.is_alive() else None
 
+    def wait(self) -> None:
+        self._thread.join()
+
     def emit(self, record: logging.LogRecord) -> None:
         if record.thread != self._thread.ident:
             return

@@ -88,7 +88,8 @@ class Workspace:
         self._place = max((own for own in self._uploads() if (own / _RECORD).is_file()), key=_number, default=folder)
         if self._place != folder:
             self._work = _read_work(self._place / _RECORD)
-            self._start("Opening your work", lambda _: self._open_queue())
+            # Before any request, for a page that is still open may be trying to save its last answer.
+            self._start("Opening your work", lambda _: self._open_queue()).wait()
 
     def status(self) -> Status:
         job = self._job
@@ -116,7 +117,7 @@ class Workspace:
             raise NovelpairError("Choose at least one column to fill.")
         self._start("Learning from your table", lambda job: self._fill(dict(uses), job))
 
-    def _start(self, text: str, work: Callable[[Job], None]) -> None:
+    def _start(self, text: str, work: Callable[[Job], None]) -> Job:
         def confined(job: Job) -> None:
             with only_within(self._photo_folders):
                 work(job)
@@ -125,6 +126,7 @@ class Workspace:
             if self._job and self._job.step:
                 raise Conflict("The server is still at work on a table. Try again when that is done.")
             self._job = Job(text, confined)
+            return self._job
 
     def _uploads(self) -> list[Path]:
         return [place for place in self.folder.iterdir() if place.name.isdecimal()]
@@ -155,6 +157,7 @@ class Workspace:
         }
         summary = FillSummary(fields=export.summary, passed_over=passed_over, warnings=warnings)
         self._save(work.model_copy(update={"summary": summary}))
+        log.info("Opening the queue.")
         self._open_queue()
 
     def _filled(self, work: Work) -> Path:
@@ -163,7 +166,6 @@ class Workspace:
 
     def _open_queue(self) -> None:
         if self._work and self._work.summary:
-            log.info("Opening the queue.")
             model = novelpair.load(self._place / "model", device=self._training.get("device", "auto"))
             opening = {name: self._reading[name] for name in ("images_root", "encoding") if name in self._reading}
             opened = open_queue(model, self._filled(self._work), self._place / "answers.csv", **opening)
