@@ -171,7 +171,7 @@ def test_the_sheet_of_rows(page, cli, titled_folder, table, tmp_path):
     best = cli(*search, "--sheet", tmp_path / "s.html", "--json")["results"][0]
     page.goto((tmp_path / "s.html").as_uri())
     assert page.inner_text("h1") == "Shirts, not red"
-    assert page.locator("td").all_inner_texts()[2:5] == [str(best["row"]), best["row_id"], best["title"]]
+    assert f"{best['title']}\n{best['row_id']}, row {best['row']}" in page.locator("li").first.inner_text()
     assert "photo" not in page.inner_text("body")
 
 

@@ -1,8 +1,10 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -228,3 +230,18 @@ def test_an_empty_or_missing_database_is_an_error(sample):
         damage(sample / "index.sqlite")
         with pytest.raises(NovelpairError, match=r"damaged|missing"):
             novelpair.load(VECTOR_MODEL).search(sample, like=0)
+
+
+@pytest.mark.parametrize("is_read_only", [False, True])
+def test_the_titles_of_a_version_2_index_can_be_searched(tmp_path, monkeypatch, is_read_only):
+    shutil.unpack_archive(STORED / "index/version-2.zip", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "index.sqlite")) as connection, connection:
+        connection.execute("REPLACE INTO about VALUES (3, ?)", [json.dumps(["Trail boot\nBy Kestrel", {}])])
+    monkeypatch.setattr(os, "access", lambda path, mode: not (is_read_only and Path(path) == tmp_path))
+    (found,) = novelpair.load(VECTOR_MODEL).search(tmp_path, "kestrel")
+    assert (found.path, found.title, found.row) == ("3", "Trail boot", None)
+
+
+def test_an_older_index_that_is_added_to_names_the_new_version(sample):
+    assert novelpair.load(VECTOR_MODEL).index(VECTORS, out=sample).added == len(VECTORS) - 6
+    assert read_record(sample / "index.json", "novelpair-index", 3)["version"] == 3

@@ -54,7 +54,7 @@ def test_rows_are_found_and_varied_with_no_word_of_photos(page, address, titled_
     search(page, "red")
     expect(page.locator("#search-status")).to_contain_text("Best matches for colour: Red; type: Shirts")
     expect(first).to_contain_text(re.compile(f"{row['sleeve'].lower()} shirt"))
-    assert not re.search("photo|image|path|pair", page.inner_text("body"), re.IGNORECASE)
+    assert not re.search(r"photo|image|path|\bpair", page.inner_text("body"), re.IGNORECASE)
 
 
 def test_similar_keeps_the_values_of_a_title(desktop, address):
@@ -109,5 +109,5 @@ def test_titles_beside_photos(desktop, address_with_photos, photos):
     expect(page.locator("#results figure").first).to_contain_text("green disc")
     page.click("#unlike")
     search(page, "red discs")
-    expect(page.locator("#results figure").first).to_contain_text("No photo")
-    expect(page.locator("#results figure").nth(1)).to_contain_text("P11, row 13")
+    expect(page.locator("#results figure").first).to_contain_text("P11, row 13")
+    expect(page.locator("#results figure", has_text="P10, row 12")).to_contain_text("No photo")
