@@ -13,14 +13,21 @@ Photo = TypeVar("Photo")
 
 
 class RowOrigin(NamedTuple):
-    """The row of a table that an item comes from. An index stores it, in this order."""
+    """The row of a table that an item comes from. An index stores it, in this order.
+
+    Attributes:
+        table: The table's file.
+        number: The row's number.
+        id: The table's own id of the row, if it has one.
+        title: The row's title, if it has one.
+        details: Its cells that the model does not read, and by which it may be searched for.
+    """
 
     table: str
     number: int
     id: str | None
     title: str | None
     details: Sequence[str] = ()
-    """Its cells that the model does not read, and by which it may be searched for."""
 
 
 @dataclass(frozen=True, slots=True)

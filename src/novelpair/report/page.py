@@ -188,7 +188,7 @@ def _strips(model: Model, rows: HeldOut) -> list[dict[str, Any]]:
     index = model.index(rows.products.vectors[np.searchsorted(rows.products.owners, searched)])
     strips = []
     for pair, _ in queries:
-        places = searched[[int(match.path) for match in index.search(attribute=pair[0], object=pair[1], top_k=_PHOTOS)]]
+        places = searched[[match.id for match in index.search(attribute=pair[0], object=pair[1], top_k=_PHOTOS)]]
         right = (rows.pairs[places] == model.schema.vocabulary.encode([pair])).all(axis=1)
         strips.append(
             {"pair": pair, "rows": zip(places, right, data.vocabulary.decode(data.labels[places]), strict=True)}
