@@ -75,7 +75,7 @@ export function showScreen({ field, suggestion, is_new, rows, values }, photoOf)
   const value = element("mark", {}, suggestion.join(", "));
   const note = is_new ? element("span", { className: "new" }, "new, from the text") : "";
   byId("screen-prompt").replaceChildren(...suggestion.length ? [`Is the ${field} `, value, "? ", note] : [`And the ${field} of the rest?`]);
-  byId("screen-hint").textContent = suggestion.length ? `Untick those of the ${rows.length} rows where it is not. A mouse can drag over several.` : "Give the ticked rows a value, or leave them to be asked one by one.";
+  byId("screen-hint").textContent = suggestion.length ? `${rows.length} rows. Untick the odd ones: a mouse can drag over several.` : "Give the ticked rows a value, or leave them to be asked one by one.";
   byId("other").value = "";
   byId("other").placeholder = suggestion.length ? "Other value" : "Type a value";
   byId("other-values").replaceChildren(...values.map(value => element("option", { value })));
