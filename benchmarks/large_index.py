@@ -2,7 +2,7 @@
 
 With --against, another checkout builds and searches the same vectors with the same model, which it has trained, and
 the two take turns. The vectors are synthetic: a colour's vector plus a type's, plus noise. --titles indexes a synthetic
-table of titles too, with this checkout alone. Times are CPU seconds, user and system. A million vectors need 12 GB of
+table of titles too, with this checkout alone. Times are CPU seconds, user and system. A million vectors need 8 GB of
 disk for each checkout.
 """
 
