@@ -17,6 +17,8 @@ from titled import HEADER, KINDS, export
 
 import novelpair
 from novelpair.audit import input_columns, learnability
+from novelpair.data.dataset import Problem
+from novelpair.data.warnings import Warnings
 from novelpair.text.word_vectors import word_vectors
 
 ABOUT_PHOTOS = re.compile(r"\b(image|photo|path|pair)s?\b", re.IGNORECASE)
@@ -172,6 +174,12 @@ def test_a_table_of_titles_hears_nothing_of_photos_or_of_the_rows_to_fill(tmp_pa
     assert run(["fill", "model", "lost.csv", "--out", "filled.csv"]) == 1
     printed = "".join(capsys.readouterr())
     assert 'has no column "title"' in printed and not ABOUT_PHOTOS.search(printed), printed
+
+
+def test_dozens_of_fields_do_not_bury_the_result(notes):
+    problems = [Problem("merged_spellings", f"In column {number}.") for number in range(30)]
+    Warnings("shop.csv").show(*problems)
+    assert len(notes.records) == 4 and "check lists them all" in notes.text
 
 
 def test_cron_is_told_of_an_export_that_went_wrong(cli, tmp_path, notes):

@@ -18,6 +18,9 @@ _SHOWN_THOUGH_NOT_SERIOUS = (
     "reading",
     "several_tables",
 )
+_ONE_FOR_EACH_FIELD = "list_labels", "merged_spellings"
+_MOST_OF_A_KIND = 3
+"""Of those. An export with dozens of fields would otherwise bury the result."""
 
 
 class Warnings:
@@ -37,7 +40,14 @@ class Warnings:
                 log.info(problem.message)
             if problem not in self._shown and (problem.serious or problem.kind in _SHOWN_THOUGH_NOT_SERIOUS):
                 self._shown.add(problem)
-                log.warning("%s: %s", self._source, problem.message)
+                self._warn(problem)
+
+    def _warn(self, problem: Problem) -> None:
+        count = sum(shown.kind == problem.kind for shown in self._shown)
+        if problem.kind not in _ONE_FOR_EACH_FIELD or count <= _MOST_OF_A_KIND:
+            log.warning("%s: %s", self._source, problem.message)
+        elif count == _MOST_OF_A_KIND + 1:
+            log.warning("%s: Likewise in further columns. novelpair check lists them all.", self._source)
 
 
 def warn_skipped(skipped: Iterable[Skipped], strict: bool = False) -> None:
