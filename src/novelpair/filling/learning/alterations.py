@@ -124,7 +124,7 @@ def in_new_company(row: Original) -> Altered:
     place = name.start - 1 if row.coin() else name.stop
     if 0 <= place < len(words) and words[place] != "\n":
         if row.coin():
-            words[place] = row.unknown_word()
+            words[place] = row.unknown_word() + row.unknown_word() * (place < name.start and row.coin())
         elif place < name.start:
             del words[: name.start]
         else:
@@ -169,12 +169,25 @@ def reworded(row: Original) -> Altered:
     return row.reading(row.renamed(lambda _: new), [row.spell("".join(new).strip())] if row.coin() else row.truth)
 
 
-def lengthened(row: Original) -> Altered:
-    """The name has further words, as in "Vivid Magenta". That may be a new value, the same one, or neither."""
-    words = "".join(row.unknown_word() for _ in range(1 + row.coin()))
-    new = [words, " " + "".join(row.name).strip()] if row.coin() else [*row.name, words]
-    truths = [row.spell("".join(new).strip())], row.truth, []
-    return row.reading(row.renamed(lambda _: new), truths[row.random.integers(len(truths))])
+def with_a_word_before(row: Original) -> Altered:
+    """As in "Vivid Magenta"."""
+    return _lengthened(row, [row.unknown_word(), " " + "".join(row.name).strip()])
+
+
+def with_words_after(row: Original) -> Altered:
+    """As in "Nova 13 Mini"."""
+    return _lengthened(row, [*row.name, row.unknown_word(), row.unknown_word() * row.coin()])
+
+
+def _lengthened(row: Original, name: list[str]) -> Altered:
+    """A longer name may be a new value, the same one, or neither."""
+    truths: list[Sequence[str]] = [[row.spell("".join(name).strip())], row.truth, []]
+    return row.reading(row.renamed(lambda _: name), truths[row.random.integers(len(truths))])
+
+
+def with_an_adjective(row: Original) -> Altered:
+    """A word before a type of product only describes it. A teal belt is a belt."""
+    return row.reading(row.renamed(lambda name: [row.unknown_word(), " " + "".join(name).strip()]))
 
 
 def of_an_unknown_value(row: Original) -> Altered:

@@ -28,7 +28,9 @@ _WEIGHTS = {
     alterations.in_new_company: ("a name", 0.15),
     alterations.renumbered: ("a number", 0.2),
     alterations.reworded: ("a name", 0.06),
-    alterations.lengthened: ("a name", 0.1),
+    alterations.with_a_word_before: ("a name, not of a type", 0.05),
+    alterations.with_an_adjective: ("a type's name", 0.1),
+    alterations.with_words_after: ("a name", 0.05),
     alterations.swapped: ("a plain name", 0.03),
     alterations.in_a_list: ("a plain name", 0.05),
     alterations.with_an_aside: ("a plain name", 0.05),
@@ -98,14 +100,18 @@ def perturbed(products: Products, field: Field, truths: Sequence[Sequence[str]],
 def _rows_having(products: Products, field: Field, own: Mentions, telling: list[list[str]]) -> dict[str, Mask]:
     is_named = np.isin(np.arange(len(products)), own.rows) & (not field.multi_valued)
     has_number = products.tokens.count_between(NUMBER, own.starts, own.stops) > 0
+    is_first = field.name == next(iter(products.cells))
+    is_type = is_first and len(products.cells) > 1
     return {
         "other fields": np.full(len(products), len(products.cells) > 1),
         "photo and text": products.has_photo & products.has_text,
         "text": products.has_text,
         "telling words": np.array([len(words) > 1 for words in telling]) & ~is_named & (not field.multi_valued),
         "a name": is_named,
+        "a type's name": is_named & is_type,
+        "a name, not of a type": is_named & (not is_type),
         "a name and a photo": is_named & products.has_photo,
-        "a type and a photo": products.has_photo & (field.name == next(iter(products.cells))) & (len(field.values) > 2),
+        "a type and a photo": products.has_photo & is_first & (len(field.values) > 2),
         "a number": is_named & np.isin(np.arange(len(products)), own.rows[has_number]),
         "a plain name": is_named & (len(field.values) > 1) & (not has_paths(field.values)),
         "several values": np.full(len(products), not field.multi_valued and len(field.values) > 2),
