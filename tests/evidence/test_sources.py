@@ -11,7 +11,7 @@ from novelpair.evidence.products import Products
 from novelpair.evidence.source import TrainingSet
 from novelpair.evidence.sources import SOURCES
 from novelpair.filling.learning.ranker_fitting import Minibatch, gradients
-from novelpair.filling.ranker import Perceptron
+from novelpair.filling.ranking.ranker import Perceptron
 from novelpair.labels.schema import Field, Schema, encode_cells
 
 FIELDS = Field("colour", ("Blue", "Red")), Field("grams", ("1000", "2000", "3000"))

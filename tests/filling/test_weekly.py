@@ -11,7 +11,7 @@ from samples import records, write_csv
 from titled import COLUMNS, HEADER, export
 
 import novelpair
-from novelpair.data.guesses import record_path
+from novelpair.data.fills.guesses import record_path
 from novelpair.data.readers.options import Reading
 from novelpair.data.readers.rows import read_rows
 from novelpair.evidence.source import Evidence

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from novelpair.evidence.products import Products
-from novelpair.filling.field_result import FieldResult
 from novelpair.filling.fitted import FittedModel
-from novelpair.filling.ranker import patterns_of
+from novelpair.filling.ranking.field_result import FieldResult
+from novelpair.filling.ranking.ranker import patterns_of
 
 _LEAST_ROWS = 30
 _LEAST_RISE = 2

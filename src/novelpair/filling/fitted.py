@@ -10,8 +10,8 @@ from novelpair.backbones.spec import Backbone
 from novelpair.evidence.photos import Photos
 from novelpair.evidence.sources import Sources
 from novelpair.filling.applicability import Applicability
-from novelpair.filling.format_3 import Combiners
-from novelpair.filling.ranker import Ranker
+from novelpair.filling.ranking.format_3 import Combiners
+from novelpair.filling.ranking.ranker import Ranker
 from novelpair.filling.summary import Summary
 from novelpair.filling.trees import Tree
 from novelpair.labels.schema import Schema

@@ -13,8 +13,8 @@ from novelpair.evidence.products import Products
 from novelpair.evidence.source import Evidence, Scores
 from novelpair.filling.combinations import Combinations
 from novelpair.filling.drift import Drift
-from novelpair.filling.field_result import FieldResult
 from novelpair.filling.fitted import FittedModel
+from novelpair.filling.ranking.field_result import FieldResult
 from novelpair.io.items import EmbeddedImage
 from novelpair.labels.schema import Field, as_mask, encode_cells, has_label
 from novelpair.labels.vocabulary import ATTRIBUTE, OBJECT, Codes, Mask, is_among

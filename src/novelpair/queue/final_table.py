@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
-from novelpair.data.fill_origins import origin_of, origin_of_copy
+from novelpair.data.fills.origins import origin_of, origin_of_copy
 from novelpair.data.identity import RowIndex, identities
 from novelpair.data.readers.options import Reading
 from novelpair.data.readers.rows import read_rows

@@ -14,7 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from novelpair.data.answers.store import Answers
-from novelpair.data.fill_origins import origin_of, origin_of_copy
+from novelpair.data.fills.origins import origin_of, origin_of_copy
 from novelpair.data.identity import is_id_header
 from novelpair.data.readers.list_cells import listed_values
 from novelpair.data.readers.options import Reading

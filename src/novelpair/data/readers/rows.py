@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from novelpair.data.dataset import SPLIT_WORDS, Problem, no_text_to_read
-from novelpair.data.fill_origins import origin_of
-from novelpair.data.guesses import recall_guesses
+from novelpair.data.fills.guesses import recall_guesses
+from novelpair.data.fills.origins import origin_of
 from novelpair.data.headers import HeadedTable, Role, read_table
 from novelpair.data.readers.field_order import with_pair_chosen
 from novelpair.data.readers.list_cells import listed_values

@@ -19,8 +19,8 @@ from novelpair.filling.held_out import HeldOut
 from novelpair.filling.learning.perturbations import perturbed
 from novelpair.filling.learning.ranker_fitting import NETWORKS, FieldExamples
 from novelpair.filling.predictor import ROWS_AT_ONCE, Predictor
-from novelpair.filling.ranker import PATTERNS, contests_of, patterns_of
-from novelpair.filling.shortlist import Shortlist, shortlist
+from novelpair.filling.ranking.ranker import PATTERNS, contests_of, patterns_of
+from novelpair.filling.ranking.shortlist import Shortlist, shortlist
 from novelpair.filling.trees import find_trees
 from novelpair.labels.schema import Field, blanked, cell_values, has_label, used_values, with_fields
 from novelpair.labels.vocabulary import Mask, fold

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from novelpair.filling.ranker import PATTERNS, Perceptron, Ranker, Scaler, contest_shares, offsets_of, stacked
+from novelpair.filling.ranking.ranker import PATTERNS, Perceptron, Ranker, Scaler, contest_shares, offsets_of, stacked
 from novelpair.labels.vocabulary import Mask
 
 NETWORKS = 3

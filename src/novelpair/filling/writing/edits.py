@@ -9,7 +9,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from novelpair.data.guesses import remember_guesses
+from novelpair.data.fills.guesses import remember_guesses
 from novelpair.data.row import NOTES, Row, Rows
 from novelpair.errors import NovelpairError
 from novelpair.filling.writing.reasons import ANSWERED_BY_A_PERSON, WITHDRAWN

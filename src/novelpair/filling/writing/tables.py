@@ -10,7 +10,7 @@ from typing import Any
 
 from novelpair.data.answers.matching import Answered, match_answers
 from novelpair.data.answers.store import Answers, answers_path
-from novelpair.data.fill_origins import Origin, file_digest, origin_of, remember_origin
+from novelpair.data.fills.origins import Origin, file_digest, origin_of, remember_origin
 from novelpair.data.headers import column_named
 from novelpair.data.readers.options import Reading, as_list
 from novelpair.data.readers.rows import TableSource, read_rows

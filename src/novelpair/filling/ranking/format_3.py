@@ -21,7 +21,7 @@ from novelpair.evidence.photo_names import PhotoNames
 from novelpair.evidence.photos import Photos
 from novelpair.evidence.products import Products
 from novelpair.evidence.source import Evidence
-from novelpair.filling.field_result import FieldResult
+from novelpair.filling.ranking.field_result import FieldResult
 from novelpair.labels.schema import Field, has_label
 from novelpair.labels.vocabulary import BLANK, Mask
 from novelpair.pairs.fields import best_sets, set_confidences

@@ -12,8 +12,8 @@ import numpy as np
 
 from novelpair.evidence.products import Products
 from novelpair.evidence.source import Scores
-from novelpair.filling.field_result import FieldResult
-from novelpair.filling.shortlist import Shortlist, shortlist, summed_logits
+from novelpair.filling.ranking.field_result import FieldResult
+from novelpair.filling.ranking.shortlist import Shortlist, shortlist, summed_logits
 from novelpair.labels.schema import Field
 from novelpair.labels.vocabulary import Mask
 from novelpair.pairs.probabilities import log_softmax, sigmoid

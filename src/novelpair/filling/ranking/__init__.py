@@ -1,0 +1,1 @@
+"""From what the sources say of a cell to the probability of each candidate."""
