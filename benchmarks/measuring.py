@@ -90,7 +90,8 @@ def usage(*arguments, checkout=None):
     )
     environment = os.environ | ({"PYTHONPATH": str(Path(checkout) / "src")} if checkout else {})
     command = [sys.executable, "-c", between, sys.executable, *map(str, arguments)]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as record:  # One run's guesses must not take labels from the next.
+        result = subprocess.run(command, env=environment | {"NOVELPAIR_DATA": record}, capture_output=True, text=True)
     if result.returncode:
         sys.exit(result.stderr)
     seconds, peak = map(float, result.stdout.split())

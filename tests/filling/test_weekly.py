@@ -124,6 +124,11 @@ def test_a_file_from_before_the_fill_keeps_its_labels(written, tmp_path):
     assert not guesses_in(original)
 
 
+def test_a_complete_table_in_another_folder_keeps_its_labels(written, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    assert not guesses_in(write_csv(tmp_path / "elsewhere/truth.csv", [HEADER, *export(60, 5, silent=0.2)]))
+
+
 def test_the_stored_record_still_opens(tmp_path, monkeypatch):
     folder = shutil.copytree(STORED, tmp_path / "data", copy_function=shutil.copyfile)
     os.utime(folder / "export.csv", (2**31 - 1, 2**31 - 1))

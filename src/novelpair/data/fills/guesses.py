@@ -9,7 +9,7 @@ import math
 import os
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,8 +30,12 @@ CREATE TABLE IF NOT EXISTS products (key BLOB PRIMARY KEY, identity TEXT) WITHOU
 CREATE TABLE IF NOT EXISTS guesses (
     header TEXT, product BLOB, value TEXT, written REAL, PRIMARY KEY (header, product, value)
 ) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS folders (written REAL, folder BLOB, PRIMARY KEY (written, folder)) WITHOUT ROWID;
 """
 _LOCK_SECONDS = 60
+_MOST_OPEN_CELLS = 200
+"""So many of the cells that a fill left for review are recorded too, with an empty value."""
+_COMPLETE_SHARE = 0.9
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,8 @@ class _Guess:
     """When, in seconds. It also tells one fill from another."""
     identity: str
     """As JSON: the id's header, the id, the photo, the text, and what tells the row from its twins."""
+    is_near: bool
+    """Whether that fill read from, or wrote to, the folder of the table at hand."""
 
 
 def record_path() -> Path:
@@ -59,16 +65,20 @@ def recall_guesses(rows: Rows) -> None:
     if ANSWERED in rows.table.header:
         return
     for row, name, guess in list(_placed(rows, _stored(rows, _last_saved(rows)))):
-        if _holds(rows, row, name, guess) and not rows.note(row, name, "status"):
+        if guess.value and _holds(rows, row, name, guess) and not rows.note(row, name, "status"):
             row.guessed[name] = row.labels.pop(name)
 
 
 def remember_guesses(
-    rows: Rows, guessed: Mapping[int, Mapping[str, str]], answered: Set[tuple[int, str]], out: Path
+    rows: Rows,
+    guessed: Mapping[int, Mapping[str, str]],
+    answered: Set[tuple[int, str]],
+    left_open: Sequence[tuple[int, str]],
+    out: Path,
 ) -> None:
     """Records the cells that a model wrote to `out`, and forgets those that people have answered or changed.
 
-    Both are by row number and field.
+    All are by row number and field. `left_open` are the cells that it left for review.
     """
     ended = [
         (guess.header, guess.product, guess.value)
@@ -80,14 +90,18 @@ def remember_guesses(
     written = out.stat().st_mtime
     headers = _headers(rows)
     id_header = "" if rows.id_column is None else plain_header(rows.table.header[rows.id_column])
+    recorded = defaultdict(dict, {number: dict(cells) for number, cells in guessed.items()})
+    for number, name in left_open[:: 1 + len(left_open) // _MOST_OPEN_CELLS]:
+        recorded[number][name] = ""
+    folders = [(written, _folder(file)) for file in (rows.path, out)]
     products = []
     guesses = []
     for row, own in zip(rows.rows, identities(_as_imported(rows, guessed), rows.id_column), strict=True):
-        if row.number in guessed:
+        if row.number in recorded:
             identity = json.dumps([id_header, own.id, own.photo, own.text, str(own.twin or "")])
             key = digest(identity.encode())
             products.append((key, identity))
-            guesses += [(headers[name], key, value, written) for name, value in guessed[row.number].items()]
+            guesses += [(headers[name], key, value, written) for name, value in recorded[row.number].items()]
 
     path = record_path()
     try:
@@ -97,6 +111,7 @@ def remember_guesses(
             database.executemany("DELETE FROM guesses WHERE header = ? AND product = ? AND value = ?", ended)
             database.executemany("INSERT OR IGNORE INTO products VALUES (?, ?)", sorted(products))
             database.executemany("INSERT OR IGNORE INTO guesses VALUES (?, ?, ?, ?)", sorted(guesses))
+            database.executemany("INSERT OR IGNORE INTO folders VALUES (?, ?)", folders)
             if ended:
                 database.execute("DELETE FROM products WHERE key NOT IN (SELECT product FROM guesses)")
     except (OSError, sqlite3.Error) as error:
@@ -111,6 +126,10 @@ def remember_guesses(
 def _last_saved(rows: Rows) -> float:
     """A file cannot hold the guesses of a later fill. So the original of a blanked copy keeps all its labels."""
     return rows.path.stat().st_mtime if rows.path.is_file() else math.inf
+
+
+def _folder(file: Path) -> bytes:
+    return os.fsencode(file.absolute().parent)
 
 
 def _headers(rows: Rows) -> dict[str, str]:
@@ -141,8 +160,8 @@ def _stored(rows: Rows, until: float) -> list[_Guess]:
     if not os.path.exists(path):
         return []
     query = (
-        "SELECT header, product, value, written, identity FROM guesses JOIN products ON product = key "
-        "WHERE header = ? AND written <= ?"
+        "SELECT header, product, value, written, identity, written IN (SELECT written FROM folders WHERE folder = ?) "
+        "FROM guesses JOIN products ON product = key WHERE header = ? AND written <= ?"
     )
     try:
         with closing(sqlite3.connect(path, _LOCK_SECONDS)) as database:
@@ -150,7 +169,8 @@ def _stored(rows: Rows, until: float) -> list[_Guess]:
             if version > _VERSION:
                 raise NovelpairError(f"{path} has format version {version}, newer than {_VERSION}. Upgrade novelpair.")
             headers = _headers(rows).values() if version else ()
-            return [_Guess(*line) for header in headers for line in database.execute(query, (header, until))]
+            folder = _folder(rows.path)
+            return [_Guess(*line) for header in headers for line in database.execute(query, (folder, header, until))]
     except sqlite3.Error as error:
         raise NovelpairError(
             f"{path}, the record of filled cells, cannot be read ({error}). Restore it from a copy, or delete it: "
@@ -169,9 +189,19 @@ def _placed(rows: Rows, guesses: list[_Guess]) -> Iterator[tuple[Row, str, _Gues
         found = {identity: finder.find(identity) for identity in {guess.identity for guess in own}}
         is_same = Counter(bool(rows_found.places) for rows_found in found.values() if rows_found != Found())
         # Where most of its ids name other products, that fill was of another table, and the rest agree by chance.
-        if is_same[True] >= is_same[False]:
-            for guess in own:
-                yield from ((rows.rows[place], fields[guess.header], guess) for place in found[guess.identity].places)
+        if is_same[True] < is_same[False]:
+            continue
+        placed = [
+            (rows.rows[place], fields[guess.header], guess) for guess in own for place in found[guess.identity].places
+        ]
+        if own[0].is_near or not _is_complete(placed):
+            yield from placed
+
+
+def _is_complete(placed: list[tuple[Row, str, _Guess]]) -> bool:
+    """Whether the table has values where the fill gave none. Then people labelled it, and no import did."""
+    labelled = [name in row.labels for row, name, guess in placed if not guess.value]
+    return bool(labelled) and sum(labelled) >= _COMPLETE_SHARE * len(labelled)
 
 
 class _Finder:

@@ -109,13 +109,16 @@ def write_filled(out: Path, rows: Rows, outcomes: Outcomes, edits: Edits) -> Non
     write_copy(out, rows.path, rows.table.grid, edits)
     guessed: dict[int, dict[str, str]] = defaultdict(dict)
     answered = set()
+    left_open = []
     for number, cells in outcomes.items():
         for name, outcome in cells.items():
             if outcome.is_persons or outcome.status == "answered":
                 answered.add((number, name))
             elif outcome.status == "filled" and outcome.value and (name in rows.columns or edits.added):
                 guessed[number][name] = outcome.value
-    remember_guesses(rows, guessed, answered, out)
+            elif outcome.status == "review":
+                left_open.append((number, name))
+    remember_guesses(rows, guessed, answered, left_open, out)
 
 
 def _id_of(rows: Rows, row: Row) -> list[str]:
