@@ -4,7 +4,10 @@ import contextlib
 import csv
 import io
 import json
+import os
+import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -58,9 +61,10 @@ def train(model, rows, fields, *options, inputs=("path", "title")):
 
 
 def fill(model, rows, fields, *options):
-    """The rows of the filled table."""
+    """The rows of the filled table. Its guesses are forgotten, lest they take labels from the next case."""
     table = write_export(model.with_name("arrivals.csv"), rows, ["sku", "path", "title", *fields])
-    novelpair("fill", model, table, *options, "--out", model.with_name("filled.csv"))
+    with tempfile.TemporaryDirectory() as record, patch.dict(os.environ, NOVELPAIR_DATA=record):
+        novelpair("fill", model, table, *options, "--out", model.with_name("filled.csv"))
     return read_export(model.with_name("filled.csv"))
 
 
