@@ -114,6 +114,17 @@ def test_a_model_of_text_and_rules():
             assert row[name] == [value, pytest.approx(confidence, abs=0.005 if does_not_apply else 1e-4)]
 
 
+def test_a_model_with_a_ranker():
+    """Format version 4: copied values, nested columns and fields that do not apply."""
+    folder = STORED / "version-4"
+    predictions = novelpair.load(folder / "model").predict(folder / "rows.csv")
+    expected = json.loads((folder / "expected.json").read_text())
+    for row, stored in zip(predictions, expected, strict=True):
+        assert {name: [guess.value, guess.confidence] for name, guess in row.fields.items()} == {
+            name: [value, pytest.approx(confidence, abs=1e-3)] for name, (value, confidence) in stored.items()
+        }
+
+
 def test_a_head_in_version_3(data):
     """The stored visprod model, saved again."""
     tags = novelpair.load(STORED / "version-3/visprod").predict(data.features[:1], top_k=3)[0].tags
