@@ -84,7 +84,7 @@ def test_json_and_gzipped_tables_are_tables_everywhere(tmp_path):
     text = json.dumps([{"path": "a.jpg", "attribute": "red", "object": "hat"}])
     (tmp_path / "shop.json.gz").write_bytes(gzip.compress(text.encode()))
     assert rows_of(read_dataset(tmp_path)) == [("a.jpg", "red", "hat", None)]
-    assert list(collect(tmp_path / "shop.json.gz")) == list(collect(tmp_path))
+    assert [item.path for item in collect(tmp_path / "shop.json.gz")] == [str(tmp_path / "a.jpg")]
 
 
 def test_an_archive_of_photos_is_named(tmp_path):
