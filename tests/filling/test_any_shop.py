@@ -221,8 +221,8 @@ def test_every_step_of_a_path_counts(pick):
         {"title": f"{pick(MAKERS)} {who}'s {pick(LINES)} {what}", "category": f"{who} > {what}s"}
         for who, what in paths * 60
     ]
-    filled = fill(train(rows), "Alder Men's Metro Shoe", "Alder Metro Shirt", "Alder Men's Skirt Hanger")
-    assert cells(filled, "category") == ["Men > Shoes", "", ""]
+    titles = "Alder Men's Metro Shoe", "Alder Metro Shirt", "Alder Men's Skirt Hanger", "Alder Men's Metro Skirt"
+    assert cells(fill(train(rows), *titles), "category") == ["Men > Shoes", "", "", ""]
 
 
 # Which fields apply

@@ -122,8 +122,10 @@ def _scores(fitted: FieldNames, products: Products, field: Field) -> Scores:
     word_shares = _word_shares(products, field)
     # Every step of a path counts, so "Men's Dress Socks" does not name Women > Dresses.
     is_clear = mentions.is_clear
+    logits = word_shares.copy()
     if has_paths(field.values):
         is_clear &= word_shares[mentions.rows, mentions.values] > 0.99
+        word_shares = word_shares - _is_contradicted(products, field, word_shares)
     features = {}
     for aspect, keys in _aspects(tokens, mentions).items():
         odds, trials = fitted.records[aspect].features(keys)
@@ -161,7 +163,6 @@ def _scores(fitted: FieldNames, products: Products, field: Field) -> Scores:
 
     strength = np.tanh(features["value odds"]) + np.tanh(features["before odds"] + features["after odds"])
     weights = is_clear * _USUAL_WEIGHT * (0.6 + 0.2 * strength) + 0.5 * is_first + 0.5 * features["in title"]
-    logits = word_shares.copy()
     best_first = np.argsort(-weights, kind="stable")
     np.maximum.at(logits, (mentions.rows, mentions.values), (1 + weights).astype(np.float32) * is_clear)
     findings = Findings(
@@ -200,10 +201,22 @@ def _words_of(values: tuple[str, ...]) -> tuple[np.ndarray, csr_array]:
     return counts.terms, (has_word / np.maximum(has_word.sum(axis=1), 1)[:, None]).T.tocsr().astype(np.float32)
 
 
-def _word_shares(products: Products, field: Field) -> np.ndarray:
-    """[N, V]: the share of a value's words that stand anywhere in the text."""
+def _present_words(products: Products, field: Field) -> tuple[csr_array, csr_array]:
+    """[N, W]: which of the values' words stand anywhere in each text. And those words' rows of `_words_of`."""
     words, shares = _words_of(field.values)
     counts = products.words
     places = places_in(counts.terms, words)
-    present = (counts.matrix[:, places[places >= 0]] > 0).astype(np.float32)
-    return (present @ shares[places >= 0]).toarray()
+    return (counts.matrix[:, places[places >= 0]] > 0).astype(np.float32), shares[places >= 0]
+
+
+def _word_shares(products: Products, field: Field) -> np.ndarray:
+    """[N, V]: the share of a value's words that stand in the text."""
+    present, shares = _present_words(products, field)
+    return (present @ shares).toarray()
+
+
+def _is_contradicted(products: Products, field: Field, word_shares: np.ndarray) -> Mask:
+    """[N, V]: whether the text lacks a word of the path, and has a word that only other paths have."""
+    present, shares = _present_words(products, field)
+    own_words = (present @ (shares > 0).astype(np.float32)).toarray()
+    return (word_shares < 0.99) & (own_words < present.sum(axis=1)[:, None])

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from novelpair.text.mentions import PATH_STEP
 from novelpair.text.tokens import NUMBER, WORD, token_of
 
 _CIPHER = str.maketrans(string.ascii_letters, "qzxjvkwybfmhcgdlpnsrtieoau" + "QZXJVKWYBFMHCGDLPNSRTIEOAU")
@@ -38,6 +39,8 @@ class Original:
     """The text's tokens."""
     names: list[slice]
     """Where they name the row's value."""
+    step: int
+    """In a column of paths, the step that `names` are of."""
     rival: str
     """Another value of the field."""
     telling: list[str]
@@ -135,6 +138,14 @@ def in_new_company(row: Original) -> Altered:
 def swapped(row: Original) -> Altered:
     """The text names another value, against all the other evidence."""
     return row.reading(row.renamed(lambda _: row.rival_name()), [row.rival])
+
+
+def with_another_step(row: Original) -> Altered:
+    """The text names a step of another path, as in "men's skirt". The path that results may not exist."""
+    steps, rival_steps = PATH_STEP.split(row.truth[0]), PATH_STEP.split(row.rival)
+    rival_step = rival_steps[min(row.step, len(rival_steps) - 1)]
+    path = row.truth[0].replace(steps[row.step], rival_step, 1)
+    return row.reading(row.renamed(lambda _: [" " + rival_step]), [path])
 
 
 def in_a_list(row: Original) -> Altered:

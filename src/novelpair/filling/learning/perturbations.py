@@ -32,6 +32,7 @@ _WEIGHTS = {
     alterations.with_an_adjective: ("a type's name", 0.1),
     alterations.with_words_after: ("a name", 0.05),
     alterations.swapped: ("a plain name", 0.03),
+    alterations.with_another_step: ("a path's name", 0.3),
     alterations.in_a_list: ("a plain name", 0.05),
     alterations.with_an_aside: ("a plain name", 0.05),
     alterations.of_an_unknown_value: ("several values", 0.02),
@@ -114,6 +115,7 @@ def _rows_having(products: Products, field: Field, own: Mentions, telling: list[
         "a type and a photo": products.has_photo & is_first & (len(field.values) > 2),
         "a number": is_named & np.isin(np.arange(len(products)), own.rows[has_number]),
         "a plain name": is_named & (len(field.values) > 1) & (not has_paths(field.values)),
+        "a path's name": is_named & has_paths(field.values),
         "several values": np.full(len(products), not field.multi_valued and len(field.values) > 2),
     }
 
@@ -153,15 +155,17 @@ def _original(
         if not names or start >= names[-1].stop:
             names.append(slice(start, stop))
     steps = PATH_STEP.split(truths[row][0])
+    step = 0
     if names and has_paths(field.values):  # Any step of a path may be the one that is missing.
-        keys = set(map(name_key, spellings_in(steps[random.integers(len(steps))]))) - {""}
+        step = int(random.integers(len(steps)))
+        keys = set(map(name_key, spellings_in(steps[step]))) - {""}
         names = [slice(place, place + 1) for place, word in enumerate(words) if token_of(word).key in keys] or names
     others = random.integers(len(truths), size=_TRIES).tolist()
     other = next((other for other in others if truths[other] != truths[row]), others[0])
     rival_word = str(random.choice(telling[other] or [" " + truths[other][0]]))
     spell = style_of(field.values).spell
     text, rival = products.texts[row], truths[other][0]
-    return Original(text, truths[row], words, names, rival, telling[row], rival_word, spell, random)
+    return Original(text, truths[row], words, names, step, rival, telling[row], rival_word, spell, random)
 
 
 def _products(
