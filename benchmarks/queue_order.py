@@ -14,7 +14,7 @@ from novelpair.data.dataset import labels_by_field
 from novelpair.data.row import Row
 from novelpair.labels.schema import cell_values, has_label
 from novelpair.labels.vocabulary import BLANK
-from novelpair.queue.table import Doubt, Entry, least_sure_first
+from novelpair.queue.table import Doubt, QueuedProduct, least_sure_first
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", help="a table with train rows")
@@ -30,7 +30,7 @@ def left_for_review(model):
     """As `fill --min-precision 0.9` leaves them. A cell without a true label cannot be answered, so it is left out."""
     entries = []
     for row, prediction in zip(arriving, model.predict(data.features[arriving], min_precision=0.9), strict=True):
-        entry = Entry(str(row), Row(row), [], [], {})
+        entry = QueuedProduct(str(row), Row(row), [], [], {})
         for name, guess in prediction.fields.items():
             if truth[name][row] and not guess.accepted:
                 entry.doubts[name] = Doubt(guess.value, guess.confidence)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from novelpair.evaluation import paired
 from novelpair.evaluation.paired import FIGURES, PairOutcomes, outcomes_of, paired_difference, weighted_figure
-from novelpair.evaluation.protocols import Columns, Ranked
+from novelpair.evaluation.protocols import PairColumns, Ranked
 from novelpair.evaluation.results import flatten
 from novelpair.labels.vocabulary import every_pair
 from novelpair.pairs.ranking import Tile
@@ -24,7 +24,7 @@ def rank(scores, truth, seen=SEEN, world="closed", top_k=1):
         yield Tile(slice(None), slice(None), scores[:, wanted].astype(float))
 
     evaluated = np.isin(np.arange(9), truth)
-    return Ranked(tiles, truth, Columns(every_pair(3, 3), seen, evaluated, np.ones(9, bool)), world, top_k)
+    return Ranked(tiles, truth, PairColumns(every_pair(3, 3), seen, evaluated, np.ones(9, bool)), world, top_k)
 
 
 def outcomes(ranked):

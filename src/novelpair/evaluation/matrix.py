@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from novelpair.errors import NovelpairError
-from novelpair.evaluation.protocols import Columns, Ranked
+from novelpair.evaluation.protocols import PairColumns, Ranked
 from novelpair.evaluation.results import Evaluation
 from novelpair.labels.vocabulary import Mask, Pair, Vocabulary
 from novelpair.pairs.ranking import RULED_OUT, TILE_VALUES, Indices, Tile
@@ -93,5 +93,5 @@ def evaluate_scores(
             yield Tile(slice(start, start + step), slice(None), block)
 
     codes = Vocabulary.of(pairs).encode(pairs)
-    ranked = Ranked(tiles, labels.astype(np.int64), Columns(codes, seen, evaluated, listed), world, top_k)
+    ranked = Ranked(tiles, labels.astype(np.int64), PairColumns(codes, seen, evaluated, listed), world, top_k)
     return ranked.evaluation(float(bias))

@@ -27,7 +27,7 @@ def ausuc_is_defined(seen: Floats, unseen: Floats) -> bool:
 
 
 @dataclass(frozen=True)
-class Columns:
+class PairColumns:
     """The scored pairs, and the part that each plays."""
 
     pairs: Codes
@@ -59,7 +59,7 @@ class Ranked:
         self,
         tiles: Tiles,
         truth: Indices,
-        columns: Columns,
+        columns: PairColumns,
         world: str = "closed",
         top_k: int = 1,
         feasible: Mask | None = None,

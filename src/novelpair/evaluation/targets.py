@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from novelpair.data.dataset import SPLITS, Dataset
-from novelpair.evaluation.protocols import Columns, Ranked
+from novelpair.evaluation.protocols import PairColumns, Ranked
 from novelpair.labels.vocabulary import Codes, Vocabulary, distinct_pairs, every_pair, is_among, positions, translate
 from novelpair.pairs.probabilities import Candidates
 from novelpair.pairs.ranking import RULED_OUT, Indices, Tile, Tiles
@@ -28,7 +28,7 @@ class Targets:
         evaluated = distinct_pairs(self.labels, *map(pairs_of, own_splits))
         listed = distinct_pairs(seen, evaluated, *map(pairs_of, SPLITS))
         pairs = every_pair(*(listed.max(axis=0) + 1)) if world == "open" else listed
-        self.columns = Columns(pairs, is_among(pairs, seen), is_among(pairs, evaluated), is_among(pairs, listed))
+        self.columns = PairColumns(pairs, is_among(pairs, seen), is_among(pairs, evaluated), is_among(pairs, listed))
         self.truth = positions(self.labels, pairs)
         self.known = vocabulary.holds(pairs)
         """Which columns the model can score."""

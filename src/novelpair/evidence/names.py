@@ -25,7 +25,7 @@ _NEAR = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class TrackRecord:
     """For each of some keys, how many mentions had it, and how many of those were right."""
 
     keys: np.ndarray
@@ -33,7 +33,7 @@ class Record:
     hits: np.ndarray
 
     @classmethod
-    def of(cls, keys: np.ndarray, is_right: Mask) -> "Record":
+    def of(cls, keys: np.ndarray, is_right: Mask) -> "TrackRecord":
         distinct, places = np.unique(keys, return_inverse=True)
         return cls(distinct, np.bincount(places).astype(np.float32), np.bincount(places, is_right).astype(np.float32))
 
@@ -47,7 +47,7 @@ class Record:
 
 @dataclass(frozen=True, eq=False)
 class FieldNames:
-    records: dict[str, Record]
+    records: dict[str, TrackRecord]
     """By the aspects of `_aspects`."""
     named_shares: np.ndarray
     """[V]: of a value's rows, the share whose text names it."""
@@ -92,7 +92,7 @@ class Names:
             mentions = products.mentions(field)
             mentions = mentions.take(mentions.is_clear & has_label(labels)[mentions.rows])
             right = is_right(mentions, labels)
-            records = {name: Record.of(keys, right) for name, keys in _aspects(products.tokens, mentions).items()}
+            records = {name: TrackRecord.of(keys, right) for name, keys in _aspects(products.tokens, mentions).items()}
             named_cells = np.unique(mentions.rows[right].astype(np.int64) * len(field.values) + mentions.values[right])
             named = np.bincount(named_cells % max(len(field.values), 1), minlength=len(field.values))
             counts = value_counts(labels[products.has_text], len(field.values))

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from novelpair.evidence.linear import best_in_rows
-from novelpair.evidence.names import Record
+from novelpair.evidence.names import TrackRecord
 from novelpair.evidence.products import Products
 from novelpair.evidence.source import Evidence, Findings, Scores, TrainingSet
 from novelpair.labels.schema import Field, has_label
@@ -43,7 +43,7 @@ class FieldQuantities:
     """One for each."""
     decimals: int
     pads_decimals: bool
-    records: dict[str, Record]
+    records: dict[str, TrackRecord]
     """By the aspects of `_aspects`."""
 
     def spell(self, number: float, conversion: Conversion, has_decimal_comma: bool) -> str:
@@ -144,7 +144,9 @@ def _fit_field(products: Products, field: Field) -> FieldQuantities | None:
     which = places_in(known, units)
     factors = np.array([list(_FACTORS).index(own.factor) for own in conversions.values()])
     is_right = fits[np.arange(len(which)), factors[which]][which >= 0]
-    records = {name: Record.of(keys, is_right) for name, keys in _aspects(products.tokens, places[which >= 0]).items()}
+    records = {
+        name: TrackRecord.of(keys, is_right) for name, keys in _aspects(products.tokens, places[which >= 0]).items()
+    }
     return FieldQuantities(known, list(conversions.values()), precision, min(decimals) == precision, records)
 
 

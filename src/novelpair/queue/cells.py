@@ -15,7 +15,7 @@ from novelpair.labels.schema import meaning
 from novelpair.model import Model
 from novelpair.progress import log
 from novelpair.queue.final_table import CellsOf, FinalTable
-from novelpair.queue.table import Doubt, Entry, confidence_of, queue_entries, shown_cell
+from novelpair.queue.table import Doubt, QueuedProduct, confidence_of, queue_entries, shown_cell
 
 
 class QueueCells:
@@ -53,11 +53,11 @@ class QueueCells:
             self._is_judged = False
             self._count_open()
 
-    def history(self, entry: Entry, name: str) -> list[LogEntry]:
+    def history(self, entry: QueuedProduct, name: str) -> list[LogEntry]:
         records = self.answered.records.get(entry.row.number, ())
         return records[-1].history.get(name, []) if records else []
 
-    def record(self, name: str, answers: Sequence[tuple[Entry, str, list[str]]]) -> None:
+    def record(self, name: str, answers: Sequence[tuple[QueuedProduct, str, list[str]]]) -> None:
         """Saves answers about one field, in one write. Each is a product, its value, and the people who gave it."""
         if not answers:
             return
@@ -175,7 +175,7 @@ class QueueCells:
         for entry in (entry for entry in self.entries.values() if entry.doubts):
             self._note_open(entry)
 
-    def _note_open(self, entry: Entry) -> None:
+    def _note_open(self, entry: QueuedProduct) -> None:
         said = self.answered.of(entry.row)
         names = [name for name in entry.doubts if name not in said]
         self.open_counts.subtract(self.open.get(entry.id, ()))

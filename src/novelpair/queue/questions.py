@@ -13,7 +13,7 @@ from novelpair.io.items import Item
 from novelpair.labels.schema import Field, values_in
 from novelpair.labels.vocabulary import fold
 from novelpair.model import Model
-from novelpair.queue.table import Entry, shown_cell
+from novelpair.queue.table import QueuedProduct, shown_cell
 
 _OFFERED = 5
 
@@ -62,7 +62,7 @@ class Question:
 
 
 def question_for(
-    model: Model, entry: Entry, field: Field, said: Mapping[str, str], spellings: Mapping[str, str]
+    model: Model, entry: QueuedProduct, field: Field, said: Mapping[str, str], spellings: Mapping[str, str]
 ) -> Question:
     def spelt(cell: str) -> list[str]:
         return [spellings.get(fold(value), value) for value in values_in(field, cell, model.schema.separator)]
@@ -108,7 +108,7 @@ def question_for(
     )
 
 
-def name_of(entry: Entry) -> str:
+def name_of(entry: QueuedProduct) -> str:
     return encodable(os.path.basename(entry.photos[0])) if entry.photos else f"row {entry.row.number}"
 
 
@@ -137,7 +137,7 @@ def _choices_around(
     ]
 
 
-def _cell(entry: Entry, name: str, said: Mapping[str, str]) -> ShownCell:
+def _cell(entry: QueuedProduct, name: str, said: Mapping[str, str]) -> ShownCell:
     if name in said:
         return ShownCell(name, said[name], "answered")
     if name in entry.doubts:

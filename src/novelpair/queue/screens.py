@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from novelpair.labels.schema import Schema, values_in
 from novelpair.labels.vocabulary import fold
 from novelpair.queue.questions import name_of
-from novelpair.queue.table import Entry, shown_cell
+from novelpair.queue.table import QueuedProduct, shown_cell
 
 MOST_ROWS = 60
 FEWEST_ROWS = 5
@@ -35,7 +35,9 @@ class Screen:
     """All that the field has."""
 
 
-def alike_cells(cells: Iterable[tuple[Entry, str]], fewest: int = FEWEST_ROWS) -> tuple[str, list[Entry]] | None:
+def alike_cells(
+    cells: Iterable[tuple[QueuedProduct, str]], fewest: int = FEWEST_ROWS
+) -> tuple[str, list[QueuedProduct]] | None:
     """The field and the products of the next screen, which is taken from the largest group.
 
     A cell that holds a value is left out. It is a suspect or a spot check, and needs a look of its own.
@@ -50,12 +52,12 @@ def alike_cells(cells: Iterable[tuple[Entry, str]], fewest: int = FEWEST_ROWS) -
     return name, sorted(entries, key=_title_backwards)[:MOST_ROWS]
 
 
-def _title_backwards(entry: Entry) -> list[str]:
+def _title_backwards(entry: QueuedProduct) -> list[str]:
     """Titles tend to start with the brand and end in the kind of product. In this order, odd rows come in runs."""
     return fold(entry.row.text.partition("\n")[0]).split()[::-1]
 
 
-def screen_for(schema: Schema, name: str, entries: list[Entry], spellings: Mapping[str, str]) -> Screen:
+def screen_for(schema: Schema, name: str, entries: list[QueuedProduct], spellings: Mapping[str, str]) -> Screen:
     suggested = values_in(schema.field(name), entries[0].doubts[name].suggestion, schema.separator)
     return Screen(
         field=name,

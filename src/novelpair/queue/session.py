@@ -28,7 +28,7 @@ from novelpair.queue.cells import QueueCells
 from novelpair.queue.final_table import Download
 from novelpair.queue.questions import Question, question_for
 from novelpair.queue.screens import Screen, alike_cells, screen_for
-from novelpair.queue.table import Entry, read_queue
+from novelpair.queue.table import QueuedProduct, read_queue
 from novelpair.tables.cells import tidy
 
 LEASE_SECONDS = 180
@@ -122,7 +122,7 @@ class Queue:
     def find(self, text: str) -> CellId:
         """The first cell to look at in the row with this id, file name or number."""
         identities = self._cells.answered.identities
-        ways: list[Callable[[Entry, Row], Iterable[str]]] = [
+        ways: list[Callable[[QueuedProduct, Row], Iterable[str]]] = [
             lambda _, row: [identities[row.number].id],
             lambda entry, _: [cell for name, cell in entry.details.items() if is_id_header(name)],
             lambda entry, row: [f"row {row.number}", *map(os.path.basename, entry.photos), *row.text.splitlines()],
@@ -264,7 +264,7 @@ class Queue:
             self._cells.final.write(self._cells.explained_outcomes(), *files)
             return files
 
-    def _entry(self, photo: str) -> Entry:
+    def _entry(self, photo: str) -> QueuedProduct:
         if photo not in self._entries:
             raise Conflict("That photo is not in the queue that the server has now.")
         return self._entries[photo]

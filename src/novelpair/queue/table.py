@@ -38,7 +38,7 @@ class Doubt:
 
 
 @dataclass
-class Entry:
+class QueuedProduct:
     """One product of the queue. `doubts` are by field."""
 
     id: str
@@ -57,7 +57,7 @@ class Entry:
         return [row for row in [self.row, *self.variants] if (row.labels.get(name), name in row.meant_blanks) == shown]
 
 
-def shown_cell(entry: Entry, name: str) -> str:
+def shown_cell(entry: QueuedProduct, name: str) -> str:
     """The table's cell, given or filled, unless it was withdrawn."""
     if name in entry.doubts and entry.doubts[name].is_withdrawn:
         return ""
@@ -85,7 +85,7 @@ def read_queue(source: PathLike, reading: Reading) -> tuple[Rows, dict[int, dict
     return rows, doubts
 
 
-def queue_entries(answered: Answered, doubts: dict[int, dict[str, Doubt]]) -> list[Entry]:
+def queue_entries(answered: Answered, doubts: dict[int, dict[str, Doubt]]) -> list[QueuedProduct]:
     """Every row that has a photo or text. Those with a cell to settle are in the order in which to ask."""
     rows = answered.rows
     further: dict[int, list[str]] = defaultdict(list)
@@ -104,12 +104,12 @@ def queue_entries(answered: Answered, doubts: dict[int, dict[str, Doubt]]) -> li
             own = answered.identities[row.number]
             photo = own.photo and relative_path(own.photo, str(answered.answers.path.parent))
             id_ = digest(json.dumps([own.id, photo, own.text, str(own.twin)]).encode()).hex()[:16]
-            entries.append(Entry(id_, row, [], row.paths + further[row.number], details, doubts[row.number]))
+            entries.append(QueuedProduct(id_, row, [], row.paths + further[row.number], details, doubts[row.number]))
     entries = _joined(answered, entries)
     return entries if _lists_suspects(rows) else _with_checks(rows, least_sure_first(entries))
 
 
-def least_sure_first(entries: Sequence[Entry]) -> list[Entry]:
+def least_sure_first(entries: Sequence[QueuedProduct]) -> list[QueuedProduct]:
     """A row's cells are asked together, so their mean confidence tells how many errors each answer corrects."""
     return sorted(entries, key=lambda entry: fmean([doubt.confidence or 0 for doubt in entry.doubts.values()] or [2]))
 
@@ -179,7 +179,7 @@ def _check_evidence(rows: Rows, asked: Sequence[Row]) -> None:
         log.warning("%s: %d row(s) have no photo to show: %s. %s", rows.path, len(faults), some(faults, 3), remedy)
 
 
-def _joined(answered: Answered, entries: Sequence[Entry]) -> list[Entry]:
+def _joined(answered: Answered, entries: Sequence[QueuedProduct]) -> list[QueuedProduct]:
     """Variants are asked once: rows with one photo and one text, unless such rows differ in what is asked."""
     schema = answered.rows.schema
     sharing = defaultdict(list)
@@ -187,7 +187,7 @@ def _joined(answered: Answered, entries: Sequence[Entry]) -> list[Entry]:
         has_photo = entry.photos and not is_placeholder_photo(entry.photos[0], [entry.row.text])
         sharing[(entry.photos[0], entry.row.text) if has_photo else entry.id].append(entry)
     is_same = agreement(schema, ([entry.row for entry in own] for own in sharing.values()))
-    joined: dict[object, Entry] = {}
+    joined: dict[object, QueuedProduct] = {}
     for key, own in sharing.items():
         could_differ = not all(is_same.get(name, True) for entry in own for name in entry.doubts)
         for entry in own:
@@ -200,7 +200,7 @@ def _joined(answered: Answered, entries: Sequence[Entry]) -> list[Entry]:
     return list(joined.values())
 
 
-def _with_checks(rows: Rows, entries: list[Entry]) -> list[Entry]:
+def _with_checks(rows: Rows, entries: list[QueuedProduct]) -> list[QueuedProduct]:
     """Some filled cells of each field are asked too, picked by a hash and spread among the first questions."""
     picked = {}
     for name in rows.columns:

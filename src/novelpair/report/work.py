@@ -12,7 +12,7 @@ BARS = 0.8, USUAL_BAR, 0.95, 0.99
 
 
 @dataclass(frozen=True)
-class Work:
+class Workload:
     """At one bar, in the fields that have blanks."""
 
     bar: float
@@ -24,7 +24,7 @@ class Work:
         return FieldSummary("", *map(sum, zip(*counts, strict=True)))
 
 
-def work_at_bars(model: Model, rows: Rows) -> dict[float, Work]:
+def work_at_bars(model: Model, rows: Rows) -> dict[float, Workload]:
     """Empty if the table has no blanks."""
     works = {}
     for bar in BARS:
@@ -32,5 +32,5 @@ def work_at_bars(model: Model, rows: Rows) -> dict[float, Work]:
         lines = summary_of(result_of(model.engine, settled, [field.name for field in model.fields], out=""))
         if not lines:
             break
-        works[bar] = Work(bar, {line.name: line for line in lines})
+        works[bar] = Workload(bar, {line.name: line for line in lines})
     return works

@@ -41,7 +41,7 @@ class Entry(NamedTuple):
     """The one that shows its row."""
 
 
-class Change(NamedTuple):
+class EntryChange(NamedTuple):
     id: int
     revision: int
     vectors: np.ndarray | None
@@ -141,12 +141,12 @@ class EntryStore:
                 path = photo and os.fsdecode(photo)
                 yield Entry(os.fsdecode(key), digest, self._matrix(content), identity, about, _origin(origin), path)
 
-    def changes(self, after_revision: int, most: int) -> list[Change]:
+    def changes(self, after_revision: int, most: int) -> list[EntryChange]:
         """Oldest first."""
         query = "SELECT id, revision, vector, about FROM photos LEFT JOIN vectors USING (id) LEFT JOIN about USING (id)"
         rows = self._rows(f"{query} WHERE revision > ? ORDER BY 2 LIMIT ?", after_revision, most)
         return [
-            Change(id_, revision, None if content is None else self._matrix(content), about or "")
+            EntryChange(id_, revision, None if content is None else self._matrix(content), about or "")
             for id_, revision, content, about in rows
         ]
 

@@ -21,7 +21,7 @@ from novelpair.filling.predictor import Predicted, Predictor
 from novelpair.labels.schema import Field, as_mask, has_label
 from novelpair.pairs.scoring import Scorer
 from novelpair.progress import log, progress
-from novelpair.search.entry_store import Change, EntryStore
+from novelpair.search.entry_store import EntryChange, EntryStore
 from novelpair.search.full_text import text_and_cells
 from novelpair.search.likeness import SKETCH_BITS, SKETCH_WORDS, Likeness
 
@@ -169,7 +169,7 @@ class ScoreStore:
                 column[block, : len(numbers)] = numbers
         return column.ravel()[: self.entries.next_id()]
 
-    def _apply(self, changes: Sequence[Change]) -> None:
+    def _apply(self, changes: Sequence[EntryChange]) -> None:
         ids = np.array([change.id for change in changes])
         present = np.array([change.vectors is not None for change in changes])
         with self._database.transaction(write=True) as connection:

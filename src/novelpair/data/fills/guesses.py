@@ -180,7 +180,7 @@ def _stored(rows: Rows, until: float) -> list[_Guess]:
 
 def _placed(rows: Rows, guesses: list[_Guess]) -> Iterator[tuple[Row, str, _Guess]]:
     """Each guess that is about this table, with its row and field."""
-    finder = _Finder(rows)
+    finder = _ProductFinder(rows)
     fields = {header: name for name, header in _headers(rows).items()}
     by_fill = defaultdict(list)
     for guess in guesses:
@@ -204,7 +204,7 @@ def _is_complete(placed: list[tuple[Row, str, _Guess]]) -> bool:
     return bool(labelled) and sum(labelled) >= _COMPLETE_SHARE * len(labelled)
 
 
-class _Finder:
+class _ProductFinder:
     """Looks up recorded products in one table."""
 
     def __init__(self, rows: Rows) -> None:
