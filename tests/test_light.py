@@ -97,7 +97,7 @@ def test_it_does_everything_with_text(light, filled, folder):
     )
     assert json.loads(checked)["images"] == len(json.loads(predicted)["predictions"]) == 200
     assert json.loads(evaluated)["fields"]["type"]["accuracy"] > 95
-    assert "Navy Blue" in (folder / "report.html").read_text()
+    assert f"<b>{len(written)}</b>of 10" in (folder / "report.html").read_text()
     assert (folder / "suspects.csv").is_file()
 
 
