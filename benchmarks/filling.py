@@ -1,4 +1,4 @@
-"""What fill and an answer cost as tables grow, and beside an earlier release (git worktree add ../released acf10f2)."""
+"""What fill and an answer cost as tables grow, and beside a checkout of an earlier release."""
 
 import argparse
 import tempfile
