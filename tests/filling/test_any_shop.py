@@ -228,6 +228,15 @@ def test_every_step_of_a_path_counts(pick):
 # Which fields apply
 
 
+def test_a_silent_title_in_a_thinly_labelled_column_is_left_for_review(pick):
+    rows = []
+    for number in range(1500):
+        kind, colour = pick(TYPES), pick(COLOURS)
+        title = f"{pick(MAKERS)} {colour if number % 10 else pick(LINES)} {kind}"
+        rows.append({"title": title, "type": kind, "colour": colour * (number % 23 == 1)})
+    assert cells(fill(train(rows), "Alder Metro Mug", "Alder Red Mug"), "colour_status") == ["review", "filled"]
+
+
 def test_a_field_applies_by_the_text_where_there_is_no_category(pick):
     rows = [
         {

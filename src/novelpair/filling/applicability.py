@@ -27,6 +27,8 @@ _SURELY_APPLIES = 0.15
 """Of what the rows with a value get on average."""
 _FULL = 0.95
 """A column with this share of its cells is taken to apply everywhere."""
+_MOSTLY_WAITING = 0.75
+"""So is one with this share of its blanks not yet labelled. The other titles merely do not name their value."""
 _LEAST_BLANKS = 10
 _LEAST_CELLS = 5
 _MOST_ROWS = 10_000
@@ -97,7 +99,11 @@ def fit_applicability(products: Products, fields: Sequence[Field], groups: np.nd
         return None
     unlabelled = _not_yet_labelled(products, fields, sparse, has_value)
     targets = {field.name: has_value[field.name] | unlabelled[field.name] for field in sparse}
-    targets = {name: own for name, own in targets.items() if _is_sparse(own)}
+    targets = {
+        name: own
+        for name, own in targets.items()
+        if _is_sparse(own) and unlabelled[name][~has_value[name]].mean() < _MOSTLY_WAITING
+    }
     if not targets:
         return None
 
