@@ -38,7 +38,9 @@ class ConditionalAttributes(nn.Module):
         self.hidden_gate = nn.Linear(size, 2 * size)
         self.output_gate = nn.Linear(size, size)
         self.hidden = nn.Linear(size, 2 * size)
-        self.output = nn.Sequential(nn.LayerNorm(2 * size), nn.ReLU(), Dropout(dropout), nn.Linear(2 * size, size))
+        self.output = nn.Sequential(
+            nn.LayerNorm(2 * size), nn.ReLU(inplace=True), Dropout(dropout), nn.Linear(2 * size, size)
+        )
 
     def forward(self, features: Tensor, objects: Tensor, attributes: Tensor, codes: Tensor) -> Tensor:
         """[N, A]: the cosine of each image's unit code [N, E] to each attribute's vector for that image."""
@@ -48,7 +50,7 @@ class ConditionalAttributes(nn.Module):
         cosines = []
         for hidden in self.hidden(attributes).split(_ATTRIBUTES_AT_ONCE):
             vectors = self.output(hidden * hidden_gate) * output_gate  # [N, attributes, E]
-            products = (vectors * codes[:, None]).sum(dim=2)
+            products = (vectors @ codes[:, :, None])[:, :, 0]
             cosines.append(products / vectors.norm(dim=2).clamp(min=1e-12))
         return torch.cat(cosines, dim=1)
 
