@@ -78,7 +78,10 @@ class AttrOp(MetricEmbedding):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         settings = self.settings
-        image, true, negative = self.triplet_inputs(batch)
+        image = self.image(batch.features)
+        (composed,) = self.encode_pairs(self.seen)
+        true = composed.index_select(0, batch.pairs)
+        negative = composed.index_select(0, batch.negatives())
         losses = {"triplet": triplet(image, true, negative, settings.margin)}
         if settings.lambda_aux:
             attribute_loss = F.cross_entropy(self.classifiers[ATTRIBUTE](true), batch.attributes)
@@ -92,16 +95,11 @@ class AttrOp(MetricEmbedding):
             without_attribute = apply_operators(inverses, which, image)
         if settings.lambda_inverse:
             changed = self.apply_attributes(self.seen[swapped, ATTRIBUTE], without_attribute)
-            (target,) = self.compose_seen(swapped)
+            target = composed.index_select(0, swapped)
             losses["inverse"] = settings.lambda_inverse * triplet(changed, target, true, settings.margin, found)
         if settings.lambda_commutative:
             other, _ = batch.examples.same_object_pairs.draw(swapped)
-            (other_vectors,) = self.compose_seen(other)
-            # One call applies the true attribute to the other pair, and the other attribute to the true pair.
-            attributes = torch.cat([batch.attributes, self.seen[other, ATTRIBUTE]])
-            vectors = torch.cat([other_vectors, true])
-            one_order, other_order = self.apply_attributes(attributes, vectors).chunk(2)
-            losses["commutative"] = settings.lambda_commutative * (one_order - other_order).square().sum(1).mean()
+            losses["commutative"] = settings.lambda_commutative * self._order_gap(composed, batch.pairs, other)
         if settings.lambda_antonym:
             opposite = self.opposite[batch.attributes]
             has_opposite = opposite >= 0
@@ -109,3 +107,17 @@ class AttrOp(MetricEmbedding):
             gaps = (undone - without_attribute).square().sum(1)
             losses["antonym"] = settings.lambda_antonym * weighted_mean(gaps, has_opposite)
         return losses
+
+    def _order_gap(self, composed: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        """The mean squared distance between two seen pairs, once each has the other's attribute applied to it."""
+        # Images repeat the same two pairs, in either order, so each combination is computed once.
+        count = len(self.seen)
+        keys = torch.minimum(first, second) * count + torch.maximum(first, second)
+        combinations, repeats = keys.unique(return_counts=True)
+        lower = combinations // count
+        upper = combinations % count
+
+        attributes = self.seen[torch.cat([lower, upper]), ATTRIBUTE]
+        vectors = composed.index_select(0, torch.cat([upper, lower]))
+        one_order, other_order = self.apply_attributes(attributes, vectors).chunk(2)
+        return weighted_mean((one_order - other_order).square().sum(1), repeats.to(composed.dtype))

@@ -1,12 +1,11 @@
 """What LabelEmbed+ and AttrAsOp share: images and composed pairs in one space, learnt with a triplet loss."""
 
-import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from novelpair.methods.base import Encoded, Method, Task
-from novelpair.methods.blocks.layers import Words, once_each, relu_stack, squared_distances
-from novelpair.methods.examples import Batch, Examples
+from novelpair.methods.blocks.layers import Words, relu_stack, squared_distances
+from novelpair.methods.examples import Examples
 from novelpair.methods.settings import WordSettings
 
 
@@ -26,20 +25,6 @@ class MetricEmbedding(Method):
 
     def prepare(self, examples: Examples) -> None:
         self.words.initialize()
-
-    def compose_seen(self, *indices: Tensor) -> tuple[Tensor, ...]:
-        """The vectors of several lists of seen pairs, composing each distinct pair once."""
-
-        def compose(pairs: Tensor) -> Tensor:
-            return self.encode_pairs(self.seen[pairs])[0]
-
-        vectors = once_each(compose, torch.cat(indices))
-        return vectors.chunk(len(indices))
-
-    def triplet_inputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Image, true pair and negative pair."""
-        true, negative = self.compose_seen(batch.pairs, batch.negatives())
-        return self.image(batch.features), true, negative
 
     def encode_images(self, features: Tensor) -> Encoded:
         return (self.image(features),)
