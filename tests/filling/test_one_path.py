@@ -66,3 +66,13 @@ def test_predict_fill_evaluate_and_the_report_agree(shop, tiny, tmp_path):
     novelpair.write_report(model, whole, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert f"{PRODUCTS} rows" in page and f"{3 * PRODUCTS} rows" not in page
+
+
+def test_predict_names_a_photo_that_it_tagged_a_product_without(shop, tiny, tmp_path, cli):
+    novelpair.train(shop(tmp_path / "shop.csv", 1), **COLUMNS, backbone=tiny).save(tmp_path / "model")
+    (tmp_path / "broken.jpg").write_text("no photo")
+    table = write_csv(tmp_path / "new.csv", [["sku", "path", "title"], ["p1", "broken.jpg", "item n1"]])
+
+    cli("predict", tmp_path / "model", table)
+    assert "broken.jpg" in cli.errors
+    assert "broken.jpg" in cli("predict", tmp_path / "model", table, "--strict", status=1)

@@ -75,6 +75,7 @@ def _usable(
             warn_skipped([result], strict)
             skipped.append(result)
         else:
+            warn_skipped(result.unread, strict)
             statuses[result.status] += 1
             yield result
     if not statuses:
