@@ -119,13 +119,14 @@ def naming_words(products: Products, field: Field, values: np.ndarray) -> Iterat
 def _scores(fitted: FieldNames, products: Products, field: Field) -> Scores:
     tokens = products.tokens
     mentions = products.mentions(field)
-    word_shares = _word_shares(products, field)
+    present, shares = _present_words(products, field)
+    word_shares = (present @ shares).toarray()  # [N, V]: the share of a value's words that stand in the text.
     # Every step of a path counts, so "Men's Dress Socks" does not name Women > Dresses.
     is_clear = mentions.is_clear
     logits = word_shares.copy()
     if has_paths(field.values):
         is_clear &= word_shares[mentions.rows, mentions.values] > 0.99
-        word_shares = word_shares - _is_contradicted(products, field, word_shares)
+        word_shares = word_shares - _is_contradicted(present, shares, word_shares)
     features = {}
     for aspect, keys in _aspects(tokens, mentions).items():
         odds, trials = fitted.records[aspect].features(keys)
@@ -209,14 +210,7 @@ def _present_words(products: Products, field: Field) -> tuple[csr_array, csr_arr
     return (counts.matrix[:, places[places >= 0]] > 0).astype(np.float32), shares[places >= 0]
 
 
-def _word_shares(products: Products, field: Field) -> np.ndarray:
-    """[N, V]: the share of a value's words that stand in the text."""
-    present, shares = _present_words(products, field)
-    return (present @ shares).toarray()
-
-
-def _is_contradicted(products: Products, field: Field, word_shares: np.ndarray) -> Mask:
+def _is_contradicted(present: csr_array, shares: csr_array, word_shares: np.ndarray) -> Mask:
     """[N, V]: whether the text lacks a word of the path, and has a word that only other paths have."""
-    present, shares = _present_words(products, field)
     own_words = (present @ (shares > 0).astype(np.float32)).toarray()
     return (word_shares < 0.99) & (own_words < present.sum(axis=1)[:, None])
