@@ -8,12 +8,13 @@ import torch
 import torch.nn.functional as F
 from samples import with_labels
 
-from novelpair import NovelpairError
+from novelpair import NovelpairError, benchmark
 from novelpair.backbones.embedded_dataset import embed_dataset
 from novelpair.labels.vocabulary import Vocabulary
 from novelpair.methods.base import Task
 from novelpair.methods.cge import CGE, CGESettings
 from novelpair.methods.kgsp import KGSP, KGSPSettings
+from novelpair.methods.registry import BUILT_IN, method_named
 from novelpair.training.loop import examples_for
 from novelpair.training.photo_heads import task_of
 
@@ -158,3 +159,12 @@ def test_kgsp_rules_out_the_unseen_pairs_whose_words_are_far_apart(vectors, word
     assert len(cases) == 4
     with pytest.raises(NovelpairError, match="needs word vectors"):
         KGSPSettings.parse({"threshold": 0.1})
+
+
+def test_every_method_with_words_takes_random_ones(vectors, tmp_path):
+    """One --set reaches all of a table's rows."""
+    methods = [name for name in BUILT_IN if "words" in method_named(name).settings_type.model_fields]
+    settings = {"words": "random", "epochs": 1, "embedding_size": 8, "graph_size": 8, "modules": 2}
+    table = benchmark(vectors, out=tmp_path, methods=methods, seeds=1, settings=settings)
+    assert "kgsp" in methods
+    assert [line.runs for line in table.lines] == [1] * len(methods)

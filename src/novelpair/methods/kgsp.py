@@ -4,7 +4,7 @@ from typing import Self
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 from torch import Tensor, nn
 
 from novelpair.backbones.encoders.text import word_vectors
@@ -27,6 +27,12 @@ class KGSPSettings(TrainedSettings):
     """Rule out the unseen pairs whose feasibility is below this."""
     lambda_guessed: NonNegativeFloat = 1.0
     """Weight of the labels that are guessed for blank cells. Without words, none are."""
+
+    @field_validator("words")
+    @classmethod
+    def _random_words_are_none(cls, words: str | None) -> str | None:
+        """A table's other methods take "random", and such vectors say nothing of feasibility."""
+        return None if words == "random" else words
 
     @model_validator(mode="after")
     def _threshold_needs_words(self) -> Self:
