@@ -89,5 +89,5 @@ def needs_full_installation() -> Iterator[None]:
         ) from None
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0][:300]

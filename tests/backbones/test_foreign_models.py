@@ -10,6 +10,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from novelpair import NovelpairError
+from novelpair.backbones.encoders.conversion import to_onnx
 from novelpair.backbones.encoders.image import ImageEncoder
 from novelpair.backbones.encoders.text import text_vectors
 from novelpair.backbones.preprocessing import feature_spec
@@ -128,3 +129,12 @@ def test_a_model_trained_on_misread_stages_keeps_its_vectors_and_its_own_cache(t
     earlier = spec.model_copy(update={"version": 1})
     _, maps = ImageEncoder(earlier, tmp_path).network(torch.zeros(1, 3, 224, 224), True)
     assert maps[0].shape == (1, 8, 1, 1) and earlier.fingerprint != spec.fingerprint
+
+
+def test_a_network_that_cannot_be_converted_is_refused_with_the_cause():
+    class Airy(torch.nn.Module):
+        def forward(self, pixels):
+            return torch.special.airy_ai(pixels)
+
+    with pytest.raises(NovelpairError, match=r"cannot be converted to ONNX: .*airy_ai"):
+        to_onnx(Airy(), {"pixels": torch.ones(3, 2)}, ["vectors"])

@@ -45,4 +45,5 @@ def to_onnx(
             del node.metadata_props[:]  # Stack traces, with this machine's paths.
         return bytes(graph.SerializeToString())
     except Exception as error:  # The exporter, the tracer and protobuf (above 2 GB) each have their own.
-        raise NotConvertible(f"The network cannot be converted to ONNX: {first_line(error)}") from error
+        cause = error.__cause__ or error  # The exporter's own message says only which of its steps failed.
+        raise NotConvertible(f"The network cannot be converted to ONNX: {first_line(cause)}") from error
