@@ -68,6 +68,7 @@ def test_the_contact_sheet(page, cli, model_folder, photos, tmp_path):
 def test_the_rating_sheet_by_keyboard(page, cli, photos, tmp_path):
     cli("review", photos, "--sheet", tmp_path / "s.html")
     page.goto((tmp_path / "s.html").as_uri())
+    expect(page.locator("form")).to_be_visible()
     assert all_images_show(page) and "images/" not in page.content()
     expect(page.locator("form")).to_contain_text(HOSTILE)
     for _ in range(page.locator("fieldset").count()):

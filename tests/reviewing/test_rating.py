@@ -17,6 +17,18 @@ SAMPLE = STORED / "version-2" / "rating"
 ANSWERS = SAMPLE / "answers.json"
 """Its rater called all three boots red, with blue second, and the hat green."""
 ROWS = [["0.png", "red", "boot"], ["1.png", "blue", "boot"], ["2.png", "black", "boot"], ["3.png", "green", "hat"]]
+BUSY_BROWSER = """
+const storageOf = Object.getOwnPropertyDescriptor(window, "localStorage").get;
+const cutOff = { getItem: () => null, setItem: () => {} };
+let caughtUp = false;
+let storage;
+const reply = new Promise(resolve => { window.catchUp = () => { caughtUp = true; resolve(); }; });
+navigator.locks.query = () => reply;
+Object.defineProperty(window, "localStorage", { get: () => storage ??= caughtUp ? storageOf.call(window) : cutOff });
+const listen = addEventListener.bind(window);
+window.addEventListener = (type, listener) => { if (type === "storage") localStorage; listen(type, listener); };
+"""
+"""Acts as Chromium does under load: a page that uses its storage too early, or listens to it, is cut off from it."""
 
 
 def table(folder, rows):
@@ -67,6 +79,27 @@ def test_answers_survive_a_reload_and_the_rest_are_counted(page, data, tmp_path)
     expect(page.locator("#status")).to_contain_text("0 of 5")
 
 
+def test_a_busy_browser_keeps_the_answers(desktop, data, tmp_path):
+    open_sheet(desktop, data, tmp_path)
+    choices(desktop, 2).first.select_option(label="red")
+    desktop.add_init_script(BUSY_BROWSER)
+    desktop.reload()
+    expect(choices(desktop, 2).first).to_be_hidden()  # An answer given now would replace the stored ones.
+    desktop.evaluate("catchUp()")
+    expect(choices(desktop, 2).first).to_be_visible()
+    expect(choices(desktop, 2).first).to_have_value("=red")
+
+
+def test_a_sheet_follows_another_tab(browser, data, tmp_path):
+    with browser.new_context() as window:
+        tab, other_tab = window.new_page(), window.new_page()
+        open_sheet(tab, data, tmp_path)
+        expect(choices(tab, 2).first).to_be_visible()
+        open_sheet(other_tab, data, tmp_path)
+        choices(other_tab, 2).first.select_option(label="red")
+        expect(choices(tab, 2).first).to_have_value("=red")
+
+
 def test_a_word_is_chosen_once(desktop, data, tmp_path):
     open_sheet(desktop, data, tmp_path)
     expect(desktop.locator("fieldset[data-item='5'] legend")).to_contain_text("hat: which attribute?")
@@ -100,6 +133,7 @@ def test_raters_who_agree_are_two_and_one_who_saves_twice_is_one(desktop, data, 
 
 def test_the_sheet_works_where_storage_is_forbidden(desktop, data, tmp_path):
     desktop.add_init_script("Object.defineProperty(window, 'localStorage', { get() { throw new Error(); } })")
+    desktop.add_init_script("navigator.locks.query = () => Promise.reject(new Error())")
     open_sheet(desktop, data, tmp_path)
     choices(desktop, 2).first.select_option(label="red")
     assert not desktop.evaluate("dispatchEvent(new Event('beforeunload', { cancelable: true }))")
