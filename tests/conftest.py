@@ -1,6 +1,7 @@
 import os
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, and results must not depend on the machine.
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")  # Tests compare models byte for byte, which a GPU does not repeat.
 
 import gc
 import json

@@ -14,7 +14,7 @@ Images = Annotated[list[Path], Argument(metavar="IMAGES...", help="Files, folder
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 NoPhotos = Annotated[bool, Option("--no-photos", help="Read text only. This needs no torch.")]
 Strict = Annotated[bool, Option("--strict", help="Fail if any row or image is skipped.")]
-Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result, on a CPU.")]
 Method = Annotated[str, Option(help="See novelpair methods.")]
 Recipe = Annotated[str | None, Option(help="Published settings by name, or the best.toml of tune.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated.")]

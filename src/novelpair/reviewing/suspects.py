@@ -112,7 +112,7 @@ def review(
         split: Look only at "train", "val" or "test". By default, at every row.
         top_k: The most cells to list, of all fields together. By default, the suspects among up to a tenth of each
             field's cells.
-        seed: The same seed gives the same result.
+        seed: The same seed gives the same result, on a CPU.
         backbone: The image network, as in `train`.
         precision: "fp32", or "int8", which embeds faster on a CPU.
         device: auto, cpu, cuda or mps.

@@ -83,7 +83,7 @@ def train(
         precision: "fp32" (the default), or "int8", which embeds faster on a CPU.
         recipe: Published settings by name, or the best.toml that `tune` wrote.
         settings: Values that override the recipe and the defaults.
-        seed: The same seed gives the same model.
+        seed: The same seed gives the same model, on a CPU.
         group: A column, such as a product id, whose rows are held out together.
         closed: Fields that take only the values that training has. Others take new ones from the text.
         device: auto, cpu, cuda or mps.
